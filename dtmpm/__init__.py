@@ -1,0 +1,42 @@
+"""Label millions of rows from a few dozen labelled ones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dtmpm.errors import DtmpmWarning, InputError
+    from dtmpm.estimators.auto import AutoLabeler
+    from dtmpm.estimators.large_margin import LargeMargin
+    from dtmpm.estimators.mpm import MPM, TMPM
+    from dtmpm.estimators.persistence import load_model, save_model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "MPM",
+    "TMPM",
+    "AutoLabeler",
+    "DtmpmWarning",
+    "InputError",
+    "LargeMargin",
+    "load_model",
+    "save_model",
+]
+
+# Imported on first use: workers and `dtmpm --help` must not pay for scikit-learn.
+_HOMES = {
+    "AutoLabeler": "estimators.auto",
+    "DtmpmWarning": "errors",
+    "InputError": "errors",
+    "LargeMargin": "estimators.large_margin",
+    "MPM": "estimators.mpm",
+    "TMPM": "estimators.mpm",
+    "load_model": "estimators.persistence",
+    "save_model": "estimators.persistence",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dtmpm' has no attribute {name!r}")
+    return getattr(import_module(f"dtmpm.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Arithmetic on NumPy arrays. Nothing here knows of Dask, zarr or files."""

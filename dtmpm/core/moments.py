@@ -1,0 +1,85 @@
+"""The count, mean and scatter of a set of rows, as a value that adds and subtracts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense, slabs
+
+
+@dataclass(frozen=True)
+class Moments:
+    """`scatter` is the sum of outer products about `mean`; `count` is a total weight.
+
+    >>> X = np.array([[0.0], [2.0], [10.0]])
+    >>> (Moments.of(X) - Moments.of(X[2:])).covariance.round(6)
+    array([[1.]])
+    """
+
+    count: float
+    mean: Floats
+    scatter: Floats
+
+    @classmethod
+    def empty(cls, n_features: int) -> "Moments":
+        return cls(0.0, np.zeros(n_features), np.zeros((n_features, n_features)))
+
+    @classmethod
+    def of(cls, X: Matrix, rows: Ints | None = None) -> "Moments":
+        """Return the moments of X[rows], or of all of X."""
+        rows = np.arange(X.shape[0]) if rows is None else rows
+        n_features = X.shape[1]
+        if len(rows) == 0:
+            return cls.empty(n_features)
+        # Products about a point near the mean keep float32 accurate on offset columns, and the
+        # median leaves a constant column exactly zero.
+        probe = dense(X[rows[:: max(len(rows) // 31, 1)]])
+        shift = np.partition(probe, len(probe) // 2, axis=0)[len(probe) // 2]
+        sums, products = np.zeros(n_features), np.zeros((n_features, n_features))
+        for part in slabs(len(rows), n_features):
+            slab = dense(X[rows[part]])
+            slab -= shift
+            with np.errstate(over="ignore", invalid="ignore"):
+                gram = slab.T @ slab
+                if not np.isfinite(gram.trace()):
+                    slab = slab.astype(np.float64)
+                    gram = slab.T @ slab
+                products += gram
+                sums += np.ones(len(slab), slab.dtype) @ slab
+        with np.errstate(over="ignore", invalid="ignore"):
+            offset = sums / len(rows)
+            products -= np.outer(sums, offset)
+        return cls(float(len(rows)), shift + offset, products)
+
+    @property
+    def covariance(self) -> Floats:
+        return self.scatter / self.count
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if other.count == 0:
+            return self
+        count = self.count + other.count
+        if count == 0:
+            return Moments.empty(len(self.mean))
+        gap = other.mean - self.mean
+        scatter = np.outer(gap, gap * (self.count * other.count / count))
+        scatter += self.scatter
+        scatter += other.scatter
+        return Moments(count, self.mean + gap * (other.count / count), scatter)
+
+    def __mul__(self, weight: float) -> "Moments":
+        return self if weight == 1 else Moments(self.count * weight, self.mean, self.scatter * weight)
+
+    def __sub__(self, other: "Moments") -> "Moments":
+        return self + other * -1.0
+
+    def exchanged(self, entering: Floats, leaving: Floats, weight: float = 1.0) -> "Moments":
+        """Add some rows and remove others, each with `weight` (Lemma 1, for many rows at once)."""
+        moved = np.concatenate([entering, leaving]) - self.mean
+        signs = np.repeat([weight, -weight], [len(entering), len(leaving)])
+        count = self.count + signs.sum()
+        offset = signs @ moved / count
+        moved, signs = np.vstack([moved, offset]), np.append(signs, -count)
+        scatter = (moved.T * signs) @ moved
+        scatter += self.scatter
+        return Moments(float(count), self.mean + offset, scatter)

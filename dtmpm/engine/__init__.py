@@ -1,0 +1,1 @@
+"""Passes over blocks of rows, in this process or on a Dask cluster."""

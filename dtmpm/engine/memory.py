@@ -1,0 +1,23 @@
+"""Refuse work that cannot fit in memory, before it starts."""
+
+from dask.utils import format_bytes
+
+from dtmpm.engine.tasks import current_client
+from dtmpm.errors import InputError
+
+
+def memory_limit() -> int:
+    """Return the bytes that both this process and each thread of the smallest worker may use."""
+    from distributed.system import MEMORY_LIMIT
+
+    client = current_client()
+    workers = client.scheduler_info()["workers"].values() if client is not None else ()
+    shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]
+    return min([MEMORY_LIMIT, *shares])
+
+
+def require_memory(needed: int, what: str, fix: str) -> None:
+    if needed > 2**26 and needed > (limit := memory_limit()):
+        raise InputError(
+            f"{what} would need {format_bytes(needed)} of memory, but {format_bytes(limit)} is available. {fix}"
+        )

@@ -1,0 +1,68 @@
+"""A bounded, uniform sample of a source that includes its labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, stack_rows
+from dtmpm.core.hashing import row_uniforms
+from dtmpm.engine.source import Block, RowMap, Source, apply_maps, require_finite
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows on the driver, in row order. `class_counts` and `n_unlabeled` describe the whole source."""
+
+    X: Matrix
+    y: Ints
+    row_numbers: Ints
+    class_counts: tuple[int, ...]
+    n_unlabeled: int
+    seed: int
+
+    @property
+    def labeled(self) -> Mask:
+        return self.y != UNLABELED
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.y) == sum(self.class_counts) + self.n_unlabeled
+
+    def mapped(self, maps: Sequence[RowMap]) -> "Sample":
+        return replace(self, X=apply_maps(maps, self.X))
+
+    def thinned(self, size: int) -> "Sample":
+        """Return the smaller sample that `draw_sample` would have given for `size`."""
+        rates = _rates(self.class_counts, self.n_unlabeled, size)
+        kept = np.flatnonzero(row_uniforms(self.row_numbers, self.seed) < rates[self.y])
+        if len(kept) == len(self.y):
+            return self
+        return replace(self, X=self.X[kept], y=self.y[kept], row_numbers=self.row_numbers[kept])
+
+    def as_source(self) -> Source:
+        """Treat the sample as all the data there is."""
+        return Source.of_arrays(self.X, self.y, len(self.class_counts))
+
+
+def draw_sample(source: Source, size: int, seed: int) -> Sample:
+    """Draw about `size` unlabelled rows in one pass, and the labelled rows up to about `size` a class."""
+    rates = _rates(source.class_counts, source.n_unlabeled, size)
+    X, y, row_numbers = zip(*source.scan(partial(_draw, rates, seed), "Sampling"), strict=True)
+    return Sample(
+        stack_rows(X), stack_rows(y), stack_rows(row_numbers), source.class_counts, source.n_unlabeled, seed
+    )
+
+
+def _rates(class_counts: tuple[int, ...], n_unlabeled: int, size: int) -> Floats:
+    """Return each class's chance of being drawn, with the unlabelled rows' at index UNLABELED."""
+    return size / np.maximum([*class_counts, n_unlabeled], 1)
+
+
+def _draw(rates: Floats, seed: int, block: Block) -> tuple[Matrix, Ints, Ints]:
+    y = block.labels()
+    rows = np.flatnonzero(row_uniforms(block.row_numbers, seed) < rates[y])
+    X = block.features(None if len(rows) == block.size else rows)
+    require_finite(X, rows + block.start)
+    return X, y[rows], rows + block.start

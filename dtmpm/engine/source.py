@@ -1,0 +1,186 @@
+"""Rows in blocks, wherever they live, and the pass that visits each block once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError
+
+T = TypeVar("T")
+
+_MAPPED_BLOCK_VALUES = 2**22
+
+
+class Part(Protocol):
+    """A small, picklable recipe for one block of stored rows."""
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        """Read all rows, or those at the given increasing positions. The result may be read-only."""
+
+    def labels(self) -> Ints:
+        """Read each row's class number, or UNLABELED."""
+
+
+class RowMap(Protocol):
+    @property
+    def n_outputs(self) -> int: ...
+
+    def __call__(self, X: Matrix) -> Matrix: ...
+
+
+@dataclass(frozen=True)
+class ArrayPart:
+    """A block that is already in memory."""
+
+    X: Matrix
+    y: Ints
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return self.X if rows is None else self.X[rows]
+
+    def labels(self) -> Ints:
+        return self.y
+
+
+def apply_maps(maps: Sequence[RowMap], X: Matrix) -> Matrix:
+    """Send rows through a chain of maps, a few at a time so that no intermediate grows large."""
+    if not maps:
+        return X
+    dense_widths = [row_map.n_outputs for row_map in maps if row_map.n_outputs < 2**13]
+    step = _MAPPED_BLOCK_VALUES // max([1, *dense_widths])
+    mapped = []
+    for start in range(0, max(X.shape[0], 1), step):
+        rows = X[start : start + step]
+        for row_map in maps:
+            rows = row_map(rows)
+        mapped.append(rows)
+    return stack_rows(mapped)
+
+
+@dataclass(frozen=True)
+class Block:
+    """What a task sees of one part: its place in the source, its labels and its mapped features."""
+
+    part: Part
+    index: int
+    start: int
+    size: int
+    maps: tuple[RowMap, ...] = ()
+    class_map: Ints | None = None
+
+    @property
+    def row_numbers(self) -> Ints:
+        return np.arange(self.start, self.start + self.size)
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return apply_maps(self.maps, self.part.features(rows))
+
+    def labels(self) -> Ints:
+        labels = self.part.labels()
+        return labels if self.class_map is None else np.append(self.class_map, UNLABELED)[labels]
+
+
+@dataclass
+class Meter:
+    """Counts full reads of the features, across a source and all views of it."""
+
+    passes: int = 0
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows and their labels, in blocks. An array in memory is a source with one block.
+
+    Each of `parts` is a `Part`, or a Dask `Delayed` that gives one. `class_counts` holds the number
+    of labelled rows in each class. `n_features` and `is_sparse` describe the rows before `maps`.
+    """
+
+    parts: Sequence[Any]
+    sizes: Sequence[int]
+    n_features: int
+    class_counts: tuple[int, ...]
+    is_sparse: bool = False
+    in_memory: bool = False
+    maps: tuple[RowMap, ...] = ()
+    class_map: Ints | None = None
+    meter: Meter = field(default_factory=Meter)
+
+    @classmethod
+    def of_arrays(cls, X: Matrix, y: Ints, n_classes: int = 2) -> "Source":
+        counts = tuple(np.bincount(y[y != UNLABELED], minlength=n_classes).tolist())
+        return cls([ArrayPart(X, y)], [len(y)], X.shape[1], counts, sparse.issparse(X), in_memory=True)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def n_labeled(self) -> int:
+        return sum(self.class_counts)
+
+    @property
+    def n_unlabeled(self) -> int:
+        return self.n_rows - self.n_labeled
+
+    @property
+    def n_outputs(self) -> int:
+        return self.maps[-1].n_outputs if self.maps else self.n_features
+
+    def mapped(self, maps: Sequence[RowMap]) -> "Source":
+        """Return a view whose features go through further maps."""
+        return replace(self, maps=(*self.maps, *maps))
+
+    def against_rest(self, positive: int) -> "Source":
+        """Return a two-class view in which class `positive` is 1 and every other class is 0."""
+        class_map = (np.arange(len(self.class_counts)) == positive).astype(np.int32)
+        if self.class_map is not None:
+            class_map = class_map[self.class_map]
+        count = self.class_counts[positive]
+        return replace(self, class_map=class_map, class_counts=(self.n_labeled - count, count))
+
+    def scan(
+        self, step: Callable[[Block], T], title: str | None, *, reads_features: bool = True
+    ) -> Iterator[T]:
+        """Make one pass: yield step(block) for every block that has rows, in row order."""
+        self.meter.passes += reads_features
+        starts = accumulate(self.sizes, initial=0)
+        calls = [
+            (part, index, start, size)
+            for index, (part, start, size) in enumerate(zip(self.parts, starts, self.sizes, strict=False))
+            if size
+        ]
+        visit = partial(_visit, step, self.maps, self.class_map)
+        return run_tasks(visit, calls, title=title, local=self.in_memory)
+
+
+def _visit(
+    step: Callable[[Block], T],
+    maps: tuple[RowMap, ...],
+    class_map: Ints | None,
+    part: Part,
+    index: int,
+    start: int,
+    size: int,
+) -> T:
+    return step(Block(part, index, start, size, maps, class_map))
+
+
+def require_finite(values: Matrix, row_numbers: Ints) -> None:
+    """Refuse rows, or their scores, that hold an infinity or NaN."""
+    if sparse.issparse(values):
+        bad = np.searchsorted(values.indptr, np.flatnonzero(~np.isfinite(values.data)), side="right") - 1
+    else:
+        finite = np.isfinite(values)
+        bad = np.flatnonzero(~(finite if finite.ndim == 1 else finite.all(axis=1)))
+    if len(bad):
+        raise InputError(
+            f"Row {row_numbers[bad[0]]} (counting from 0) holds an infinite or NaN value. "
+            "Replace it with a finite number."
+        )

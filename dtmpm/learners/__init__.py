@@ -1,0 +1,1 @@
+"""The training loops, written in engine passes."""

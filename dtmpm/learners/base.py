@@ -1,0 +1,66 @@
+"""The contract between a learner and its callers.
+
+A learner is a function `(source, settings, hooks) -> Fit`. Its settings are a frozen, keyword-only
+dataclass whose fields are exactly its estimator's parameters, less `unlabeled`; they check
+themselves when made.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from dtmpm.core.arrays import Floats
+from dtmpm.engine.source import Block, Source, require_finite
+from dtmpm.learners.model import Model
+
+Sink = Callable[[Block, Model, Floats], None]
+"""Stores one block's scores. It runs on a worker, perhaps more than once; the last call counts."""
+
+
+class Checkpoint(Protocol):
+    """Keeps a learner's state between passes, as named arrays, so that a stopped fit can go on."""
+
+    def load(self, name: str) -> Mapping[str, Any] | None: ...
+
+    def save(self, name: str, state: Mapping[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """With a `sink`, a learner hands it every block's final scores before it returns."""
+
+    sink: Sink | None = None
+    checkpoint: Checkpoint | None = None
+
+
+NO_HOOKS = Hooks()
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model and the story of its training. All but `model` holds JSON values only.
+
+    `history` has one entry a round. `details` holds figures particular to the method; each becomes
+    a key of the run's summary and, with a trailing underscore, an attribute of the estimator.
+    """
+
+    model: Model
+    rounds: int
+    converged: bool
+    history: list[dict[str, Any]] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def write_scores(source: Source, model: Model, sink: Sink | None) -> None:
+    """Make the last pass of a learner that has no check of its own to make in it."""
+    if sink is not None:
+        for _ in source.scan(partial(_write_block, model, sink), "Labelling"):
+            pass
+
+
+def _write_block(model: Model, sink: Sink, block: Block) -> None:
+    scores = model.scores(block.features())
+    require_finite(scores, block.row_numbers)
+    sink(block, model, scores)

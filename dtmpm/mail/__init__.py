@@ -1,0 +1,1 @@
+"""Scheduled relabelling of a mail archive."""

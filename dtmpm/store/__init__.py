@@ -1,0 +1,1 @@
+"""Everything on disk: stores, runs and models."""

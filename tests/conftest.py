@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public data sets."""
+    if "DTMPM_DATA" not in os.environ:
+        pytest.skip("set DTMPM_DATA to the folder of public data sets")
+    return Path(os.environ["DTMPM_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback, shared by all tests. Tests that kill workers start their own."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as c:
+        yield c
+
+
+@pytest.fixture
+def client(cluster):
+    from distributed import Client
+
+    with Client(cluster) as client:
+        yield client
