@@ -1,9 +1,10 @@
 """Choose and fit the feature space that a learner works in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtmpm.core.arrays import Floats
+from dtmpm.core.arrays import Floats, Matrix
 from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
 from dtmpm.engine.source import Source
@@ -15,7 +16,18 @@ _SQUARE_MATRICES = 12  # Moments, regulariser, factors and temporaries alive dur
 
 @dataclass(frozen=True, kw_only=True)
 class SpaceSettings:
+    kernel: str | Callable[[Matrix, Matrix], Floats] = "linear"
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    n_components: int | None = None
+    reduction: str = "auto"
+    manifold: float = 0.0
+    n_neighbors: int = 6
     random_state: int = 0
+
+    def __post_init__(self) -> None:
+        pass
 
 
 @dataclass(frozen=True)
