@@ -19,5 +19,6 @@ def memory_limit() -> int:
 def require_memory(needed: int, what: str, fix: str) -> None:
     if needed > 2**26 and needed > (limit := memory_limit()):
         raise InputError(
-            f"{what} would need {format_bytes(needed)} of memory, but {format_bytes(limit)} is available. {fix}"
+            f"{what} would need {format_bytes(needed)} of memory, "
+            f"but {format_bytes(limit)} is available. {fix}"
         )
