@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,14 +55,10 @@ def replacing(url: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """
     if not is_local(url):
         files, path = filesystem(url)
-        upload = files.open(path, "wb", autocommit=False)
-        try:
-            with upload:
-                yield upload
-        except BaseException:
-            upload.discard()
-            raise
-        upload.commit()
+        with tempfile.NamedTemporaryFile() as spool:
+            yield spool
+            spool.flush()
+            files.put_file(spool.name, path)
         return
     path = absolute(url)
     folder, name = os.path.split(path)
