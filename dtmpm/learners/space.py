@@ -1,22 +1,42 @@
 """Choose and fit the feature space that a learner works in."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
-from dtmpm.core.arrays import Floats, Matrix
+import numpy as np
+from scipy import sparse
+
+from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Source, require_finite
+from dtmpm.errors import InputError
 from dtmpm.features.base import FeatureMap
+from dtmpm.features.geometry import distinct_rows
+from dtmpm.features.graph import neighbor_graph, roughness
+from dtmpm.features.kernel import KERNELS, Kernel, KernelMap, default_gamma, fit_kernel_map
+from dtmpm.features.linear import DenseMap
+from dtmpm.features.svd import MAX_COLUMNS, fit_svd
+
+REDUCTIONS = ("auto", "none", "kernel", "svd")
+EXACT_ROWS = 2_000  # Up to here a kernel has every row as a landmark.
+WIDE_COLUMNS = 2_048
+LANDMARKS = 512
+SVD_COMPONENTS = 64
+GRAPH_ROWS = 8_000
 
 _SAMPLE_VALUES = 2**24
+_WIDE_SPARSE_SAMPLE = 40_000
 _SQUARE_MATRICES = 12  # Moments, regulariser, factors and temporaries alive during a solve.
+_EDGE_BYTES = 100  # Both directions, in each copy made while building the Laplacian.
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpaceSettings:
-    kernel: str | Callable[[Matrix, Matrix], Floats] = "linear"
+    kernel: Kernel = "linear"
     gamma: float | None = None
     degree: int = 3
     coef0: float = 1.0
@@ -27,15 +47,47 @@ class SpaceSettings:
     random_state: int = 0
 
     def __post_init__(self) -> None:
-        pass
+        kernel_is_known = callable(self.kernel) or self.kernel in KERNELS
+        self._require("kernel", kernel_is_known, "linear, rbf, poly or a function")
+        self._require("reduction", self.reduction in REDUCTIONS, "auto, none, kernel or svd")
+        self._require("gamma", self.gamma is None or (_is_real(self.gamma) and self.gamma > 0), "above 0")
+        for name in ("coef0", "manifold"):
+            self._require(name, _is_real(getattr(self, name)) and getattr(self, name) >= 0, "0 or more")
+        for name, least in (("degree", 1), ("n_neighbors", 1), ("n_components", 1), ("random_state", 0)):
+            value = getattr(self, name)
+            valid = (name == "n_components" and value is None) or (_is_whole(value) and value >= least)
+            self._require(name, valid, f"a whole number from {least}")
+        if self.gamma is not None and self.kernel not in ("rbf", "poly"):
+            raise InputError(
+                "gamma applies only to the rbf and poly kernels. Choose one, or leave gamma out."
+            )
+        if (self.degree, self.coef0) != (3, 1.0) and self.kernel != "poly":
+            raise InputError("degree and coef0 apply only to the poly kernel. Choose it, or leave them out.")
+        if self.n_components is not None and (self.kernel, self.reduction) == ("linear", "none"):
+            raise InputError(
+                "n_components has no effect on a linear model with reduction=none. Leave one out."
+            )
+
+    def _require(self, name: str, valid: bool, expected: str) -> None:
+        if not valid:
+            raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
 class Space:
-    """`source` and `sample` have been through `maps`.
+    """`source` and `sample` have been through `maps`, and their features are dense.
 
     `reg_kind` is the regulariser that suits the mapped features: "diagonal", "isotropic" or
-    "identity". `smoothing` is the weighted manifold term, to be added to it.
+    "identity". `smoothing` is the weighted manifold term, to be added to it. `details` has one key,
+    "space", which says what was done.
     """
 
     maps: tuple[FeatureMap, ...]
@@ -46,11 +98,127 @@ class Space:
     details: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """Upper limits on the size of each step, with 0 for a step that is not taken."""
+
+    svd_components: int
+    landmarks: int
+    width: int
+    sample_rows: int
+
+
 def sample_size(n_features: int) -> int:
     return max(min(_SAMPLE_VALUES // n_features, 100_000), 5_000)
 
 
-def fit_space(source: Source, settings: SpaceSettings) -> Space:
-    width = source.n_outputs
-    require_memory(_SQUARE_MATRICES * 8 * width**2, f"The moments of {width:,} columns", "Use fewer columns.")
-    return Space((), source, draw_sample(source, sample_size(width), settings.random_state))
+def fit_space(source: Source, settings: SpaceSettings, sample: Sample | None = None) -> Space:
+    """Fit the maps in one pass, or in none given a `sample` of `source`. They follow any that it has."""
+    plan = _plan(source, settings)
+    _require_room(source, settings, plan)
+    if sample is None:
+        sample = draw_sample(source, plan.sample_rows, settings.random_state)
+    maps = _fit_column_maps(sample.X, plan, settings.random_state)
+    before_kernel = sample = sample.mapped(maps)
+    route, reg_kind = (["svd"], "isotropic") if plan.svd_components else ([], "diagonal")
+    details: dict[str, Any] = {}
+    if plan.landmarks:
+        kernel_map, exact = _fit_kernel(sample, settings, plan.landmarks)
+        maps, sample = (*maps, kernel_map), sample.mapped([kernel_map])
+        require_finite(sample.X, sample.row_numbers)
+        route, reg_kind = [*route, "exact kernel" if exact else "nystrom"], "identity"
+        details |= _describe(kernel_map)
+    smoothing = None
+    if settings.manifold:
+        nodes = _distinct_in_random_order(before_kernel, GRAPH_ROWS)
+        graph = neighbor_graph(before_kernel.X[nodes], settings.n_neighbors)
+        smoothing = settings.manifold * roughness(sample.X[nodes], graph)
+        details |= {"graph_rows": len(nodes), "graph_edges": graph.nnz // 2}
+    details = {"route": " + ".join(route) or "columns", "dimensions": sample.X.shape[1], **details}
+    return Space(maps, source.mapped(maps), sample, reg_kind, smoothing, {"space": details})
+
+
+def _plan(source: Source, settings: SpaceSettings) -> _Plan:
+    n_rows, n_columns = source.n_rows, source.n_outputs
+    linear, reduction = settings.kernel == "linear", settings.reduction
+    if reduction == "auto" and linear:
+        if settings.n_components is not None:
+            reduction = "svd"
+        elif n_columns > min(n_rows, WIDE_COLUMNS):
+            reduction = "kernel" if n_rows <= EXACT_ROWS else "svd"
+    svd_components = landmarks = 0
+    if reduction == "svd":
+        svd_components = min((linear and settings.n_components) or SVD_COMPONENTS, n_rows, n_columns)
+    if reduction == "kernel" or not linear:
+        landmarks = min(settings.n_components or (n_rows if n_rows <= EXACT_ROWS else LANDMARKS), n_rows)
+    width = landmarks or svd_components or n_columns
+    stays_sparse = source.is_sparse and bool(svd_components or (landmarks and n_columns > WIDE_COLUMNS))
+    sample_rows = min(_WIDE_SPARSE_SAMPLE if stays_sparse else sample_size(n_columns), sample_size(width))
+    return _Plan(svd_components, landmarks, width, max(sample_rows, 2 * landmarks))
+
+
+def _require_room(source: Source, settings: SpaceSettings, plan: _Plan) -> None:
+    fewer = "Lower n_components (--components)."
+    if plan.landmarks:
+        what, fix = f"A kernel on {plan.landmarks:,} landmarks", fewer
+    elif plan.svd_components:
+        what, fix = f"An SVD with {plan.svd_components:,} components", fewer
+    else:
+        what, fix = (
+            f"A model on {plan.width:,} columns",
+            "Reduce them with reduction=svd (--set reduction=svd).",
+        )
+    basis_values = min(source.n_outputs, MAX_COLUMNS) * plan.svd_components
+    require_memory(_SQUARE_MATRICES * 8 * plan.width**2 + 4 * 4 * basis_values, what, fix)
+    if plan.landmarks or plan.svd_components or source.is_sparse:
+        block_rows = max(source.sizes)
+        require_memory(8 * block_rows * plan.width, f"{what}, in blocks of {block_rows:,} rows,", fix)
+    if not source.is_sparse and not source.in_memory:
+        rows = min(plan.sample_rows, source.n_rows)
+        what = f"A sample of {rows:,} dense rows of {source.n_outputs:,} columns"
+        require_memory(
+            8 * rows * source.n_outputs, what, "Give the data as a sparse matrix or svmlight file."
+        )
+    if settings.manifold:
+        nodes = min(source.n_rows, GRAPH_ROWS)
+        neighbors = min(settings.n_neighbors, nodes)
+        what = f"A graph of {nodes:,} rows with {neighbors:,} neighbours each"
+        require_memory(_EDGE_BYTES * nodes * neighbors, what, "Lower n_neighbors (--set n_neighbors=10).")
+
+
+def _fit_column_maps(X: Matrix, plan: _Plan, seed: int) -> tuple[FeatureMap, ...]:
+    if plan.svd_components:
+        return (fit_svd(X, plan.svd_components, seed),)
+    if sparse.issparse(X) and not (plan.landmarks and X.shape[1] > WIDE_COLUMNS):
+        return (DenseMap(X.shape[1]),)
+    return ()
+
+
+def _fit_kernel(sample: Sample, settings: SpaceSettings, n_landmarks: int) -> tuple[KernelMap, bool]:
+    """Return the map, and whether every distinct row of the source is a landmark."""
+    rows = _distinct_in_random_order(sample, n_landmarks + 1)
+    exact = sample.is_whole and len(rows) <= n_landmarks
+    kernel_map = fit_kernel_map(
+        sample.X[np.sort(rows[:n_landmarks])],
+        settings.kernel,
+        gamma=settings.gamma or default_gamma(settings.kernel, sample.X),
+        degree=settings.degree,
+        coef0=settings.coef0,
+        exact=exact,
+    )
+    return kernel_map, exact
+
+
+def _distinct_in_random_order(sample: Sample, count: int) -> Ints:
+    """Return up to `count` positions, starting with labelled rows, up to a quarter of them."""
+    # Under the sample's own seed its unlabelled rows would all come before its labelled ones.
+    order = np.argsort(row_uniforms(sample.row_numbers, sample.seed + 1))
+    first = order[sample.labeled[order]][: count // 4]
+    order = np.concatenate([first, order[~np.isin(order, first)]])
+    return order[distinct_rows(sample.X[order])[:count]]
+
+
+def _describe(kernel_map: KernelMap) -> dict[str, Any]:
+    name = "function" if callable(kernel_map.kernel) else kernel_map.kernel
+    gamma = {"gamma": kernel_map.gamma} if name in ("rbf", "poly") else {}
+    return {"kernel": name, "landmarks": kernel_map.landmarks.shape[0], **gamma}

@@ -1,0 +1,95 @@
+"""Wide rows of counts as a few dense columns: tf-idf, a truncated SVD, then rows of unit length."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import linalg, sparse
+
+from dtmpm.core.arrays import Floats, Ints, Matrix, slabs, stack_rows
+from dtmpm.features.geometry import squared_norms
+
+MAX_COLUMNS = 2**16  # Bounds the size of the map, whatever the width of the data.
+MAX_NONZEROS = 2**22  # Bounds the memory and time of the fit.
+_EXTRA_DIRECTIONS = 16
+_POWER_STEPS = 4
+
+
+@dataclass(frozen=True)
+class SvdMap:
+    """`basis` has a row for each of `columns`: its singular vectors' entries times its idf."""
+
+    kind: ClassVar[str] = "svd"
+
+    columns: Ints
+    basis: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return self.basis.shape[1]
+
+    def __call__(self, X: Matrix) -> Floats:
+        X = sparse.csr_array(X)
+        with np.errstate(all="ignore"):
+            mapped = _damped(X[:, self.columns]) @ self.basis
+            mapped /= _lengths(mapped)[:, None]
+        # A bad value must show in the result even if its column is not used.
+        mapped[np.searchsorted(X.indptr, np.flatnonzero(~np.isfinite(X.data)), side="right") - 1] = np.nan
+        return mapped
+
+
+def fit_svd(X: Matrix, n_components: int, seed: int = 0) -> SvdMap:
+    """Fit on the commonest columns of as many rows as the budget allows. Low rank gives fewer outputs."""
+    rng = np.random.default_rng(seed)
+    counts = _rows_within_budget(X, rng)
+    frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+    columns = _commonest(frequencies, n_components)
+    idf = (1 + np.log((1 + counts.shape[0]) / (1 + frequencies[columns]))).astype(np.float32)
+    weighted = _damped(counts[:, columns])
+    weighted.data *= idf[weighted.indices]
+    weighted.data /= np.repeat(_lengths(weighted), np.diff(weighted.indptr))
+    directions = _leading_directions(weighted, n_components, rng)
+    return SvdMap(columns, np.ascontiguousarray(directions * idf[:, None]))
+
+
+def _rows_within_budget(X: Matrix, rng: np.random.Generator) -> Matrix:
+    order = rng.permutation(X.shape[0])
+    sizes = np.diff(X.indptr) if sparse.issparse(X) else np.count_nonzero(X, axis=1)
+    rows = np.sort(order[: np.searchsorted(np.cumsum(sizes[order]), MAX_NONZEROS) + 1])
+    runs = [slice(None)] if sparse.issparse(X) else slabs(len(rows), X.shape[1])
+    counts = stack_rows([sparse.csr_array(X[rows[run]]) for run in runs])
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
+
+
+def _commonest(frequencies: Ints, at_least: int) -> Ints:
+    """Return the columns to keep, in order. One that a single row uses relates no two rows."""
+    count = np.clip(np.count_nonzero(frequencies > 1), at_least, max(MAX_COLUMNS, at_least))
+    return np.sort(np.argsort(-frequencies, kind="stable")[:count]).astype(np.int32)
+
+
+def _damped(counts: Matrix) -> Matrix:
+    """Return sign(x) log(1 + |x|) in float32, so that one repeated word does not stand for a row."""
+    counts.sum_duplicates()
+    values = counts.data.astype(np.float64)
+    values = np.copysign(np.log1p(np.abs(values)), values).astype(np.float32)
+    return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def _lengths(X: Matrix) -> Floats:
+    lengths = np.sqrt(squared_norms(X))
+    return np.where(lengths > 0, lengths, 1)
+
+
+def _leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Floats:
+    """Return right singular vectors as columns, by randomised subspace iteration.
+
+    Unlike ARPACK it takes a fixed time, and any `count` and rank will do.
+    """
+    size = min(count + _EXTRA_DIRECTIONS, *X.shape)
+    sketch = X @ rng.standard_normal((X.shape[1], size), dtype=np.float32)
+    for _ in range(_POWER_STEPS):
+        sketch = X @ (X.T @ linalg.qr(sketch, mode="economic")[0])
+    vectors, values, _ = linalg.svd(X.T @ linalg.qr(sketch, mode="economic")[0], full_matrices=False)
+    return vectors[:, : np.clip(np.count_nonzero(values > 1e-4 * values[0]), 1, count)]
