@@ -32,6 +32,7 @@ class KernelMap:
     gamma: float
     degree: int
     coef0: float
+    dtype: str
     center: Floats
     landmarks: Matrix
     projection: Floats
@@ -42,13 +43,14 @@ class KernelMap:
 
     def __call__(self, X: Matrix) -> Floats:
         n_rows = X.shape[0]
-        mapped = np.empty((n_rows, self.n_outputs), self.projection.dtype)
+        mapped = np.empty((n_rows, self.n_outputs), self.dtype)
         # BLAS rounds a row differently at the ragged end of a matrix, which would split the ties
-        # between identical rows. So every product has one shape, padded with the last row.
+        # between identical rows. So every product has one shape, padded with the last row, and is
+        # made in float64: OpenBLAS's float32 product depends on a row's place even in a full tile.
         with np.errstate(all="ignore"):
             for start in range(0, n_rows, _TILE_ROWS):
                 tile = self._like_landmarks(X[np.arange(start, start + _TILE_ROWS).clip(max=n_rows - 1)])
-                features = self.similarities(tile).astype(mapped.dtype, copy=False) @ self.projection
+                features = self.similarities(tile) @ self.projection
                 features[~np.isfinite(squared_norms(tile))] = np.nan  # exp(-inf) would hide a bad row.
                 mapped[start : start + _TILE_ROWS] = features[: n_rows - start]
         return mapped
@@ -60,7 +62,7 @@ class KernelMap:
         if self.kernel == "rbf":
             exponents = squared_distances(rows, self.landmarks)
             exponents *= -self.gamma
-            return np.exp(exponents.astype(self.projection.dtype, copy=False))
+            return np.exp(exponents, out=exponents)
         products = inner_products(rows, self.landmarks)
         return products if self.kernel == "linear" else (self.gamma * products + self.coef0) ** self.degree
 
@@ -99,10 +101,13 @@ def fit_kernel_map(
     exact: bool = True,
 ) -> KernelMap:
     """Fit the map. Unless `exact`, RBF features are float32: Nystrom's error is far above its rounding."""
-    landmarks, center = (
-        centered(landmarks) if kernel == "rbf" else (landmarks.astype(np.float64), np.zeros(0))
+    landmarks, center = landmarks.astype(np.float64), np.zeros(0)
+    if kernel == "rbf":
+        landmarks, center = centered(landmarks)
+    dtype = "float32" if kernel == "rbf" and not exact else "float64"
+    unfitted = KernelMap(
+        kernel, float(gamma), int(degree), float(coef0), dtype, center, landmarks, np.zeros(0)
     )
-    unfitted = KernelMap(kernel, float(gamma), int(degree), float(coef0), center, landmarks, np.zeros((0, 0)))
     with np.errstate(all="ignore"):
         gram = unfitted.similarities(landmarks)
     if not np.isfinite(gram).all():
@@ -111,18 +116,14 @@ def fit_kernel_map(
         )
     if callable(kernel) and not np.allclose(gram, gram.T, rtol=0, atol=1e-5 * abs(gram).max()):
         raise InputError("The kernel function is not symmetric: kernel(A, A) must equal its transpose.")
-    single = kernel == "rbf" and not exact
-    projection = _inverse_root(gram, cutoff=1e-7 if single else 1e-12)
-    return replace(
-        unfitted, projection=np.ascontiguousarray(projection, np.float32 if single else np.float64)
-    )
+    return replace(unfitted, projection=np.ascontiguousarray(_inverse_root(gram)))
 
 
-def _inverse_root(gram: Floats, cutoff: float) -> Floats:
-    """Return U L^(-1/2) for the eigenvalues above `cutoff` times the largest, largest first."""
+def _inverse_root(gram: Floats) -> Floats:
+    """Return U L^(-1/2) for the eigenvalues that are not rounding error, largest first."""
     values, vectors = linalg.eigh(gram, driver="evd", check_finite=False)
     # A negative eigenvalue shows how much of the spectrum is noise, as in a float32 kernel function.
-    kept = np.flatnonzero(values > max(cutoff * values[-1], -values[0], 0.0))[::-1]
+    kept = np.flatnonzero(values > max(1e-12 * values[-1], -values[0], 0.0))[::-1]
     if len(kept) == 0 and gram.any():
         raise InputError("The kernel is not positive semidefinite. It must be a similarity, not a distance.")
     return vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(gram), 1))
