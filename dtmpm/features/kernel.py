@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Matrix, dense
 from dtmpm.errors import InputError
@@ -121,11 +121,11 @@ def fit_kernel_map(
 
 def _inverse_root(gram: Floats) -> Floats:
     """Return U L^(-1/2) for the eigenvalues that are not rounding error, largest first."""
-    values, vectors = linalg.eigh(gram, driver="evd", check_finite=False)
-    # A negative eigenvalue shows how much of the spectrum is noise, as in a float32 kernel function.
-    kept = np.flatnonzero(values > max(1e-12 * values[-1], -values[0], 0.0))[::-1]
-    if len(kept) == 0 and gram.any():
+    values, vectors = np.linalg.eigh(gram)
+    if -values[0] > 1e-3 * values[-1]:
         raise InputError("The kernel is not positive semidefinite. It must be a similarity, not a distance.")
+    # A small negative eigenvalue shows how much is noise, as in a kernel function that uses float32.
+    kept = np.flatnonzero(values > max(1e-12 * values[-1], -values[0]))[::-1]
     return vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(gram), 1))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix, slabs, stack_rows
 from dtmpm.features.geometry import squared_norms
@@ -90,6 +90,6 @@ def _leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Floa
     size = min(count + _EXTRA_DIRECTIONS, *X.shape)
     sketch = X @ rng.standard_normal((X.shape[1], size), dtype=np.float32)
     for _ in range(_POWER_STEPS):
-        sketch = X @ (X.T @ linalg.qr(sketch, mode="economic")[0])
-    vectors, values, _ = linalg.svd(X.T @ linalg.qr(sketch, mode="economic")[0], full_matrices=False)
+        sketch = X @ (X.T @ np.linalg.qr(sketch).Q)
+    vectors, values, _ = np.linalg.svd(X.T @ np.linalg.qr(sketch).Q, full_matrices=False)
     return vectors[:, : np.clip(np.count_nonzero(values > 1e-4 * values[0]), 1, count)]
