@@ -1,0 +1,27 @@
+#!/bin/sh
+# Start a scheduler, or this machine's workers, with mutual TLS. Further options go to Dask.
+# LISTEN is the address of this machine that the others reach; by default they cannot.
+set -eu
+
+case ${1:-} in
+scheduler) defaults="" ;;
+worker) defaults="--nworkers $(getconf _NPROCESSORS_ONLN) --nthreads 1 --death-timeout 60" ;;
+*)
+    echo "usage: [LISTEN=ADDRESS] $0 scheduler|worker [DASK OPTION]..." >&2
+    exit 2
+    ;;
+esac
+role=$1
+shift
+
+if [ ! -r "${DASK_CONFIG:-}" ]; then
+    echo "Set DASK_CONFIG to the dask.yaml that make-certificates.sh wrote." >&2
+    exit 2
+fi
+export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+# TLS does not cover Dask's HTTP pages, so they stay on loopback.
+# shellcheck disable=SC2086 # $defaults is a list of words.
+exec dask "$role" --protocol tls --host "${LISTEN:-127.0.0.1}" \
+    --no-dashboard --dashboard-address 127.0.0.1:0 $defaults "$@"
