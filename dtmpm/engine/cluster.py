@@ -1,0 +1,250 @@
+"""Start a local Dask cluster or join a running one, and stop with a plain message if it cannot work."""
+
+import logging
+import os
+import pkgutil
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import dask.config
+from dask.system import CPU_COUNT
+from dask.utils import parse_timedelta
+
+from dtmpm import __version__
+from dtmpm.engine.tasks import current_client
+from dtmpm.errors import InputError, JobError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Below this many bytes of features, one process is done before a cluster has started.
+SMALL_INPUT_BYTES = 2**28
+
+_POLL_SECONDS = 1.0
+_VERSION = "dtmpm:__version__"
+
+
+@contextmanager
+def connect(
+    workers: int | None = None,
+    scheduler: str | None = None,
+    *,
+    size: float = float("inf"),
+    preload: Sequence[str] = (),
+) -> Iterator["Client | None"]:
+    """Make a cluster current for the passes inside the block, unless the work is too small for one.
+
+    `size` is the work in bytes of features. `preload` names the modules that the tasks will need.
+    A client that is already current is used as it is. Dask's configuration may name the scheduler.
+    """
+    if workers is None and scheduler is None:
+        client = current_client()
+        scheduler = dask.config.get("scheduler-address", None)
+        if client is not None or (scheduler is None and (size < SMALL_INPUT_BYTES or CPU_COUNT == 1)):
+            yield client
+            return
+    opened = _start(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
+    with _quiet_dask(), opened as client, _plain_failures():
+        _check_software(client)
+        for module in preload:
+            client.run(pkgutil.resolve_name, f"{module}:__name__")
+        with _watched(client):
+            yield client
+
+
+def require_visible(*urls: str) -> None:
+    """Stop unless every worker of the current cluster finds these absolute paths or URLs."""
+    client = current_client()
+    if client is None:
+        return
+    for worker, missing in client.run(_missing, urls).items():
+        if missing:
+            raise JobError(
+                f"The worker at {worker} cannot see {missing[0]}. Use a folder that is mounted at the "
+                "same path on every machine, or an s3:// URL."
+            )
+
+
+def _missing(urls: Sequence[str]) -> list[str]:
+    from fsspec import url_to_fs
+
+    missing = []
+    for url in urls:
+        filesystem, path = url_to_fs(url)
+        filesystem.invalidate_cache()
+        try:
+            filesystem.info(path)  # Unlike `exists`, this lets a refusal of the credentials through.
+        except FileNotFoundError:
+            missing.append(url)
+    return missing
+
+
+@contextmanager
+def _start(workers: int) -> Iterator["Client"]:
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _join(scheduler: str) -> Iterator["Client"]:
+    from distributed import Client
+
+    is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
+    if is_file:
+        _await_file(scheduler)
+    try:
+        client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
+    except (OSError, TypeError, RuntimeError) as error:
+        raise JobError(
+            f"Cannot reach the Dask scheduler at {scheduler} ({error.__cause__ or error}). Check that it "
+            "is running and, for tls://, the certificates in Dask's distributed.comm.tls settings."
+        ) from error
+    except (ValueError, KeyError) as error:
+        raise InputError(
+            f"--scheduler {scheduler} is neither an address such as tcp://HOST:8786 nor a scheduler file."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_worker_wait())
+        except TimeoutError:
+            raise _no_workers() from None
+        yield client
+
+
+def _await_file(path: str) -> None:
+    """Dask itself would wait for ever for a scheduler file."""
+    deadline = time.monotonic() + parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    while not os.path.isfile(path):
+        if time.monotonic() > deadline:
+            raise JobError(f"The scheduler file {path} did not appear. Check that the scheduler is running.")
+        time.sleep(0.1)
+
+
+def _worker_wait() -> float:
+    return parse_timedelta(dask.config.get("dtmpm.worker-wait", "60s"))
+
+
+def _no_workers() -> JobError:
+    return JobError(
+        f"The cluster has had no workers for {_worker_wait():g} s. Start some with `dask worker`, or "
+        "wait longer by setting DASK_DTMPM__WORKER_WAIT=10m."
+    )
+
+
+def _check_software(client: "Client") -> None:
+    """The scheduler unpickles every task, so it needs the package too."""
+    try:
+        version = client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
+    except ImportError as error:
+        version = error
+    _require_version("The scheduler", version)
+    _check_workers(client, None)
+
+
+def _check_workers(client: "Client", workers: list[str] | None) -> None:
+    # A function of the standard library, since a worker without dtmpm could not unpickle one of ours.
+    versions = client.run(pkgutil.resolve_name, _VERSION, workers=workers, on_error="return")
+    for worker, version in versions.items():
+        _require_version(f"The worker at {worker}", version)
+
+
+def _require_version(who: str, found: Any) -> None:
+    fix = f"Install dtmpm {__version__} in its environment and restart it."
+    if isinstance(found, ImportError):
+        raise JobError(f"{who} does not have dtmpm. {fix}")
+    if isinstance(found, str) and found != __version__:
+        raise JobError(f"{who} has dtmpm {found}, but this is {__version__}. {fix}")
+
+
+@contextmanager
+def _watched(client: "Client") -> Iterator[None]:
+    """End the job if all its workers go, which Dask would wait out for ever, or if an unfit one joins."""
+    done = threading.Event()
+    faults: list[JobError] = []
+
+    def watch() -> None:
+        try:
+            _poll_workers(client, done)
+        except JobError as fault:
+            faults.append(fault)
+            client.close()
+        except Exception:  # The connection is lost, and the job learns that from its own tasks.
+            return
+
+    threading.Thread(target=watch, name="dtmpm-watch", daemon=True).start()
+    try:
+        yield
+    except Exception as error:
+        if faults:
+            raise faults[0] from error
+        if isinstance(error, ImportError):
+            with suppress(OSError):
+                _check_workers(client, None)
+        raise
+    finally:
+        done.set()
+
+
+def _poll_workers(client: "Client", done: threading.Event) -> None:
+    known: set[str] = set()
+    last_seen = time.monotonic()
+    while not done.wait(_POLL_SECONDS):
+        present = set(client.nthreads())
+        if present - known:
+            _check_workers(client, sorted(present - known))
+        known = present
+        if present:
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > _worker_wait():
+            raise _no_workers()
+
+
+@contextmanager
+def _plain_failures() -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise JobError(
+            "Workers died again and again on the same block of rows, most likely out of memory. "
+            "Give each more memory, or use fewer --workers."
+        ) from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise JobError("The connection to the Dask scheduler was lost. Check that it is running.") from error
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """Dask logs a traceback for each failure that we go on to report in a sentence."""
+    import distributed  # noqa: F401  It sets its loggers' levels when first imported.
+
+    loggers = [
+        logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado", "asyncio")
+    ]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
