@@ -31,8 +31,8 @@ class SvdMap:
     def __call__(self, X: Matrix) -> Floats:
         X = sparse.csr_array(X)
         with np.errstate(all="ignore"):
-            mapped = _damped(X[:, self.columns]) @ self.basis
-            mapped /= _lengths(mapped)[:, None]
+            mapped = damped_counts(X[:, self.columns]) @ self.basis
+            mapped /= row_lengths(mapped)[:, None]
         # A bad value must show in the result even if its column is not used.
         mapped[np.searchsorted(X.indptr, np.flatnonzero(~np.isfinite(X.data)), side="right") - 1] = np.nan
         return mapped
@@ -45,10 +45,10 @@ def fit_svd(X: Matrix, n_components: int, seed: int = 0) -> SvdMap:
     frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
     columns = _commonest(frequencies, n_components)
     idf = (1 + np.log((1 + counts.shape[0]) / (1 + frequencies[columns]))).astype(np.float32)
-    weighted = _damped(counts[:, columns])
+    weighted = damped_counts(counts[:, columns])
     weighted.data *= idf[weighted.indices]
-    weighted.data /= np.repeat(_lengths(weighted), np.diff(weighted.indptr))
-    directions = _leading_directions(weighted, n_components, rng)
+    weighted.data /= np.repeat(row_lengths(weighted), np.diff(weighted.indptr))
+    directions = leading_directions(weighted, n_components, rng)
     return SvdMap(columns, np.ascontiguousarray(directions * idf[:, None]))
 
 
@@ -69,7 +69,7 @@ def _commonest(frequencies: Ints, at_least: int) -> Ints:
     return np.sort(np.argsort(-frequencies, kind="stable")[:count]).astype(np.int32)
 
 
-def _damped(counts: Matrix) -> Matrix:
+def damped_counts(counts: Matrix) -> Matrix:
     """Return sign(x) log(1 + |x|) in float32, so that one repeated word does not stand for a row."""
     counts.sum_duplicates()
     values = counts.data.astype(np.float64)
@@ -77,12 +77,12 @@ def _damped(counts: Matrix) -> Matrix:
     return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 
-def _lengths(X: Matrix) -> Floats:
+def row_lengths(X: Matrix) -> Floats:
     lengths = np.sqrt(squared_norms(X))
     return np.where(lengths > 0, lengths, 1)
 
 
-def _leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Floats:
+def leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Floats:
     """Return right singular vectors as columns, by randomised subspace iteration.
 
     Unlike ARPACK it takes a fixed time, and any `count` and rank will do.

@@ -1,8 +1,6 @@
 """Choose and fit the feature space that a learner works in."""
 
-import math
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from dtmpm.features.graph import neighbor_graph, roughness
 from dtmpm.features.kernel import KERNELS, Kernel, KernelMap, default_gamma, fit_kernel_map
 from dtmpm.features.linear import DenseMap
 from dtmpm.features.svd import MAX_COLUMNS, fit_svd
+from dtmpm.learners.checks import require_choice, require_count, require_number
 
 REDUCTIONS = ("auto", "none", "kernel", "svd")
 EXACT_ROWS = 2_000  # Up to here a kernel has every row as a landmark.
@@ -47,16 +46,18 @@ class SpaceSettings:
     random_state: int = 0
 
     def __post_init__(self) -> None:
-        kernel_is_known = callable(self.kernel) or self.kernel in KERNELS
-        self._require("kernel", kernel_is_known, "linear, rbf, poly or a function")
-        self._require("reduction", self.reduction in REDUCTIONS, "auto, none, kernel or svd")
-        self._require("gamma", self.gamma is None or (_is_real(self.gamma) and self.gamma > 0), "above 0")
-        for name in ("coef0", "manifold"):
-            self._require(name, _is_real(getattr(self, name)) and getattr(self, name) >= 0, "0 or more")
-        for name, least in (("degree", 1), ("n_neighbors", 1), ("n_components", 1), ("random_state", 0)):
-            value = getattr(self, name)
-            valid = (name == "n_components" and value is None) or (_is_whole(value) and value >= least)
-            self._require(name, valid, f"a whole number from {least}")
+        if not callable(self.kernel):
+            require_choice("kernel", self.kernel, KERNELS)
+        require_choice("reduction", self.reduction, REDUCTIONS)
+        if self.gamma is not None:
+            require_number("gamma", self.gamma)
+        if self.n_components is not None:
+            require_count("n_components", self.n_components)
+        require_count("degree", self.degree)
+        require_number("coef0", self.coef0, zero=True)
+        require_number("manifold", self.manifold, zero=True)
+        require_count("n_neighbors", self.n_neighbors)
+        require_count("random_state", self.random_state, least=0)
         if self.gamma is not None and self.kernel not in ("rbf", "poly"):
             raise InputError(
                 "gamma applies only to the rbf and poly kernels. Choose one, or leave gamma out."
@@ -71,14 +72,6 @@ class SpaceSettings:
     def _require(self, name: str, valid: bool, expected: str) -> None:
         if not valid:
             raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
-
-
-def _is_real(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
