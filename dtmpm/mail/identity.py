@@ -1,0 +1,63 @@
+"""Know a message again by its content, however a mail program has stored or flagged it."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from dtmpm.core.arrays import Ints
+
+KEY_BYTES = 16
+
+_BODY_BYTES = 2**18  # Well inside the size limit, so that CRLF cannot move the cut.
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From (?!:)[^\n]*\n?)*")
+_VALUE = rb":(.*(?:\n[ \t].*)*)"
+_ANY_MAIL_HEADER = re.compile(
+    rb"(?im)^(?:from|to|subject|date|message-id|received|return-path|delivered-to|content-type):"
+)
+# Mail programs add and rewrite other headers (Status, X-UID, X-Keywords, Content-Length) at will.
+_LASTING_HEADERS = re.compile(rb"(?i)\n(message-id|date|from|to|cc|subject)" + _VALUE)
+_ESCAPED_FROM = re.compile(rb"\n>+From ")
+_MOZILLA_STATUS = re.compile(rb"\nX-Mozilla-Status: ([0-9a-fA-F]{4})")
+_MOZILLA_EXPUNGED = 0x0008
+
+
+def bare(raw: bytes) -> bytes:
+    """Drop the envelope line, and end lines with LF."""
+    preamble = _PREAMBLE.match(raw)
+    assert preamble is not None
+    raw = raw[preamble.end() :]
+    return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
+
+
+def why_not_mail(message: bytes) -> str | None:
+    if not message:
+        return "empty"
+    return None if _ANY_MAIL_HEADER.search(message.partition(b"\n\n")[0]) else "no mail headers"
+
+
+def is_expunged(message: bytes) -> bool:
+    """Thunderbird leaves a deleted or moved message in its mbox, flagged, until it compacts it."""
+    status = _MOZILLA_STATUS.search(b"\n" + message[:256].partition(b"\n\n")[0])
+    return status is not None and bool(int(status[1], 16) & _MOZILLA_EXPUNGED)
+
+
+def message_key(message: bytes) -> bytes:
+    """Return the identity of a `bare` message. Stored states depend on it: it may never change."""
+    headers, _, body = (b"\n" + message).partition(b"\n\n")
+    digest = hashlib.sha256()
+    for name, value in sorted((name.lower(), value) for name, value in _LASTING_HEADERS.findall(headers)):
+        digest.update(b"%s:%s\n" % (name, b"".join(value.split())))
+    if b">From " in body:
+        body = _ESCAPED_FROM.sub(b"\nFrom ", b"\n" + body)[1:]
+    digest.update(b"\n" + body[:_BODY_BYTES].rstrip())
+    return digest.digest()[:KEY_BYTES]
+
+
+def pack_keys(keys: Iterable[bytes]) -> Ints:
+    return np.frombuffer(b"".join(keys), np.uint8).reshape(-1, KEY_BYTES)
+
+
+def unpack_keys(packed: Ints) -> list[bytes]:
+    return np.ascontiguousarray(packed).view(f"V{KEY_BYTES}").ravel().tolist()

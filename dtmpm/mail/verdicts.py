@@ -1,0 +1,83 @@
+"""Each message's verdict, and the generation that last changed it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.errors import InputError
+from dtmpm.mail.identity import pack_keys, unpack_keys
+
+HAM, SPAM, UNSURE = range(3)
+NAMES = ("ham", "spam", "unsure")
+
+
+class Cutoffs(NamedTuple):
+    """Spam is what is at least `spam` likely to be; ham is what is less than `ham` likely to be spam."""
+
+    ham: float = 0.2
+    spam: float = 0.95
+
+    def checked(self) -> "Cutoffs":
+        if not 0 < self.ham <= self.spam < 1:
+            raise InputError(
+                f"The cut-offs must lie between 0 and 1, with --ham-cutoff ({self.ham:g}) "
+                f"no higher than --spam-cutoff ({self.spam:g})."
+            )
+        return self
+
+    def verdicts(self, probabilities: Floats) -> Ints:
+        """A NaN, which stands for having no model yet, is unsure."""
+        return np.select([probabilities >= self.spam, probabilities < self.ham], [SPAM, HAM], UNSURE)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One row for each message of the archive. `labels` holds what the user gave, or UNLABELED."""
+
+    keys: Sequence[bytes]
+    probabilities: Floats
+    verdicts: Ints
+    labels: Ints
+    generations: Ints
+
+    @classmethod
+    def empty(cls) -> "Verdicts":
+        return cls([], np.empty(0), *np.empty((3, 0), np.int32))
+
+    @cached_property
+    def rows(self) -> dict[bytes, int]:
+        return {key: row for row, key in enumerate(self.keys)}
+
+    def of(self, key: bytes) -> int | None:
+        return int(self.verdicts[self.rows[key]]) if key in self.rows else None
+
+    def counts(self) -> dict[str, int]:
+        return dict(zip(NAMES, np.bincount(self.verdicts, minlength=len(NAMES)).tolist(), strict=True))
+
+    def renewed(
+        self,
+        keys: Sequence[bytes],
+        probabilities: Floats,
+        given: Mapping[bytes, int],
+        cutoffs: Cutoffs,
+        generation: int,
+    ) -> "Verdicts":
+        labels = np.array([given.get(key, UNLABELED) for key in keys], np.int8)
+        probabilities = np.where(labels == UNLABELED, probabilities, labels)
+        verdicts = cutoffs.verdicts(probabilities).astype(np.int8)
+        before = np.array([self.rows.get(key, -1) for key in keys], np.int64)
+        same = np.append(self.verdicts, -1)[before] == verdicts
+        generations = np.where(same, np.append(self.generations, 0)[before], generation).astype(np.int32)
+        return Verdicts(keys, probabilities, verdicts, labels, generations)
+
+    def to_arrays(self) -> dict[str, Any]:
+        names = ("probabilities", "verdicts", "labels", "generations")
+        return {"keys": pack_keys(self.keys), **{name: getattr(self, name) for name in names}}
+
+    @classmethod
+    def from_arrays(cls, stored: dict[str, Any]) -> "Verdicts":
+        return cls(**{**stored, "keys": unpack_keys(stored["keys"])})
