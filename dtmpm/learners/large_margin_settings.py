@@ -1,0 +1,86 @@
+"""The settings of large-margin learning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from dtmpm.core.losses import LOSSES, Loss
+from dtmpm.errors import InputError
+from dtmpm.learners.checks import require_choice, require_count, require_number
+from dtmpm.learners.space import SpaceSettings
+
+AUTO_GRIDS = {"C1": (0.1, 1.0, 10.0), "C2": (4.0, 20.0, 100.0), "C3": (0.1, 1.0, 10.0)}
+STARTS = ("svm", "centroid", "tmpm")
+AUTO_STARTS = ("svm", "centroid")
+
+_LARGEST_COST = 1e12
+
+Cost = float | str | Sequence[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LargeMarginSettings(SpaceSettings):
+    """`dtmpm.LargeMargin` describes each field."""
+
+    loss: str = "psi"
+    loss_shape: float | None = None
+    C1: Cost = 1.0
+    C2: Cost = 100.0
+    C3: Cost = 1.0
+    start: str = "svm"
+    class_ratio: float | str | None = None
+    standardize: bool = True
+    n_perturbations: int | None = None
+    tol: float = 1e-3
+    max_iter: int = 200
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("loss", self.loss, LOSSES)
+        if self.loss_shape is not None:
+            self._check_shape(self.loss_shape)
+        for name in AUTO_GRIDS:
+            self._require(name, len(self.grid(name)) > 0, "a list of at least one number")
+            for value in self.grid(name):
+                require_number(name, value, below=_LARGEST_COST, words=["auto"])
+                self._require(name, not isinstance(value, str), "'auto' or a list of numbers")
+        require_choice("start", self.start, [*STARTS, "auto"])
+        if self.class_ratio is not None:
+            require_number("class_ratio", self.class_ratio, below=1, words=["labels"])
+        self._require("standardize", isinstance(self.standardize, bool | np.bool_), "true or false")
+        require_number("tol", self.tol, below=1)
+        require_count("max_iter", self.max_iter)
+        if self.n_perturbations is not None:
+            require_count("n_perturbations", self.n_perturbations, least=2)
+            self._require("n_perturbations", self.tunes, "left out unless C1, C2, C3 or start is tuned")
+
+    def _check_shape(self, shape: float) -> None:
+        limits = LOSSES[self.loss].shape_range
+        if limits is None:
+            raise InputError(f"loss_shape has no effect on the {self.loss} loss. Leave it out.")
+        require_number("loss_shape", shape, below=limits[1])
+        self._require("loss_shape", shape > limits[0], f"above {limits[0]:g} for the {self.loss} loss")
+
+    @property
+    def margin_loss(self) -> Loss:
+        shape = {} if self.loss_shape is None else {"shape": float(self.loss_shape)}
+        return LOSSES[self.loss](**shape)
+
+    @property
+    def starts(self) -> tuple[str, ...]:
+        return AUTO_STARTS if self.start == "auto" else (self.start,)
+
+    @property
+    def tunes(self) -> bool:
+        return self.start == "auto" or not all(isinstance(getattr(self, name), Real) for name in AUTO_GRIDS)
+
+    def grid(self, name: str) -> tuple[Any, ...]:
+        """Return the values of C1, C2 or C3 to choose from."""
+        value = getattr(self, name)
+        if isinstance(value, str) and value == "auto":
+            return AUTO_GRIDS[name]
+        is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+        return tuple(value) if is_list else (value,)
