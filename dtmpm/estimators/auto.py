@@ -1,0 +1,56 @@
+"""The default method as an estimator."""
+
+from dataclasses import dataclass
+
+from dtmpm.estimators.base import Labeler
+from dtmpm.learners.auto import AutoSettings, fit_auto
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoLabeler(Labeler):
+    """Label rows from a few labels and nothing else, for two or more classes; see docs/auto.md.
+
+    It prepares the columns, fits a few candidates that use the unlabelled rows in different ways or
+    not at all, and averages them by how well each predicts labels that it has not seen.
+
+    Parameters
+    ----------
+    reg : float or "auto"
+        The variance of the noise over that of the scores. "auto" tries 1/2, 1/12 and 1/72.
+    class_ratio : float, "labels" or "auto"
+        The share of the unlabelled rows to put in `classes_[1]`: given, as in the labels, or left to
+        the scores. With more than two classes, only "auto".
+    unlabeled : object
+        The value in y that marks an unlabelled row. None and NaN always do.
+    random_state : int, RandomState or None
+        Chooses the sample.
+
+    Attributes
+    ----------
+    transduction_ : array
+        A label for every training row. Given labels are kept.
+    class_ratio_, ratio_interval_
+        The estimated share of `classes_[1]` and its 95% interval; with more classes, one of each a class.
+    error_estimate_, error_interval_, baseline_error_, baseline_interval_
+        The estimated error on the unlabelled rows with its 95% interval, and those of a model that
+        uses the labels alone.
+    chosen_ : str
+        The candidate with the largest weight.
+    explanation_ : list of str
+        What was done and why.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> truth = np.arange(400) % 2
+    >>> X = np.random.default_rng(0).normal(size=(400, 5)) + 4 * truth[:, None]
+    >>> y = np.where(np.arange(400) < 12, truth, -1)
+    >>> bool((AutoLabeler().fit(X, y).transduction_ == truth).all())
+    True
+    """
+
+    _settings = AutoSettings
+    _learner = fit_auto
+
+    reg: float | str = AutoSettings.reg
+    class_ratio: float | str = AutoSettings.class_ratio

@@ -1,0 +1,62 @@
+"""Column preparation: tame heavy tails, and find a scale that suits measurements and flags alike."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+
+_HEAVY_KURTOSIS = 6.0  # That of the Laplace distribution; a Gaussian has 3.
+
+
+@dataclass(frozen=True)
+class TailMap:
+    """Keeps the columns and appends asinh((x - center) / width) of those with heavy tails."""
+
+    kind: ClassVar[str] = "tails"
+
+    n_inputs: int
+    columns: Ints
+    centers: Floats
+    widths: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_inputs + len(self.columns)
+
+    def __call__(self, X: Matrix) -> Floats:
+        X = dense(X)
+        with np.errstate(over="ignore"):
+            distances = np.clip((X[:, self.columns] - self.centers) / self.widths, -1e30, 1e30)
+        return np.hstack([X, np.arcsinh(distances.astype(np.float32))])
+
+
+def fit_tails(X: Floats) -> TailMap:
+    """Choose the columns to compress. A flag has no tail to compress, however rare it is."""
+    columns, centers, widths = [], [], []
+    for column in np.flatnonzero(shape_of(X)[2] > _HEAVY_KURTOSIS):
+        values = X[:, column].astype(np.float64)
+        center = np.median(values)
+        distances = np.abs(values[values != center] - center)
+        if distances.min() < distances.max():
+            columns.append(column)
+            centers.append(center)
+            widths.append(np.quantile(distances, 0.25))
+    return TailMap(X.shape[1], np.array(columns, np.int32), np.array(centers), np.array(widths))
+
+
+def shape_of(X: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return each column's mean, deviation and kurtosis. A constant column has an infinite deviation."""
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+    reach = high / 2 - low / 2
+    varies = reach > 1e-290
+    reach[~varies] = 1.0
+    # Within [-1, 1], fourth powers neither overflow nor vanish.
+    middle = low / 2 + high / 2
+    powers = (X - middle) / reach
+    offset = powers.mean(axis=0)
+    powers -= offset
+    variance = np.where(varies, np.square(powers, out=powers).mean(axis=0), 1.0)
+    kurtosis = np.where(varies, np.square(powers, out=powers).mean(axis=0) / variance**2, 1.0)
+    return middle + offset * reach, np.where(varies, np.sqrt(variance) * reach, np.inf), kurtosis

@@ -1,0 +1,48 @@
+"""Wide rows of counts as their topics, followed by scores that use the words themselves."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.features.svd import SvdMap, damped_counts, row_lengths
+
+
+@dataclass(frozen=True)
+class WordsMap:
+    """Gives `SvdMap(columns, basis)`, then `word_features` times `word_weights`.
+
+    A few topics cannot hold a rare but decisive word, or a measurement that stands beside the text.
+    """
+
+    kind: ClassVar[str] = "words"
+
+    columns: Ints
+    basis: Floats
+    idf: Floats
+    common: Ints
+    word_weights: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return self.basis.shape[1] + self.word_weights.shape[1]
+
+    def __call__(self, X: Matrix) -> Floats:
+        X = sparse.csr_array(X)
+        words, common = word_features(X, self.columns, self.idf, self.common)
+        with np.errstate(all="ignore"):
+            scores = words @ self.word_weights[: len(self.columns)]
+            scores += common @ self.word_weights[len(self.columns) :]
+        return np.hstack([SvdMap(self.columns, self.basis)(X), scores])
+
+
+def word_features(X: Matrix, columns: Ints, idf: Floats, common: Ints) -> tuple[Matrix, Matrix]:
+    """Return tf-idf rows of unit length, and the damped values at positions `common` of `columns`."""
+    with np.errstate(all="ignore"):
+        words = damped_counts(X[:, columns])
+        values = words[:, common]
+        words.data *= idf[words.indices]
+        words.data /= np.repeat(row_lengths(words), np.diff(words.indptr))
+    return words, values

@@ -1,0 +1,114 @@
+"""Fit every candidate to the labels, and average them by how well each predicts held-out labels."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.special import log_ndtr, softmax
+
+from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.probit import fit_probit
+from dtmpm.learners.auto_columns import BASELINE
+from dtmpm.learners.auto_priors import Priors
+
+REGS = (1 / 2, 1 / 12, 1 / 72)  # The noise's variance over the scores': from blurred classes to crisp.
+
+_OFFSETS = (0.02, 0.5)  # The intercept's variance over the scores': even classes, or uneven.
+_TRUST = 0.75  # Held-out predictions share their training labels, so they overstate the evidence.
+_SCREENING_LABELS = 200
+_SCREENING_CLASSES = 2
+_HOPELESS = 25.0  # In nats behind the best.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate, fitted. Each array has a column a class, or one in all for two classes.
+
+    Scores are in units of the predictive deviation, so that trials can be averaged. `held` scores
+    each labelled row without its own label, and `evidence` is the log-probability that this gives it.
+    """
+
+    name: str
+    reg: float
+    offset: float
+    weights: Floats
+    intercept: Floats
+    held: Floats
+    evidence: Floats
+
+
+@dataclass(frozen=True)
+class Average:
+    """`shares` gives each candidate's part in it, largest first."""
+
+    weights: Floats
+    intercept: Floats
+    held: Floats
+    shares: dict[str, float]
+    reg: float
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Average":
+        evidence = _TRUST * np.array([trial.evidence for trial in trials])
+        totals = evidence.sum(axis=1)
+        shares = softmax(totals)
+        # A row must not vouch for the candidates that go on to score it.
+        shares_without_row = softmax(totals[:, None] - evidence, axis=0)
+        by_name = dict.fromkeys((trial.name for trial in trials), 0.0)
+        for trial, share in zip(trials, shares, strict=True):
+            by_name[trial.name] += float(share)
+        return cls(
+            np.tensordot(shares, [trial.weights for trial in trials], 1),
+            shares @ np.array([trial.intercept for trial in trials]),
+            np.einsum("tr,trc->rc", shares_without_row, np.array([trial.held for trial in trials])),
+            dict(sorted(by_name.items(), key=lambda item: -item[1])),
+            float(np.exp(shares @ np.log([trial.reg for trial in trials]))),
+        )
+
+
+def labels_in_turn(y: Ints, limit: int, seed: int) -> Ints:
+    """Return up to `limit` labelled positions in random order, with each class's first few in front."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(y >= 0))
+    first = np.concatenate([np.flatnonzero(y[order] == k)[:10] for k in range(y.max() + 1)])
+    first.sort()
+    return np.concatenate([order[first], np.delete(order, first)])[: max(limit, len(first))]
+
+
+def run_trials(priors: Priors, rows: Ints, y: Ints, regs: Collection[float] = REGS) -> list[Trial]:
+    """Fit the candidates to the labels `y` of `rows`. With many, screen them on a few first."""
+    signs = np.where(y[:, None] == (np.arange(y.max() + 1) if y.max() > 1 else 1), 1.0, -1.0)
+    features = priors.features[rows]
+    common = np.argsort(-signs.sum(axis=0), kind="stable")[:_SCREENING_CLASSES]
+    few_signs = signs[:_SCREENING_LABELS, common]
+    grid = list(product(regs, _OFFSETS))
+    screened = [_try(priors, name, grid, features[:_SCREENING_LABELS], few_signs) for name in priors.loadings]
+    if few_signs.shape == signs.shape:
+        return [trial for trials in screened for trial in trials]
+    best = [max(trials, key=lambda trial: trial.evidence.sum()) for trials in screened]
+    bar = max(trial.evidence.sum() for trial in best) - _HOPELESS
+    kept = [trial for trial in best if trial.name == BASELINE or trial.evidence.sum() > bar]
+    return [_try(priors, trial.name, [(trial.reg, trial.offset)], features, signs)[0] for trial in kept]
+
+
+def _try(
+    priors: Priors, name: str, grid: Sequence[tuple[float, float]], features: Floats, signs: Floats
+) -> list[Trial]:
+    loading = priors.loadings[name]
+    X, basis = features @ loading, None
+    if X.shape[1] > len(X):  # The fit lies in the span of the rows.
+        basis, triangle = np.linalg.qr(X.T)
+        X = triangle.T
+    trials = []
+    for reg, offset in grid:
+        design = np.column_stack([X, np.full(len(X), offset**0.5)]) / reg**0.5
+        fits = [fit_probit(design, column) for column in signs.T]
+        means = np.column_stack([fit.held_mean for fit in fits])
+        deviations = np.sqrt(1 + np.column_stack([fit.held_variance for fit in fits]))
+        unit = deviations.mean(axis=0)
+        weights = np.column_stack([fit.weights for fit in fits]) / (unit * reg**0.5)
+        slopes = loading @ (weights[:-1] if basis is None else basis @ weights[:-1])
+        # With a column a class, a mistake shows in two of them.
+        evidence = log_ndtr(signs * means / deviations).sum(axis=1) / min(signs.shape[1], 2)
+        trials.append(Trial(name, reg, offset, slopes, weights[-1] * offset**0.5, means / unit, evidence))
+    return trials

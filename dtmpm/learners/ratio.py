@@ -1,0 +1,94 @@
+"""Estimate a class's share of the unlabelled rows from where its labelled rows fall among their scores.
+
+The model is P(class | score) = expit(slope * (score - cut)), weighed on a grid. Labels drawn at random
+follow that curve. Labels picked class by class follow it divided by the class's share, so ten positives
+that all score in the top 2% say that the class is rare, although half the labels are positive.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+
+from dtmpm.core.arrays import Floats, Mask
+
+_LOG_SLOPES = np.linspace(-2.0, 2.5, 19)[:, None]
+_SLOPES = 2.5 * np.exp(_LOG_SLOPES)  # Per predictive deviation. The probit's own slope is 1.7.
+_CUTS = np.linspace(-3.0, 3.0, 201)
+_SLOPE_DOUBT = 0.6
+_CUT_DOUBT_IF_RANDOM = 0.4
+_CUT_DOUBT_IF_PICKED = 1.0
+_PRIOR_PICKED = 0.2
+_LEAST_POOL = 100
+
+
+@dataclass(frozen=True)
+class RatioEstimate:
+    """`cut` is the score of even odds, and `slope` the log-odds per unit of score.
+
+    `picked` is the probability that the labels were chosen class by class, not at random.
+    """
+
+    ratio: float
+    interval: tuple[float, float]
+    cut: float
+    slope: float
+    picked: float
+
+
+def estimate_ratio(pool: Floats, held: Floats, positive: Mask, even_counts: bool) -> RatioEstimate:
+    """`pool` scores the unlabelled rows, and `held` each labelled row as if it had no label.
+
+    Both are in units of the predictive deviation. `even_counts` says that all classes have equally
+    many labels, which is how people pick them.
+    """
+    comparable = len(pool) >= _LEAST_POOL
+    pool = pool if comparable else np.concatenate([pool, held])
+    log_odds, counts = _on_grid(pool)
+    ratios = np.clip(expit(log_odds) @ counts / len(pool), 0.5 / len(pool), 1 - 0.5 / len(pool))
+    fit = _log_likelihood(held[positive], 1) + _log_likelihood(held[~positive], -1)
+    if_random = math.log(1 - _PRIOR_PICKED) + _prior(_CUT_DOUBT_IF_RANDOM) + fit
+    if_picked = math.log(_PRIOR_PICKED) + _prior(_CUT_DOUBT_IF_PICKED) + fit
+    if_picked += _picking_odds(ratios, int(positive.sum()), len(held), even_counts) if comparable else -np.inf
+    by_story = softmax([if_random, if_picked])
+    posterior = by_story.sum(axis=0)
+    return RatioEstimate(
+        float(np.sum(posterior * ratios)),
+        _interval(ratios.ravel(), posterior.ravel(), len(pool)),
+        float(by_story[1].sum(axis=0) @ _CUTS),  # With random labels the fit has placed the cut already.
+        float(np.exp(np.sum(posterior * np.log(_SLOPES)))),
+        float(by_story[1].sum()),
+    )
+
+
+def _on_grid(scores: Floats) -> tuple[Floats, Floats]:
+    """Bin the scores. Return each bin's log-odds under every slope and cut, and the bins' sizes."""
+    bins, counts = np.unique(np.round(np.clip(scores, -6, 6) * 20), return_counts=True)
+    return _SLOPES[:, :, None] * (bins / 20 - _CUTS[:, None]), counts.astype(float)
+
+
+def _log_likelihood(scores: Floats, sign: int) -> Floats:
+    log_odds, counts = _on_grid(scores)
+    return log_expit(sign * log_odds) @ counts
+
+
+def _prior(cut_doubt: float) -> Floats:
+    return log_softmax(-0.5 * (_LOG_SLOPES / _SLOPE_DOUBT) ** 2 - 0.5 * (_CUTS / cut_doubt) ** 2)
+
+
+def _picking_odds(ratios: Floats, k: int, n: int, even_counts: bool) -> Floats:
+    """Return the log of the chance of picking k positives among n, over that of drawing them."""
+    orders = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+    drawing = orders + k * np.log(ratios) + (n - k) * np.log1p(-ratios)
+    return math.log(0.5 * even_counts + 0.5 / (n + 1)) - drawing
+
+
+def _interval(ratios: Floats, posterior: Floats, n_rows: int) -> tuple[float, float]:
+    """Return the central 95%, widened by the chance in which rows there are."""
+    low, middle, high = np.quantile(ratios, [0.025, 0.5, 0.975], weights=posterior, method="inverted_cdf")
+    chance = 1.96 * math.sqrt(middle * (1 - middle) / n_rows)
+    return (
+        max(float(middle) - math.hypot(middle - low, chance), 0.0),
+        min(float(middle) + math.hypot(high - middle, chance), 1.0),
+    )
