@@ -81,7 +81,8 @@ def write_block(folder: str, block: Block, model: Model, scores: Floats) -> None
     url = files.join(folder, block.index)
     specs = {name: write_array(files.join(url, name), values) for name, values in arrays.items()}
     counts = np.bincount(labels, minlength=n_classes).tolist()
-    write_group(url, dict(index=block.index, start=block.start, size=block.size, counts=counts, arrays=specs))
+    place = {"index": block.index, "start": block.start, "size": block.size}
+    write_group(url, {**place, "counts": counts, "arrays": specs})
 
 
 def _id_arrays(block: Block) -> dict[str, np.ndarray]:
@@ -110,6 +111,11 @@ class Run:
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.summary["classes"])
+
+    @property
+    def sources(self) -> list[str]:
+        """The data and the labels files that the fit was given."""
+        return [*self.summary["input"]["urls"], *self.summary["options"]["labels"]]
 
     @property
     def folder(self) -> str:

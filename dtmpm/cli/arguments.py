@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from dtmpm.readers.options import TableOptions
+
+
+def whole_number(minimum: int) -> Callable[[str], int]:
+    """Return an argparse type that takes 1000000, 1_000_000 or 1,000,000."""
+
+    def parse(text: str) -> int:
+        digits = text.replace(",", "").replace("_", "")
+        if not digits.isdecimal() or int(digits) < minimum:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {minimum}")
+        return int(digits)
+
+    return parse
+
+
+def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "cluster", "By default every local core is used, and a small input starts no cluster."
+    ).add_mutually_exclusive_group()
+    group.add_argument("--workers", type=whole_number(1), metavar="N", help="start N local workers")
+    group.add_argument(
+        "--scheduler", metavar="ADDRESS", help="use a running Dask cluster: its address or its scheduler file"
+    )
+
+
+def add_output_options(parser: argparse.ArgumentParser, metavar: str, purpose: str) -> None:
+    parser.add_argument("--out", required=True, metavar=metavar, help=purpose)
+    add_overwrite_option(parser)
+
+
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace a finished output")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True) -> None:
+    """Without `learning`, the columns' roles are already known and only the file's form can be given."""
+    group = parser.add_argument_group("tables", "COL is a header name, or a number from 1 (-1 is the last).")
+    group.add_argument("--id", metavar="COL", help="the column that names the rows (default: row numbers)")
+    if learning:
+        group.add_argument(
+            "--label", metavar="COL", help="the column of labels; empty, ? and NA are unlabelled"
+        )
+        group.add_argument("--unlabeled", metavar="VALUE", help="another label that means unlabelled")
+        for flag, purpose in (
+            ("--drop", "leave a column out"),
+            ("--categorical", "read a column as categories"),
+            ("--text", "read a column as free text"),
+        ):
+            group.add_argument(flag, metavar="COL", action="append", help=f"{purpose}; may be repeated")
+    group.add_argument(
+        "--missing", metavar="VALUE", action="append", help="another spelling of a missing value"
+    )
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the first row is names"
+    )
+    group.add_argument("--delimiter", metavar="CHAR", help="the character between columns")
+    group.add_argument("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
+    group.add_argument("--charset", metavar="NAME", help="the text encoding, such as cp1252")
+    group.add_argument("--date-order", choices=["dmy", "mdy"], help="how to read a date such as 01/02/2024")
+
+
+def table_options(args: argparse.Namespace) -> TableOptions:
+    values = {field.name: getattr(args, field.name, None) for field in fields(TableOptions)}
+    chosen: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    return TableOptions(**{name: value for name, value in chosen.items() if value is not None})

@@ -1,0 +1,36 @@
+"""Generate rows of two classes, keep 20 labels, label the rest, and show the error against the truth."""
+
+import argparse
+from contextlib import nullcontext
+
+from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, whole_number
+from dtmpm.cli.printing import describe_run, print_result, print_warnings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rows", type=whole_number(100), default=1_000_000, metavar="N", help="default: 1,000,000"
+    )
+    parser.add_argument("--out", metavar="DIR", help="keep the store, the run and labels.csv here")
+    add_overwrite_option(parser)
+    add_json_option(parser)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from tempfile import TemporaryDirectory
+
+    from dtmpm.jobs.demo import demo
+
+    with nullcontext(args.out) if args.out else TemporaryDirectory(prefix="dtmpm-demo-") as folder:
+        summary = demo(
+            args.rows, folder, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler
+        )
+    print_warnings(summary)
+    lines = [
+        describe_run(summary),
+        *([f"The store, the run and labels.csv are in {args.out}."] if args.out else []),
+        f"The classes overlap, so no rule can expect to get fewer than {summary['least_error']:.2%} wrong.",
+        f"Error against the truth: {summary['error']:.2%} of the unlabelled rows",
+    ]
+    print_result(args, summary, "\n".join(lines))

@@ -1,0 +1,25 @@
+"""Describe a store or a run."""
+
+import argparse
+
+from dtmpm.cli.arguments import add_cluster_options, add_json_option
+from dtmpm.cli.printing import describe_data, describe_origin, describe_run, print_result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="STORE|RUN")
+    parser.add_argument("--verify", action="store_true", help="read every chunk and check it")
+    add_json_option(parser)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dtmpm.jobs.info import info
+
+    found = info(args.url, verify=args.verify, workers=args.workers, scheduler=args.scheduler)
+    parts = (
+        [describe_run(found), describe_origin(found)] if found["kind"] == "run" else [describe_data(found)]
+    )
+    if args.verify:
+        parts.append(f"Verified {found['verified_chunks']:,} chunks: none is missing or damaged.")
+    print_result(args, found, "\n".join(parts))

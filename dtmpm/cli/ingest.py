@@ -1,0 +1,34 @@
+"""Read CSV, TSV, Parquet or svmlight files into a store, and print how each column was understood."""
+
+import argparse
+
+from dtmpm.cli.arguments import (
+    add_cluster_options,
+    add_json_option,
+    add_output_options,
+    add_table_options,
+    table_options,
+)
+from dtmpm.cli.printing import print_result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a file, a URL or a quoted glob")
+    add_output_options(parser, "STORE", "the store to write: a path or a URL")
+    parser.add_argument("--append", action="store_true", help="add the rows to the store, all or none")
+    add_json_option(parser)
+    add_table_options(parser)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dtmpm.engine.cluster import connect
+    from dtmpm.jobs.ingest import ingest
+    from dtmpm.jobs.inputs import TABLES, Input
+
+    size = Input(TABLES, tuple(args.sources)).size()
+    with connect(args.workers, args.scheduler, size=size, preload=["dtmpm.jobs.ingest"]):
+        summary = ingest(
+            args.sources, args.out, table_options(args), append=args.append, overwrite=args.overwrite
+        )
+    print_result(args, summary.as_dict(), str(summary))

@@ -1,0 +1,98 @@
+"""The `dtmpm` command: find the subcommand, run it, and turn its outcome into an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, NoReturn
+
+from dtmpm import __version__
+from dtmpm.cli.failures import explain
+from dtmpm.errors import DtmpmWarning, InputError
+
+# Each is the module of that name in this package, with `add_arguments(parser)` and `run(args)`.
+# A module imports its job inside `run`, so that help and usage errors need no heavy library.
+COMMANDS = {
+    "demo": "label generated rows from end to end, and show the error",
+    "ingest": "read tables into a store",
+    "fit": "label every row from the labelled ones",
+    "export": "write the labels of a run to CSV or Parquet",
+    "predict": "label new rows with the model of a run",
+    "info": "describe or verify a store or a run",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a similar option is added.
+        super().__init__(**options, allow_abbrev=False)
+        self.add_argument(
+            "--traceback", action="store_true", default=argparse.SUPPRESS, help="show where an error arose"
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="dtmpm", description="Label millions of rows from a few dozen labelled ones.")
+    parser.add_argument("--version", action="version", version=f"dtmpm {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        module = import_module(f"dtmpm.cli.{name}")
+        command = commands.add_parser(name, help=purpose, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    args = None
+    try:
+        args = build_parser().parse_args(argv)
+        with _stopped_by_sigterm(), _reporting():
+            status = args.run(args) or 0
+        sys.stdout.flush()
+        return status
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Exception, KeyboardInterrupt) as error:
+        if hasattr(args, "traceback"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        status, message = explain(error)
+        print(f"dtmpm: {message}", file=sys.stderr)
+        return status
+
+
+@contextmanager
+def _stopped_by_sigterm() -> Iterator[None]:
+    """Treat a batch system's SIGTERM as Ctrl-C, so that workers and unfinished files are put away."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """Send progress and warnings to standard error, as plain lines."""
+    from dtmpm.engine.progress import show_progress
+
+    with show_progress(), warnings.catch_warnings():
+        warnings.simplefilter("default", DtmpmWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        yield

@@ -1,0 +1,38 @@
+"""Write id,label,score,probability for each row of INPUT, using the model of a run."""
+
+import argparse
+
+from dtmpm.cli.arguments import (
+    add_cluster_options,
+    add_json_option,
+    add_output_options,
+    add_table_options,
+    table_options,
+)
+from dtmpm.cli.printing import print_written
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a store, tables, or a zarr group with X")
+    add_output_options(parser, "FILE", "a .csv or .parquet file: a path or a URL")
+    add_json_option(parser)
+    add_table_options(parser, learning=False)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dtmpm.jobs.inputs import Input
+    from dtmpm.jobs.predict import predict
+    from dtmpm.store.runs import open_run
+
+    n_rows = predict(
+        open_run(args.run_url),
+        Input.of(args.inputs),
+        args.out,
+        table_options(args),
+        overwrite=args.overwrite,
+        workers=args.workers,
+        scheduler=args.scheduler,
+    )
+    print_written(args, n_rows)

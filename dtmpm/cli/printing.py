@@ -1,0 +1,88 @@
+"""Summaries as people read them, or as one JSON object."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_LISTED_CLASSES = 20
+
+
+def print_result(args: argparse.Namespace, summary: Mapping[str, Any], text: str) -> None:
+    print(json.dumps(summary) if args.json else text)
+
+
+def print_written(args: argparse.Namespace, n_rows: int) -> None:
+    print_result(args, {"rows": n_rows, "out": args.out}, f"Wrote {_count(n_rows, 'row')} to {args.out}.")
+
+
+def print_warnings(summary: Mapping[str, Any]) -> None:
+    for warning in summary["warnings"]:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
+def describe_run(summary: Mapping[str, Any]) -> str:
+    chosen = {name: summary[name] for name in ("reg", "ratio") if isinstance(summary[name], int | float)}
+    ending = "converged" if summary["converged"] else "stopped before converging"
+    lines = [
+        ("Data", _shape(summary)),
+        ("Method", ", ".join(filter(None, [summary["method"], _pairs(chosen)]))),
+        ("Space", _pairs(summary.get("space", {}))),
+        ("Fit", f"{ending} after {_count(summary['rounds'], 'round')}, {_effort(summary)}"),
+        *(("Classes" if number == 0 else "", line) for number, line in enumerate(_class_lines(summary))),
+    ]
+    return "\n".join([_aligned(lines), *summary.get("explanation", ())])
+
+
+def describe_origin(summary: Mapping[str, Any]) -> str:
+    return _aligned(
+        [
+            ("Input", ", ".join(summary["input"]["urls"])),
+            ("Identity", summary["input"]["identity"]),
+            ("Labels", ", ".join(summary["options"]["labels"])),
+            ("Options", _pairs({**summary["options"]["table"], **summary["options"]["settings"]})),
+            ("Seed", str(summary["seed"])),
+            ("Finished", summary["finished"]),
+            ("Versions", _pairs(summary["versions"])),
+            *(("Warning", warning) for warning in summary["warnings"]),
+        ]
+    )
+
+
+def describe_data(found: Mapping[str, Any]) -> str:
+    return _aligned([("Data", _shape(found)), ("Classes", ", ".join(found["classes"]))])
+
+
+def _shape(summary: Mapping[str, Any]) -> str:
+    rows, features = _count(summary["rows"], "row"), _count(summary["features"], "feature")
+    return f"{rows}, {features}, {summary['labeled']:,} labelled"
+
+
+def _effort(summary: Mapping[str, Any]) -> str:
+    return f"{_count(summary['passes'], 'read')} of the features, {summary['seconds']:.1f} s"
+
+
+def _class_lines(summary: Mapping[str, Any]) -> list[str]:
+    classes = list(zip(summary["classes"], summary["counts"], summary["labeled_counts"], strict=True))
+    lines = [
+        f"{name}: {_count(count, 'row')} ({count / summary['rows']:.1%}), {given:,} given"
+        + (", positive" if name == summary["positive"] else "")
+        for name, count, given in classes[:_LISTED_CLASSES]
+    ]
+    return lines + [f"and {len(classes) - len(lines)} more"] * (len(classes) > len(lines))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _pairs(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in values.items()
+    )
+
+
+def _aligned(lines: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{heading:<10}{text}" for heading, text in lines if text)

@@ -1,0 +1,153 @@
+"""Open whatever a command is given as INPUT: a store, someone else's zarr group, or tables."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.core.arrays import UNLABELED, Ints, Matrix
+from dtmpm.engine.cluster import require_visible
+from dtmpm.engine.source import Source
+from dtmpm.errors import InputError
+from dtmpm.features.encoding import Encoding
+from dtmpm.jobs.ingest import ingest, input_bytes
+from dtmpm.jobs.outputs import scratch_beside
+from dtmpm.readers.options import TableOptions
+from dtmpm.store import files
+from dtmpm.store.dataset import Dataset, NamedPart
+from dtmpm.store.foreign import foreign_bytes, is_foreign, open_foreign
+from dtmpm.store.runs import Run, RunBlock, is_run
+from dtmpm.store.tables import is_store, open_store
+
+STORE, ZARR, TABLES = "store", "zarr", "tables"
+RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
+
+_PARSING_COST = 4  # A byte of a table is as much work as this many bytes of stored features.
+
+
+@dataclass(frozen=True)
+class Input:
+    kind: str
+    urls: tuple[str, ...]
+
+    @classmethod
+    def of(cls, sources: Sequence[str]) -> "Input":
+        urls = tuple(map(files.absolute, sources))
+        kinds = [_kind(url) for url in urls]
+        if len(urls) > 1 and set(kinds) != {TABLES}:
+            raise InputError("Only tables can be given several at a time. Give one store or zarr group.")
+        return cls(kinds[0], urls)
+
+    def size(self) -> int:
+        """Return the work of one pass, in bytes of features."""
+        if self.kind == TABLES:
+            return _PARSING_COST * input_bytes(self.urls)
+        if self.kind == ZARR:
+            return foreign_bytes(self.urls[0])
+        source = open_store(self.urls[0]).source()
+        return 4 * source.n_rows * (min(source.n_features, 256) if source.is_sparse else source.n_features)
+
+    def open(self, table: TableOptions, scratch: str, encoding: Encoding | None = None) -> Dataset:
+        """Tables are first read into a store at `scratch`. With an `encoding`, labels are not read."""
+        if self.kind == TABLES:
+            ingest(self.urls, scratch, table, encoding=encoding)
+            return open_store(scratch)
+        for name, value in chosen_options(table).items():
+            if (self.kind, name) != (ZARR, "unlabeled"):
+                flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
+                raise InputError(f"{flag} applies to tables, and {self.urls[0]} is not one. Leave it out.")
+        require_visible(*self.urls)
+        if self.kind == STORE:
+            return open_store(self.urls[0])
+        return open_foreign(self.urls[0], table.unlabeled, labeled=encoding is None)
+
+
+def _kind(url: str) -> str:
+    if is_store(url):
+        return STORE
+    if is_run(url):
+        raise InputError(f"{url} is a run, not data. Give a store, a table or a zarr group.")
+    return ZARR if is_foreign(url) else TABLES
+
+
+def chosen_options(table: TableOptions) -> dict[str, Any]:
+    """Return the options that are not at their defaults, as JSON values."""
+    values = {field.name: getattr(table, field.name) for field in fields(table)}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in values.items()
+        if value not in (None, ())
+    }
+
+
+def table_options(chosen: dict[str, Any]) -> TableOptions:
+    """The inverse of `chosen_options`."""
+    values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()}
+    return TableOptions(**values)
+
+
+@contextmanager
+def opened(
+    data: Input, table: TableOptions, beside: str, encoding: Encoding | None = None
+) -> Iterator[Dataset]:
+    """Open an input for the length of one job. Tables go into a hidden store next to the output `beside`."""
+    scratch = scratch_beside(beside)
+    try:
+        yield data.open(table, scratch, encoding)
+    finally:
+        files.remove(scratch)
+
+
+def run_encoding(run: Run) -> Encoding:
+    return Encoding.from_json(run.model_file[1]["encoding"])
+
+
+def run_input(run: Run) -> Input:
+    """Return where the rows of a run are now. A run holds its own copy of tables."""
+    described = run.summary["input"]
+    if described["kind"] == TABLES:
+        return Input(STORE, (files.join(run.folder, RUN_STORE),))
+    return Input(described["kind"], tuple(described["urls"]))
+
+
+def reopen(run: Run) -> tuple[Dataset, Source]:
+    """Return the input of a run, and its rows with the labels and class numbers that the fit was given."""
+    data = run_input(run)
+    url = data.urls[0]
+    if not files.exists(url):
+        raise InputError(
+            f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
+        )
+    table = table_options(run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
+    dataset = data.open(table, "")
+    if dataset.identity != run.summary["input"]["identity"]:
+        raise InputError(
+            f"{url} has changed since {run.url} was fitted. "
+            f"Fit again: dtmpm fit {url} --like {run.url} --out RUN"
+        )
+    source = dataset.source()
+    return dataset, replace(
+        source,
+        parts=[_RelabelledPart(source.parts[block.index], block) for block in run.blocks],
+        sizes=[block.size for block in run.blocks],
+        class_counts=tuple(run.summary["labeled_counts"]),
+        class_map=None,
+    )
+
+
+@dataclass(frozen=True)
+class _RelabelledPart:
+    part: NamedPart
+    results: RunBlock
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return self.part.features(rows)
+
+    def labels(self) -> Ints:
+        return np.where(self.results.given(), self.results.labels(), UNLABELED).astype(np.int32)
+
+    def ids(self) -> pa.Array:
+        return self.results.ids()

@@ -1,0 +1,50 @@
+"""Rules for the files that commands write."""
+
+import posixpath
+import re
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+
+from dtmpm.errors import InputError
+from dtmpm.store import files
+
+
+def require_free(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> None:
+    """Refuse an output file that exists, unless told to replace it. An input is never replaced."""
+    require_apart(url, inputs)
+    filesystem, path = files.filesystem(url)
+    if filesystem.isdir(path):
+        raise InputError(f"{url} is a folder. Give --out the name of a file.")
+    if not overwrite and filesystem.exists(path):
+        raise InputError(f"{url} already exists. Choose another --out, or add --overwrite.")
+
+
+def require_apart(url: str, inputs: Iterable[str]) -> None:
+    """Refuse an output that is an input, lies inside one or holds one."""
+    output = _resolved(url)
+    for name in inputs:
+        if output.startswith(source := _resolved(name)) or source.startswith(output):
+            raise InputError(f"Writing {url} would change the input {name}. Choose another --out.")
+
+
+def _resolved(url: str) -> str:
+    location = files.absolute(url)
+    return files.join(posixpath.realpath(location) if files.is_local(url) else location, "")
+
+
+def scratch_beside(url: str) -> str:
+    """Return an unused, hidden name next to an output, of the kind that `remove_leftovers` knows."""
+    folder, name = posixpath.split(files.absolute(url))
+    return files.join(folder, f".{name}.{uuid.uuid4().hex[:12]}.partial")
+
+
+def remove_leftovers(url: str) -> None:
+    """Remove what killed attempts at this output left beside it."""
+    folder, name = posixpath.split(files.absolute(url))
+    leftover = re.compile(rf"\.{re.escape(name)}\.[0-9a-f]{{12}}\.partial")
+    filesystem, path = files.filesystem(folder)
+    with suppress(OSError):
+        for entry in filesystem.ls(path, detail=False):
+            if leftover.fullmatch(posixpath.basename(entry)):
+                filesystem.rm(entry, recursive=True)

@@ -1,0 +1,89 @@
+"""The table that `export` and `predict` write: id, label, score and probability."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import IO, Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.core.arrays import Floats, Ints
+from dtmpm.engine.progress import tracked
+from dtmpm.engine.tasks import current_client, run_tasks
+from dtmpm.errors import InputError
+from dtmpm.jobs.outputs import remove_leftovers
+from dtmpm.learners.model import Model
+from dtmpm.readers.cells import csv_header, csv_rows
+from dtmpm.store import files
+
+T = TypeVar("T")
+
+COLUMNS = ["id", "label", "score", "probability"]
+
+_BLOCKS_A_THREAD = 32
+
+
+def result_table(
+    model: Model, classes: Sequence[str], ids: pa.Array, labels: Ints, scores: Floats
+) -> pa.Table:
+    """With more than two classes, the score is that of the written label."""
+    rows = np.arange(len(labels))
+    label = pa.DictionaryArray.from_arrays(labels.astype(np.int32), pa.array(classes, pa.string()))
+    score = scores if scores.ndim == 1 else scores[rows, labels]
+    return pa.table([ids, label, score, model.probabilities(scores)[rows, labels]], names=COLUMNS)
+
+
+def is_parquet(url: str) -> bool:
+    if not url.lower().endswith((".csv", ".parquet")):
+        raise InputError(f"--out {url} must end in .csv or .parquet.")
+    return url.lower().endswith(".parquet")
+
+
+def write_results(
+    url: str, tabulate: Callable[..., pa.Table], calls: Sequence[tuple[Any, ...]], title: str
+) -> int:
+    """Write tabulate(*call) for each call, in order, whole or not at all. Return the number of rows."""
+    function, write = (
+        (tabulate, _write_parquet) if is_parquet(url) else (partial(_as_csv, tabulate), _write_csv)
+    )
+    with files.replacing(url, durable=True) as file:
+        n_rows = write(file, iter(tracked(_streamed(function, calls), title, len(calls))))
+    remove_leftovers(url)
+    return n_rows
+
+
+def _streamed(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
+    """Run a few blocks at a time, so that results cannot pile up on the workers behind a slow disk."""
+    client = current_client()
+    step = _BLOCKS_A_THREAD * max(sum(client.nthreads().values()) if client else 1, 1)
+    for start in range(0, len(calls), step):
+        yield from run_tasks(function, calls[start : start + step], title=None)
+
+
+def _as_csv(tabulate: Callable[..., pa.Table], *call: Any) -> tuple[int, bytes]:
+    table = tabulate(*call)
+    return table.num_rows, csv_rows(table)
+
+
+def _write_csv(file: IO[bytes], blocks: Iterator[tuple[int, bytes]]) -> int:
+    file.write(csv_header(COLUMNS))
+    total = 0
+    for n_rows, text in blocks:
+        file.write(text)
+        total += n_rows
+    return total
+
+
+def _write_parquet(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(tables)
+    total = first.num_rows
+    # Scores do not compress. Without Arrow's own schema, readers see the labels as plain text.
+    options = {"use_dictionary": ["label"], "compression": {"id": "snappy", "label": "snappy"}}
+    with ParquetWriter(file, first.schema, store_schema=False, **options) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+            total += table.num_rows
+    return total
