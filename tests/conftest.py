@@ -33,3 +33,16 @@ def client(cluster):
 
     with Client(cluster) as client:
         yield client
+
+
+def pytest_collection_modifyitems(items):
+    # scikit-learn skips this check unless SciPy runs in an experimental mode that we do not support.
+    items[:] = [item for item in items if "check_array_api_input" not in item.name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail") and "DTMPM_NO_SKIPS" in os.environ:
+        report.outcome, report.longrepr = "failed", f"A test may not skip here: {report.longrepr}"
+    return report

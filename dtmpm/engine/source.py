@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from dtmpm.errors import InputError
 
 T = TypeVar("T")
 
-_MAPPED_BLOCK_VALUES = 2**22
+_MAPPED_ROWS = 12 * 384  # Kernel maps work in tiles of 384 rows.
 
 
 class Part(Protocol):
@@ -53,15 +53,23 @@ def apply_maps(maps: Sequence[RowMap], X: Matrix) -> Matrix:
     """Send rows through a chain of maps, a few at a time so that no intermediate grows large."""
     if not maps:
         return X
-    dense_widths = [row_map.n_outputs for row_map in maps if row_map.n_outputs < 2**13]
-    step = _MAPPED_BLOCK_VALUES // max([1, *dense_widths])
-    mapped = []
-    for start in range(0, max(X.shape[0], 1), step):
-        rows = X[start : start + step]
+    pieces = mapped_pieces(maps, X)
+    first = next(pieces)
+    if sparse.issparse(first) or len(first) == X.shape[0]:
+        return stack_rows([first, *pieces])
+    mapped, filled = np.empty((X.shape[0], first.shape[1]), first.dtype), 0
+    for piece in chain([first], pieces):
+        mapped[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    return mapped
+
+
+def mapped_pieces(maps: Sequence[RowMap], X: Matrix) -> Iterator[Matrix]:
+    for start in range(0, max(X.shape[0], 1), _MAPPED_ROWS):
+        rows = X[start : start + _MAPPED_ROWS]
         for row_map in maps:
             rows = row_map(rows)
-        mapped.append(rows)
-    return stack_rows(mapped)
+        yield rows
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, project
-from dtmpm.engine.source import apply_maps
+from dtmpm.engine.source import mapped_pieces
 from dtmpm.features.base import FeatureMap
 
 
@@ -25,7 +25,8 @@ class Model:
     sharpness: float = 1.0
 
     def scores(self, X: Matrix) -> Floats:
-        return project(apply_maps(self.maps, X), self.weights) + self.intercept
+        pieces = mapped_pieces(self.maps, X) if self.maps else [X]
+        return np.concatenate([project(piece, self.weights) for piece in pieces]) + self.intercept
 
     def classes(self, scores: Floats, given: Ints | None = None) -> Ints:
         """Return class numbers; where `given` has a label, that label stands."""
