@@ -105,7 +105,7 @@ def _tune(
 ) -> tuple[Candidate, dict[str, Any]]:
     grid = candidates(settings)
     if not settings.tunes:
-        return grid[0], {}
+        return grid[0], {"estimated_error": None, "tuning": []}
     errors = _remembered(
         checkpoint, "large-margin-tuning", lambda: {"errors": estimate_errors(sample, formulation, settings)}
     )["errors"]

@@ -30,16 +30,21 @@ BAND_WIDTH = WIDTHS[2]
 _MAX_BAND_ROWS = 150_000
 _KINK_REACH = 0.05  # About how far a score moves between the sample's solution and the final one.
 _MAX_REJECTIONS = 2
-_BAND_ROUNDS = 4  # More would mostly fit the noise in the band.
+_BAND_ROUNDS = (4, 32)  # Few at first, or they fit the band's noise; more once its promises come true.
 
 
 @dataclass(frozen=True)
 class Progress:
-    """The best point so far, the objective on all rows after each pass, and the point to try next."""
+    """The best point so far, the objective on all rows after each pass, and the point to try next.
+
+    `promised` is the gain that the last band, in `band_rounds` rounds, foresaw at that point.
+    """
 
     best: Floats
     trial: Floats
     values: Floats
+    promised: float = 0.0
+    band_rounds: int = _BAND_ROUNDS[0]
     rejections: int = 0
     converged: bool = False
 
@@ -67,14 +72,16 @@ def _advance(progress: Progress, objective: Objective, settings: LargeMarginSett
     value, previous = objective(trial[None])[0], values[-1] if len(values) else np.inf
     if not value < previous:
         rejections = progress.rejections + 1
-        shorter = best + (trial - best) / 4
-        return Progress(best, shorter, np.append(values, previous), rejections, rejections == _MAX_REJECTIONS)
+        shorter, values = best + (trial - best) / 4, np.append(values, previous)
+        return Progress(best, shorter, values, rejections=rejections, converged=rejections == _MAX_REJECTIONS)
     values, enough = np.append(values, value), settings.tol * value
     if previous - value <= enough:
         return Progress(trial, trial, values, converged=True)
-    descent = descend(objective, trial[None], tol=settings.tol, max_iter=_BAND_ROUNDS, widths=[BAND_WIDTH])
-    promised = value - descent.values[-1][0]
-    return Progress(trial, descent.points[0], values, converged=bool(promised <= enough))
+    trusted = 0 < progress.promised < 2 * (previous - value)
+    rounds = min(4 * progress.band_rounds, _BAND_ROUNDS[1]) if trusted else _BAND_ROUNDS[0]
+    descent = descend(objective, trial[None], tol=settings.tol, max_iter=rounds, widths=[BAND_WIDTH])
+    promised = float(value - descent.values[-1][0])
+    return Progress(trial, descent.points[0], values, promised, rounds, converged=bool(promised <= enough))
 
 
 @dataclass(frozen=True)

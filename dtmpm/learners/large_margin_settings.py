@@ -43,26 +43,35 @@ class LargeMarginSettings(SpaceSettings):
         if self.loss_shape is not None:
             self._check_shape(self.loss_shape)
         for name in AUTO_GRIDS:
-            self._require(name, len(self.grid(name)) > 0, "a list of at least one number")
-            for value in self.grid(name):
-                require_number(name, value, below=_LARGEST_COST, words=["auto"])
-                self._require(name, not isinstance(value, str), "'auto' or a list of numbers")
+            self._check_cost(name)
         require_choice("start", self.start, [*STARTS, "auto"])
         if self.class_ratio is not None:
             require_number("class_ratio", self.class_ratio, below=1, words=["labels"])
-        self._require("standardize", isinstance(self.standardize, bool | np.bool_), "true or false")
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise InputError(f"standardize must be true or false, not {self.standardize!r}.")
         require_number("tol", self.tol, below=1)
         require_count("max_iter", self.max_iter)
         if self.n_perturbations is not None:
             require_count("n_perturbations", self.n_perturbations, least=2)
-            self._require("n_perturbations", self.tunes, "left out unless C1, C2, C3 or start is tuned")
+            if not self.tunes:
+                raise InputError("n_perturbations has no effect unless C1, C2, C3 or start is tuned.")
+
+    def _check_cost(self, name: str) -> None:
+        values = self.grid(name)
+        for value in values:
+            require_number(name, value, below=_LARGEST_COST, words=["auto"])
+        if not values or "auto" in values:
+            raise InputError(f"{name} must list one or more numbers, not {getattr(self, name)!r}.")
 
     def _check_shape(self, shape: float) -> None:
         limits = LOSSES[self.loss].shape_range
         if limits is None:
             raise InputError(f"loss_shape has no effect on the {self.loss} loss. Leave it out.")
         require_number("loss_shape", shape, below=limits[1])
-        self._require("loss_shape", shape > limits[0], f"above {limits[0]:g} for the {self.loss} loss")
+        if shape <= limits[0]:
+            raise InputError(
+                f"loss_shape must be above {limits[0]:g} for the {self.loss} loss, not {shape!r}."
+            )
 
     @property
     def margin_loss(self) -> Loss:

@@ -33,11 +33,11 @@ def start_functions(start: str, rows: Rows, signs: Floats, ratio: float | None, 
 
 
 def supervised(rows: Rows, signs: Floats, loss: Loss, cost: float) -> Floats:
-    """Fit the labelled rows alone. `cost` is divided by the rows' total variance, so it has no units."""
+    """Fit the labelled rows alone. The total variance weighs the norm, so that `cost` has no units."""
     X = rows.plain_labeled
     variance = np.concatenate([X, rows.unlabeled]).var(axis=0).sum()
-    weights = np.tile(cost / max(variance, 1e-9) * rows.labeled_weights, (len(signs), 1))
-    penalty = np.ones((len(signs), X.shape[1]))
+    weights = np.tile(cost * rows.labeled_weights, (len(signs), 1))
+    penalty = np.full((len(signs), X.shape[1]), variance or 1.0)
     penalty[:, -1] = 0
     objective = Objective.of((Term(loss, X, weights, signs),), penalty)
     return descend(objective, np.zeros_like(penalty), tol=1e-5, max_iter=20).points
