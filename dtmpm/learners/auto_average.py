@@ -67,14 +67,6 @@ class Average:
         )
 
 
-def labels_in_turn(y: Ints, limit: int, seed: int) -> Ints:
-    """Return up to `limit` labelled positions in random order, with each class's first few in front."""
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(y >= 0))
-    first = np.concatenate([np.flatnonzero(y[order] == k)[:10] for k in range(y.max() + 1)])
-    first.sort()
-    return np.concatenate([order[first], np.delete(order, first)])[: max(limit, len(first))]
-
-
 def run_trials(priors: Priors, rows: Ints, y: Ints, regs: Collection[float] = REGS) -> list[Trial]:
     """Fit the candidates to the labels `y` of `rows`. With many, screen them on a few first."""
     signs = np.where(y[:, None] == (np.arange(y.max() + 1) if y.max() > 1 else 1), 1.0, -1.0)

@@ -14,6 +14,7 @@ from dtmpm.features.words import WordsMap, word_features
 from dtmpm.learners.space import WIDE_COLUMNS
 
 BASELINE = "labels only"
+COMMON = "commonest columns"
 
 _MANY_COLUMNS = 512
 _MOSTLY_ZERO = 0.1
@@ -52,6 +53,14 @@ def prepare(X: Matrix, labeled: Ints, seed: int) -> Prepared:
     return _prepare_table(dense(X), labeled)
 
 
+def leave_as_given(X: Floats, labeled: Ints) -> Prepared:
+    """Only centre the columns. Kernel and SVD features have their scales for a reason."""
+    X = _centered(X.astype(np.float64))
+    span = _span(X, labeled)
+    plain = {BASELINE: X @ span}
+    return Prepared(X, plain, lambda on_X, on_plain: ((), on_X + span @ on_plain), np.asarray, "")
+
+
 def _prepare_table(X: Floats, labeled: Ints) -> Prepared:
     width, tails = X.shape[1], fit_tails(X)
     extended = tails(X)
@@ -61,7 +70,7 @@ def _prepare_table(X: Floats, labeled: Ints) -> Prepared:
     used[tails.columns] = np.arange(width, tails.n_outputs)
     # Unit variance would make a rare flag the largest distance in the table.
     damping = kurtosis[used] ** -0.25
-    span = _span(standard[labeled[:_SPANNING_ROWS], :width]) if width > _SPANNING_ROWS else np.eye(width)
+    span = _span(standard[:, :width], labeled)
 
     def lift(weights: Floats) -> Floats:
         lifted = np.zeros((tails.n_outputs, weights.shape[1]))
@@ -73,10 +82,10 @@ def _prepare_table(X: Floats, labeled: Ints) -> Prepared:
         total[:width] += span @ plain_weights / deviation[:width, None]
         return (tails,) if len(tails.columns) else (), total
 
-    compressed = f", {len(tails.columns):,} of them compressed for heavy tails" if len(tails.columns) else ""
+    compressed = f"; {len(tails.columns):,} had heavy tails, now compressed" if len(tails.columns) else ""
     plain = {BASELINE: standard[:, :width] @ span}
     return Prepared(
-        standard[:, used] * damping, plain, to_model, lift, f"{width:,} columns scaled{compressed}"
+        standard[:, used] * damping, plain, to_model, lift, f"Columns: {width:,}, scaled{compressed}."
     )
 
 
@@ -98,10 +107,8 @@ def _prepare_words(X: Matrix, labeled: Ints, seed: int) -> Prepared:
         words_map = WordsMap(svd.columns, svd.basis, idf, common, word_weights)
         return (words_map,), np.vstack([weights, np.eye(weights.shape[1])])
 
-    plain = {BASELINE: dense(words @ spanning.T) @ mixing, "commonest columns": dense(values) / deviation}
-    description = (
-        f"{X.shape[1]:,} mostly empty columns weighted by tf-idf and reduced to {svd.n_outputs} topics"
-    )
+    plain = {BASELINE: dense(words @ spanning.T) @ mixing, COMMON: dense(values) / deviation}
+    description = f"Columns: {X.shape[1]:,}, mostly empty; weighted by tf-idf, with {svd.n_outputs} topics."
     centered = {name: _centered(view) for name, view in plain.items()}
     return Prepared(_centered(svd(X).astype(np.float64)), centered, to_model, np.asarray, description)
 
@@ -114,8 +121,11 @@ def principal_axes(X: Floats, seed: int) -> Floats:
     return _orthonormalising(X.T @ X / len(X))
 
 
-def _span(rows: Floats) -> Floats:
-    """Return an orthonormal basis of the rows: a ridge-penalised fit to them lies in it."""
+def _span(X: Floats, labeled: Ints) -> Floats:
+    """Return an orthonormal basis that holds the labelled rows, and so any ridge-penalised fit to them."""
+    if X.shape[1] <= _SPANNING_ROWS:
+        return np.eye(X.shape[1])
+    rows = X[labeled[:_SPANNING_ROWS]]
     return rows.T @ _orthonormalising(rows @ rows.T)
 
 

@@ -8,9 +8,21 @@ from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Matrix
 from dtmpm.features.anchors import AnchorMap, anchor_ties, place_anchors, smooth_functions
-from dtmpm.learners.auto_columns import Prepared, principal_axes
+from dtmpm.learners.auto_columns import BASELINE, COMMON, Prepared, principal_axes
 from dtmpm.learners.model import Model
 
+MEANINGS = {
+    BASELINE: "the unlabelled rows say nothing about the classes",
+    COMMON: "the few columns that are mostly filled in tell the classes apart",
+    "topics and commonest columns": "the main topics and the mostly filled columns both matter",
+    "any direction": "the classes may differ along any combination of columns, however little it varies",
+    "all columns": "all prepared columns are equally likely to matter",
+    "main directions": "the classes differ mostly along the directions in which the rows vary most",
+    "leading directions": "the classes differ along the first few directions in which the rows vary most",
+    "two clusters": "the classes are the two main clusters",
+    "neighbours": "a row has the class of its near neighbours",
+    "neighbours and directions": "near neighbours and the main directions both matter",
+}
 GRAPH_CANDIDATES = ("neighbours", "neighbours and directions")
 
 _LOCAL_AXES = 32  # Distances and clusters are measured on this many leading axes.
@@ -90,6 +102,8 @@ def build_priors(prepared: Prepared, seed: int) -> Priors:
         "neighbours": graph,
         "neighbours and directions": sparse.hstack([graph, on_view(0, ranks(0.75))]) * 0.5**0.5,
     }
+    if COMMON in loadings:
+        loadings["topics and commonest columns"] = sparse.hstack([leading, loadings[COMMON]]) * 0.5**0.5
     loadings = {name: sparse.csr_array(loading) for name, loading in loadings.items()}
     return Priors(features, loadings, prepared, axes, axes[:, :_LOCAL_AXES] * local_scale, anchors, functions)
 

@@ -1,67 +1,66 @@
-"""How often a labelling is wrong, judged by held-out labels, and the words in which `auto` says so."""
-
-import math
-from dataclasses import dataclass
+"""The words in which `auto` says what it did, and why one might doubt it."""
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.learners.auto_priors import MEANINGS
+from dtmpm.learners.auto_verdict import Assessment, Verdict
 
-_CURVE_WORTH = 20  # In labels: the weight of the model's own opinion of its error.
-_Z = 1.96
 _FEW_LABELS = 10
+_NOTABLE_SHARE = 0.05
+_USEFUL_GAIN = 0.2  # The least part of the commonest class's error that a result should remove.
+_MORE_LABELS = "Label more rows; `dtmpm suggest` picks useful ones."
 
 
-@dataclass(frozen=True)
-class ErrorEstimate:
-    """`counted` is the error on held-out labels alone; `mistakes` is how many of them were missed."""
-
-    value: float
-    interval: tuple[float, float]
-    counted: float
-    mistakes: int
-
-    def __str__(self) -> str:
-        return f"{self.value:.1%} (95% interval {self.interval[0]:.1%} to {self.interval[1]:.1%})"
-
-
-def estimate_error(wrong: Floats, y: Ints, row_weights: Floats, expected: float) -> ErrorEstimate:
-    """Blend the held-out labels that were `wrong` with the error that the probabilities lead one to expect.
-
-    `row_weights` makes the labels stand for the unlabelled rows. The interval is Wilson's, for as many
-    labels as those weights leave.
-    """
-    counted = float(np.average(wrong, weights=row_weights))
-    n = float(row_weights.sum() ** 2 / np.sum(row_weights**2))
-    value = (n * counted + _CURVE_WORTH * expected) / (n + _CURVE_WORTH)
-    middle = (n * value + _Z**2 / 2) / (n + _Z**2)
-    reach = _Z * math.sqrt(n * value * (1 - value) + _Z**2 / 4) / (n + _Z**2)
-    return ErrorEstimate(
-        value, (max(middle - reach, 0.0), min(middle + reach, 1.0)), counted, int(wrong.sum())
-    )
+def explain(verdict: Verdict, result: Assessment, baseline: Assessment, n_labeled: int) -> list[str]:
+    shares, n_used = verdict.average.shares, len(verdict.y)
+    best = next(iter(shares))
+    notable = ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share >= _NOTABLE_SHARE)
+    labels = f"the {n_used:,} labels" if n_used == n_labeled else f"{n_used:,} of the {n_labeled:,} labels"
+    lines = [
+        f"Best candidate: {best}, which assumes that {MEANINGS[best]}.",
+        f"Candidates were averaged by how well they predict held-out labels: {notable}.",
+        f"With each of {labels} held out in turn, the average missed {result.mistakes:,} "
+        f"and a model of the labels alone missed {baseline.mistakes:,}.",
+    ]
+    if verdict.picked > 0.5:
+        lines.append("The labels look picked class by class, so their own class ratio was set aside.")
+    return lines
 
 
-def doubts(
-    error: ErrorEstimate, baseline: ErrorEstimate, class_counts: tuple[int, ...], ratios: Floats
-) -> list[str]:
+def doubts(verdict: Verdict, result: Assessment, baseline: Assessment) -> list[str]:
     """Return the reasons not to trust the result, each with what to do about it."""
     found = []
-    n_labeled = sum(class_counts)
-    more = "Label more rows; `dtmpm suggest` picks useful ones."
-    if n_labeled < _FEW_LABELS or min(class_counts) < 2:
+    n_labels, rarest = len(verdict.y), int(np.bincount(verdict.y).min())
+    if n_labels < _FEW_LABELS or rarest < 2:
         found.append(
-            f"The labels are too few to check the result: {n_labeled:,} in all, and {min(class_counts)} "
-            f"in the smallest class. {more}"
+            f"The labels are too few to check the result: {n_labels:,} in all, and {rarest:,} in the "
+            f"smallest class. {_MORE_LABELS}"
         )
-    elif error.counted >= 0.8 * (1 - max(ratios)) and error.counted > 0:
+    elif result.counted >= (1 - _USEFUL_GAIN) * _guessing_error(verdict):
         found.append(
-            f"The labels do not bear the result out: held out in turn, {error.mistakes:,} of them were "
-            f"missed, which is hardly better than giving every row the commonest class. {more} "
-            "Check also that the labels are right and that the columns can tell the classes apart."
+            f"The labels do not bear the result out: held out in turn, {result.mistakes:,} of {n_labels:,} "
+            f"were missed, which is little or no better than giving every row the commonest class. "
+            f"{_MORE_LABELS} Check too that the labels are right and that the columns can tell the "
+            "classes apart."
         )
-    if baseline.interval[1] < error.value:
+    if baseline.interval[1] < result.error:
         found.append(
-            f"The labels alone seem to do better (error {baseline.value:.1%} against {error.value:.1%}). "
-            "If you gave reg or a class ratio, leave it out."
+            f"The labels alone seem to do better, with an error of {baseline.error:.1%} against "
+            f"{result.error:.1%}. If you gave a class ratio, check it or leave it out."
         )
     return found
+
+
+def ratio_doubts(ratio: float, interval: tuple[float, float]) -> list[str]:
+    low, high = interval
+    if low <= ratio <= high:
+        return []
+    return [
+        f"The class ratio {ratio:.3g} is outside what the rows suggest, {low:.3g} to {high:.3g}. "
+        "Check that it is the share of the positive class."
+    ]
+
+
+def _guessing_error(verdict: Verdict) -> float:
+    among_labels = np.bincount(verdict.y) / len(verdict.y)
+    return float(1 - np.max(among_labels + verdict.picked * (verdict.ratios - among_labels)))
