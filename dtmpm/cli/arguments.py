@@ -71,6 +71,5 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
 
 
 def table_options(args: argparse.Namespace) -> TableOptions:
-    values = {field.name: getattr(args, field.name, None) for field in fields(TableOptions)}
-    chosen: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
-    return TableOptions(**{name: value for name, value in chosen.items() if value is not None})
+    values: dict[str, Any] = {field.name: getattr(args, field.name, None) for field in fields(TableOptions)}
+    return TableOptions(**values)

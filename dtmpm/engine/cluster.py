@@ -1,5 +1,6 @@
 """Start a local Dask cluster or join a running one, and stop with a plain message if it cannot work."""
 
+import json
 import logging
 import os
 import pkgutil
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dask.config
@@ -52,6 +54,8 @@ def connect(
         _check_software(client)
         for module in preload:
             client.run(pkgutil.resolve_name, f"{module}:__name__")
+        if scheduler is None:
+            client.run(_use_one_thread)
         with _watched(client):
             yield client
 
@@ -101,15 +105,21 @@ def _start(workers: int) -> Iterator["Client"]:
         yield client
 
 
+def _use_one_thread() -> None:
+    """Dask sets this too, but yields to an OMP_NUM_THREADS that was meant for one process."""
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+
+
 @contextmanager
 def _join(scheduler: str) -> Iterator["Client"]:
     from distributed import Client
 
     is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
-    if is_file:
-        _await_file(scheduler)
+    address = _address_in(scheduler) if is_file else scheduler
     try:
-        client = Client(scheduler_file=scheduler) if is_file else Client(scheduler)
+        client = Client(address)
     except (OSError, TypeError, RuntimeError) as error:
         raise JobError(
             f"Cannot reach the Dask scheduler at {scheduler} ({error.__cause__ or error}). Check that it "
@@ -127,13 +137,16 @@ def _join(scheduler: str) -> Iterator["Client"]:
         yield client
 
 
-def _await_file(path: str) -> None:
-    """Dask itself would wait for ever for a scheduler file."""
+def _address_in(path: str) -> str:
+    """Wait for a scheduler file to be written, but not for ever as Dask would."""
     deadline = time.monotonic() + parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    while not os.path.isfile(path):
-        if time.monotonic() > deadline:
-            raise JobError(f"The scheduler file {path} did not appear. Check that the scheduler is running.")
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+            return json.loads(Path(path).read_bytes())["address"]
         time.sleep(0.1)
+    if os.path.exists(path):
+        raise InputError(f"--scheduler {path} is not a file that `dask scheduler --scheduler-file` wrote.")
+    raise JobError(f"The scheduler file {path} did not appear. Check that the scheduler is running.")
 
 
 def _worker_wait() -> float:

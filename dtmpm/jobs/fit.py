@@ -18,10 +18,11 @@ from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Source
 from dtmpm.errors import DtmpmWarning
 from dtmpm.jobs.classes import choose_classes
-from dtmpm.jobs.inputs import RUN_STORE, Input, table_options
+from dtmpm.jobs.inputs import RUN_STORE, Input
 from dtmpm.jobs.outputs import require_apart
 from dtmpm.learners.base import Fit
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
+from dtmpm.readers.options import TableOptions
 from dtmpm.store import files
 from dtmpm.store.labels import with_labels
 from dtmpm.store.run_writer import RunWriter, writing_run
@@ -78,10 +79,10 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
     started = time.perf_counter()
     require_visible(writer.marker)
     with _noted_warnings() as input_warnings:
-        stored = data.open(table_options(options.table), files.join(writer.folder, RUN_STORE))
+        stored = data.open(TableOptions(**options.table), files.join(writer.folder, RUN_STORE))
         dataset = with_labels(stored, options.labels) if options.labels else stored
-    class_ratio = options.settings.get("class_ratio")
-    source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
+        class_ratio = options.settings.get("class_ratio")
+        source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     parameters = _plain(asdict(settings))
     chosen = {"method": options.method, "positive": options.positive, **parameters, "dtmpm": __version__}
     if finished := writer.begin({"data": dataset.identity, "options": chosen}):
@@ -105,10 +106,13 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
         "estimator": METHODS[options.method].estimator,
         "parameters": parameters,
         "classes": list(classes),
-        "n_features": source.n_features,
         "encoding": dataset.encoding.to_json(),
-        "fit": {
-            name: getattr(result, name) for name in ("rounds", "converged", "history", "details", "warnings")
+        "attributes": {
+            "n_features_in_": source.n_features,
+            "n_iter_": result.rounds,
+            "converged_": result.converged,
+            "history_": result.history,
+            **{f"{name}_": value for name, value in result.details.items()},
         },
     }
     return writer.commit(result.model, about, {"summary": _plain(summary), "blocks": blocks})

@@ -18,7 +18,7 @@ from dtmpm.jobs.outputs import scratch_beside
 from dtmpm.readers.options import TableOptions
 from dtmpm.store import files
 from dtmpm.store.dataset import Dataset, NamedPart
-from dtmpm.store.foreign import foreign_bytes, is_foreign, open_foreign
+from dtmpm.store.foreign import ForeignGroup, is_foreign
 from dtmpm.store.runs import Run, RunBlock, is_run
 from dtmpm.store.tables import is_store, open_store
 
@@ -46,7 +46,8 @@ class Input:
         if self.kind == TABLES:
             return _PARSING_COST * input_bytes(self.urls)
         if self.kind == ZARR:
-            return foreign_bytes(self.urls[0])
+            group = ForeignGroup(self.urls[0])
+            return 4 * group.n_rows * group.encoding.n_features
         source = open_store(self.urls[0]).source()
         return 4 * source.n_rows * (min(source.n_features, 256) if source.is_sparse else source.n_features)
 
@@ -62,7 +63,7 @@ class Input:
         require_visible(*self.urls)
         if self.kind == STORE:
             return open_store(self.urls[0])
-        return open_foreign(self.urls[0], table.unlabeled, labeled=encoding is None)
+        return ForeignGroup(self.urls[0], table.unlabeled)
 
 
 def _kind(url: str) -> str:
@@ -81,12 +82,6 @@ def chosen_options(table: TableOptions) -> dict[str, Any]:
         for name, value in values.items()
         if value not in (None, ())
     }
-
-
-def table_options(chosen: dict[str, Any]) -> TableOptions:
-    """The inverse of `chosen_options`."""
-    values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()}
-    return TableOptions(**values)
 
 
 @contextmanager
@@ -121,7 +116,7 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
         raise InputError(
             f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
         )
-    table = table_options(run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
+    table = TableOptions(**run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
     dataset = data.open(table, "")
     if dataset.identity != run.summary["input"]["identity"]:
         raise InputError(

@@ -59,7 +59,7 @@ def read_archive(url: str, format_name: str, version: int) -> dict[str, Any]:
             return _decode(document["content"], archive)
     except InputError:
         raise
-    except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedDataError(f"{url} is truncated or altered ({error}).") from error
 
 

@@ -1,0 +1,85 @@
+"""Save and load fitted estimators without pickle."""
+
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+import dtmpm
+from dtmpm.errors import InputError
+from dtmpm.estimators.base import Labeler
+from dtmpm.features.encoding import Encoding
+from dtmpm.learners.methods import METHODS
+from dtmpm.store import files
+from dtmpm.store.models import read_model, write_model
+from dtmpm.store.runs import open_run
+
+_ESTIMATORS = sorted({method.estimator for method in METHODS.values()})
+_SAVED_APART = ("model_", "classes_", "encoding_", "transduction_")
+
+
+def save_model(estimator: Labeler, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one file, at a path or a URL. It replaces only another model file.
+
+    Everything is kept but `transduction_`, which grows with the training rows.
+
+    >>> import tempfile
+    >>> model = dtmpm.MPM(reg=0.1).fit([[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(model, f"{folder}/model.zip")
+    ...     load_model(f"{folder}/model.zip").predict([[7.0]]).tolist()
+    ['high']
+    """
+    name = type(estimator).__name__
+    if name not in _ESTIMATORS or not isinstance(estimator, Labeler):
+        raise InputError(f"save_model takes one of {', '.join(_ESTIMATORS)}, not a {name}.")
+    check_is_fitted(estimator)
+    url = files.absolute(path)
+    if files.exists(url):
+        _require_model_file(url)
+    parameters = estimator.get_params(deep=False)
+    if isinstance(parameters["random_state"], np.random.RandomState):
+        parameters["random_state"] = None
+    about = {
+        "estimator": name,
+        "parameters": parameters,
+        "classes": estimator.classes_,
+        "encoding": None if estimator.encoding_ is None else estimator.encoding_.to_json(),
+        "attributes": {
+            key: value
+            for key, value in vars(estimator).items()
+            if key.endswith("_") and key not in _SAVED_APART
+        },
+    }
+    write_model(url, estimator.model_, about)
+
+
+def load_model(path: str | os.PathLike[str]) -> Labeler:
+    """Return the estimator in a file that `save_model` wrote, or in a run that `dtmpm fit` wrote."""
+    url = files.absolute(path)
+    filesystem, name = files.filesystem(url)
+    model, about = read_model(url) if filesystem.isfile(name) else open_run(url).model_file
+    if about.get("estimator") not in _ESTIMATORS:
+        raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
+    estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])
+    vars(estimator).update(about["attributes"], model_=model, classes_=_classes(about["classes"]))
+    encoding = None if about["encoding"] is None else Encoding.from_json(about["encoding"])
+    is_plain = encoding is None or encoding == Encoding.of_matrix(encoding.n_features)
+    estimator.encoding_ = None if is_plain else encoding
+    return estimator
+
+
+def _require_model_file(url: str) -> None:
+    try:
+        read_model(url)
+    except (InputError, IsADirectoryError) as error:
+        raise InputError(f"{url} exists and is not a model file, so it is left alone.") from error
+
+
+def _classes(saved: Any) -> np.ndarray:
+    """A run lists its labels as text. Those that are plainly whole numbers become numbers."""
+    if isinstance(saved, np.ndarray):
+        return saved
+    whole = all(label.removeprefix("-").isdecimal() and str(int(label)) == label for label in saved)
+    return np.array([int(label) for label in saved] if whole else saved)
