@@ -10,6 +10,8 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.source import Block, RowMap, Source, apply_maps, require_finite
 
+_LEAST_PER_CLASS = 64  # So that no class can drop out of a sample by chance.
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -57,7 +59,8 @@ def draw_sample(source: Source, size: int, seed: int) -> Sample:
 
 def _rates(class_counts: tuple[int, ...], n_unlabeled: int, size: int) -> Floats:
     """Return each class's chance of being drawn, with the unlabelled rows' at index UNLABELED."""
-    return size / np.maximum([*class_counts, n_unlabeled], 1)
+    wanted = [max(size, _LEAST_PER_CLASS)] * len(class_counts) + [size]
+    return wanted / np.maximum([*class_counts, n_unlabeled], 1)
 
 
 def _draw(rates: Floats, seed: int, block: Block) -> tuple[Matrix, Ints, Ints]:

@@ -49,13 +49,14 @@ class Targets:
         values = sorted_classes(self.counts, unlabeled)
         if len(values) == 1 and unlabeled == -1 and self.counts[-1]:
             raise InputError(
-                f"The labelled rows are all of one class, {values[0]!r}, as -1 marks unlabelled rows. If -1 is a "
-                "class, set unlabeled= to your marker (unlabeled=0), or to None if that is NaN or None."
+                f"The labelled rows are all of one class, {values[0]!r}, as -1 marks unlabelled rows. "
+                "If -1 is a class, set unlabeled= to your marker, or to None if that is NaN or None."
             )
         signed = self.counts.keys() == {-1, 0, 1} and unlabeled == -1
         if signed and self.counts[0] > 4 * (self.counts[-1] + self.counts[1]):
             warnings.warn(
-                "y is mostly 0 with a few -1 and 1, and -1 is read as unlabelled. If 0 is the marker, set unlabeled=0.",
+                "y is mostly 0 with a few -1 and 1, and -1 is read as unlabelled. "
+                "If 0 is the marker, set unlabeled=0.",
                 DtmpmWarning,
                 stacklevel=3,
             )

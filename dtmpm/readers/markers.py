@@ -18,7 +18,8 @@ def count_labels(y: NDArray[Any]) -> Counter[Any]:
     codes, values = pd.factorize(y)
     if len(values) > MAX_CLASSES + 1:
         raise InputError(
-            f"Unknown label type: y has {len(values):,} distinct values, and the limit is {MAX_CLASSES:,} classes."
+            f"Unknown label type: y has {len(values):,} distinct values, "
+            f"and the limit is {MAX_CLASSES:,} classes."
         )
     return Counter(dict(zip(values.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)))
 

@@ -34,7 +34,8 @@ class ZarrRows:
             return np.asarray(self.array[self.start : self.stop])
         except (ValueError, RuntimeError, EOFError) as error:
             raise DamagedDataError(
-                f"The chunk of {self.array.store_path} with rows {self.start} to {self.stop - 1} is damaged: {error}"
+                f"The chunk of {self.array.store_path} with rows {self.start} to {self.stop - 1} "
+                f"is damaged: {error}"
             ) from error
 
     def __call__(self, rows: Ints | None = None) -> Floats:
@@ -116,7 +117,7 @@ def absent_chunks(array: "zarr.Array[Any]", url: str) -> list[list[str | None]]:
 
 
 def _account_for_chunks(array: "zarr.Array[Any]", url: str) -> bool:
-    """Say whether every chunk is there. zarr leaves out a chunk of fill values, so one may be absent by right."""
+    """Say whether every chunk is there. zarr omits a chunk of fill values, so absence may be innocent."""
     absent = absent_chunks(array, url)
     for chunks in absent:
         if all(chunks):
@@ -132,8 +133,9 @@ def _account_for_chunks(array: "zarr.Array[Any]", url: str) -> bool:
 
 def warn_of_absent_chunks(missing: list[str], fill_value: Any) -> None:
     warnings.warn(
-        f"{len(missing):,} chunks, such as {missing[0]}, are absent and read as {fill_value}. zarr omits a chunk "
-        "that holds only that value, so a lost one cannot be told apart; write_empty_chunks=True keeps them all.",
+        f"{len(missing):,} chunks, such as {missing[0]}, are absent and read as {fill_value}. "
+        "zarr omits a chunk that holds only that value, so a lost one cannot be told apart. "
+        "Writing with write_empty_chunks=True keeps them all.",
         DtmpmWarning,
         stacklevel=2,
     )
