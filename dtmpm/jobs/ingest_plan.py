@@ -1,0 +1,128 @@
+"""Before any row is read: which column of which file plays what part, and how it is to be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from dtmpm.errors import InputError
+from dtmpm.features.encoding import Encoding
+from dtmpm.features.encoding_fit import readings_of
+from dtmpm.jobs.ingest_pass import Roles
+from dtmpm.readers.base import TableFile
+from dtmpm.readers.columns import WORDS, Reading
+from dtmpm.readers.header import Header, listed
+from dtmpm.readers.options import TableOptions
+from dtmpm.readers.spelling import quoted
+from dtmpm.store.tables import require_same_form
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`header` is None for sparse rows."""
+
+    header: Header | None
+    roles: list[Roles]
+    readings: dict[str, Reading] = field(default_factory=dict)
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+
+def expected_names(options: TableOptions, encoding: Encoding | None) -> list[str]:
+    """Return names that a header, if there is one, should hold."""
+    given = [options.label, options.id, *options.drop, *options.categorical, *options.text]
+    names = [name for name in given if name is not None]
+    if encoding is not None and encoding.header is not None and encoding.header.named:
+        names += encoding.header.names
+    return [name for name in names if any(map(str.isalpha, name))]
+
+
+def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
+    """The file with the most columns sets the header, so a file of unlabelled rows may lack the label."""
+    widest = max(tables, key=lambda table: len(table.header.names) if table.header else 0)
+    if widest.header is None:
+        return _plan_sparse(tables, options, keeps_labels=True)
+    for table in tables:
+        require_same_form(Encoding(replace(widest.header, named=True)), table.header is None, table.url)
+    header = widest.header.with_roles(options, widest.url)
+    categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
+    text = tuple(header.find(column, "--text", widest.url) for column in options.text)
+    readings = {
+        name: Reading(WORDS if name in categorical + text else None, options.date_order, options.missing)
+        for name in header.inputs
+    }
+    plan = Plan(header, [], readings, categorical, text)
+    for table in tables:
+        _add_file(plan, header, table, [*header.inputs, *filter(None, [header.id])])
+    return plan
+
+
+def plan_append(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str) -> Plan:
+    header = encoding.header
+    for table in tables:
+        require_same_form(
+            replace(encoding, header=header and replace(header, named=True)), table.header is None, table.url
+        )
+    if header is None:
+        return _plan_sparse(tables, options, keeps_labels=True)
+    asked = header.with_roles(options, store)
+    kinds = {column.name: column.kind for column in encoding.columns}
+    agreements = {
+        "--label": asked.label in (None, header.label),
+        "--id": asked.id in (None, header.id),
+        "--drop": set(asked.dropped) <= set(header.dropped),
+        "--categorical": all(
+            kinds.get(header.find(c, "--categorical", store)) == "category" for c in options.categorical
+        ),
+        "--text": all(kinds.get(header.find(c, "--text", store)) == "text" for c in options.text),
+    }
+    if differing := [flag for flag, agrees in agreements.items() if not agrees]:
+        raise InputError(
+            f"{store} was made with another {differing[0]}. Leave it out: --append reuses the store's."
+        )
+    plan = Plan(header, [], readings_of(encoding, options.date_order, options.missing))
+    for table in tables:
+        _add_file(
+            plan, header, table, [*(column.name for column in encoding.used), *filter(None, [header.id])]
+        )
+    return plan
+
+
+def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding) -> Plan:
+    """Read only what the model needs. The ids are --id, else the column they were in at the fit, if any."""
+    for table in tables:
+        require_same_form(encoding, table.header is None, table.url)
+    if encoding.header is None or all(table.header is None for table in tables):
+        return _plan_sparse(tables, options, keeps_labels=False)
+    needed = [column.name for column in encoding.used]
+    roles = []
+    for table in tables:
+        if table.header is None:
+            raise InputError(f"{table.url} holds svmlight rows, unlike the other files. Use one format.")
+        own = table.header.with_roles(options, table.url)
+        positions = encoding.header.positions_in(own, needed, table.url)
+        id_ = positions.get(encoding.header.id or "") if own.id is None else own.names.index(own.id)
+        roles.append(Roles({name: positions[name] for name in needed}, id=id_))
+    if len({role.id is None for role in roles}) > 1:
+        raise InputError(f"Only some of the files have the id column {quoted(encoding.header.id or '')}.")
+    return Plan(encoding.header, roles, readings_of(encoding, options.date_order, options.missing))
+
+
+def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_labels: bool) -> Plan:
+    for name in ("label", "id", "drop", "categorical", "text", "missing"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name} does not apply to {tables[0].url}, which is an svmlight file. Leave it out."
+            )
+    return Plan(None, [Roles(keeps_labels=keeps_labels)] * len(tables))
+
+
+def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str]) -> None:
+    assert table.header is not None
+    positions = header.positions_in(table.header, needed, table.url)
+    taken = set(positions.values())
+    if extra := [name for at, name in enumerate(table.header.names) if at not in taken]:
+        plan.notes.append(f"Not in the store, so left out of {table.url}: {listed(extra)}.")
+    if header.label is not None and header.label not in positions:
+        plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")
+    columns = {name: positions[name] for name in header.inputs if name in positions}
+    plan.roles.append(Roles(columns, positions.get(header.label or ""), positions.get(header.id or "")))

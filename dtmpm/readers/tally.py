@@ -1,0 +1,63 @@
+"""What has been seen of a column, as a bounded value that adds up across batches."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+KEPT_SPELLINGS = 4000
+
+
+class Cell(NamedTuple):
+    """A value to name in a message. Cells sort in the order they were read."""
+
+    batch: tuple[int, int]
+    row: int
+    value: str
+
+
+@dataclass
+class Tally:
+    """`examples` holds the first cell with each fault; `readings`, how the batches took the column."""
+
+    rows: int = 0
+    missing: int = 0
+    numbers: int = 0
+    dates: int = 0
+    readings: set[str] = field(default_factory=set)
+    date_orders: set[str] = field(default_factory=set)
+    examples: dict[str, Cell] = field(default_factory=dict)
+    # Of a column read as numbers or dates:
+    mean: float = 0.0
+    scatter: float = 0.0
+    fits_float32: bool = True
+    counts_rows: bool = True
+    # Of a column read as words. `distinct` is summed over batches, so it overstates.
+    spellings: Counter[str] = field(default_factory=Counter)
+    distinct: int = 0
+    words: int = 0
+
+    @property
+    def present(self) -> int:
+        return self.rows - self.missing
+
+    def add(self, other: "Tally") -> None:
+        if other.present:
+            gap, share = other.mean - self.mean, other.present / (self.present + other.present)
+            self.scatter += other.scatter + gap * gap * self.present * share
+            self.mean += gap * share
+        for name in ("rows", "missing", "numbers", "dates", "distinct", "words"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.readings |= other.readings
+        self.date_orders |= other.date_orders
+        self.fits_float32 &= other.fits_float32
+        self.counts_rows &= other.counts_rows
+        for fault, cell in other.examples.items():
+            self.examples[fault] = min(cell, self.examples.get(fault, cell))
+        self.spellings.update(other.spellings)
+        if len(self.spellings) > 2 * KEPT_SPELLINGS:
+            self.spellings = Counter(dict(self.spellings.most_common(KEPT_SPELLINGS)))
+
+
+def add_tallies(total: dict[str, Tally], more: dict[str, Tally]) -> None:
+    for name, tally in more.items():
+        total.setdefault(name, Tally()).add(tally)

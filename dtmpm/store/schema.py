@@ -1,0 +1,22 @@
+"""The names in a store. docs/formats.md describes them; a change needs a new version."""
+
+STORE_KIND = "store"
+STORE_VERSION = 1
+
+MANIFESTS = "manifests"
+SEGMENTS = "segments"
+
+# The arrays of a segment of n rows. One that would be empty is left out.
+LAYOUT = "layout"  # uint8: JSON that says where each column is, and each array's shape and checksum
+FLOATS = "floats"  # n x k float32: numeric columns, rounded, with NaN for gaps
+BYTES = "bytes"  # n x k uint8: numeric columns of whole numbers from 0 to 255
+EXACT = "exact"  # k x n float64: the columns that rounding to float32 changed
+CODES = "codes"  # k x n uint8 or uint16: columns with few spellings, which the layout lists
+TEXT = "text"  # text-J: strings, for each column with many spellings
+LABELS = "labels"  # n uint8 or uint16: the label's spelling, which the layout lists
+IDS = "ids"  # n int64, or strings
+SPARSE = "X"  # a CSR group, in place of the columns
+
+# Strings are two arrays, NAME-utf8 and NAME-offsets.
+UTF8, OFFSETS = "utf8", "offsets"
+CSR_ARRAYS = ("data", "indices", "indptr")
