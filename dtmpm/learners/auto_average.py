@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, softmax
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.probit import fit_probit
 from dtmpm.learners.auto_columns import BASELINE
-from dtmpm.learners.auto_priors import Priors
+from dtmpm.learners.auto_priors import SPLIT_CANDIDATES, Priors
 
 REGS = (1 / 2, 1 / 12, 1 / 72)  # The noise's variance over the scores': from blurred classes to crisp.
 
@@ -51,7 +51,8 @@ class Average:
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Average":
         evidence = _TRUST * np.array([trial.evidence for trial in trials])
-        totals = evidence.sum(axis=1)
+        # The splits are tries at one idea, so each starts with less weight than the other candidates.
+        totals = evidence.sum(axis=1) + np.log([0.5 if t.name in SPLIT_CANDIDATES else 1 for t in trials])
         shares = softmax(totals)
         # A row must not vouch for the candidates that go on to score it.
         shares_without_row = softmax(totals[:, None] - evidence, axis=0)

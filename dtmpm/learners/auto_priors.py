@@ -6,11 +6,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.core.arrays import Floats, Mask, Matrix
+from dtmpm.core.moments import Moments
 from dtmpm.features.anchors import AnchorMap, anchor_ties, place_anchors, smooth_functions
 from dtmpm.learners.auto_columns import BASELINE, COMMON, Prepared, principal_axes
 from dtmpm.learners.model import Model
+from dtmpm.learners.rounds import Band, Problem, Training
 
+SPLIT_CANDIDATES = ("first split", "second split", "third split")
 MEANINGS = {
     BASELINE: "the unlabelled rows say nothing about the classes",
     COMMON: "the few columns that are mostly filled in tell the classes apart",
@@ -19,7 +22,7 @@ MEANINGS = {
     "all columns": "all prepared columns are equally likely to matter",
     "main directions": "the classes differ mostly along the directions in which the rows vary most",
     "leading directions": "the classes differ along the first few directions in which the rows vary most",
-    "two clusters": "the classes are the two main clusters",
+    **dict.fromkeys(SPLIT_CANDIDATES, "the classes are two clusters that TMPM finds without labels"),
     "neighbours": "a row has the class of its near neighbours",
     "neighbours and directions": "near neighbours and the main directions both matter",
 }
@@ -28,6 +31,7 @@ GRAPH_CANDIDATES = ("neighbours", "neighbours and directions")
 _LOCAL_AXES = 32  # Distances and clusters are measured on this many leading axes.
 _GRAPH_FUNCTIONS = 100
 _SPLIT_ROUNDS = 30
+_BESIDE_SPLIT = 0.2  # How much the labels may tilt a split.
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,6 @@ def build_priors(prepared: Prepared, seed: int) -> Priors:
     ranks = partial(_by_rank, deviations, len(features))
     leading = on_view(0, ranks(1.0))
     graph = on_view(1, 1 / (3 + np.arange(functions.shape[1])))
-    split = np.zeros((starts[-1], 1))
-    split[: points.shape[1], 0] = _widest_split(points) * local_scale
     loadings = {
         name: on_view(index, np.ones(views[index].shape[1])) for index, name in enumerate(prepared.plain, 2)
     }
@@ -98,10 +100,13 @@ def build_priors(prepared: Prepared, seed: int) -> Priors:
         "all columns": on_view(0, deviations),
         "main directions": on_view(0, ranks(0.6)),
         "leading directions": leading,
-        "two clusters": sparse.hstack([sparse.csr_array(split), 0.2 * leading]),
         "neighbours": graph,
         "neighbours and directions": sparse.hstack([graph, on_view(0, ranks(0.75))]) * 0.5**0.5,
     }
+    for axis, name in enumerate(SPLIT_CANDIDATES[: points.shape[1]]):
+        split = np.zeros((starts[-1], 1))
+        split[: points.shape[1], 0] = _tmpm_split(points, axis) * local_scale
+        loadings[name] = sparse.hstack([sparse.csr_array(split), _BESIDE_SPLIT * leading])
     if COMMON in loadings:
         loadings["topics and commonest columns"] = sparse.hstack([leading, loadings[COMMON]]) * 0.5**0.5
     loadings = {name: sparse.csr_array(loading) for name, loading in loadings.items()}
@@ -115,15 +120,26 @@ def _by_rank(deviations: Floats, n_rows: int, power: float) -> Floats:
     return np.sqrt(alike @ np.arange(1.0, len(logs) + 1) ** (-2 * power) / alike.sum(axis=1))
 
 
-def _widest_split(points: Floats) -> Floats:
-    """Return the direction between two k-means centres, started from the first axis."""
-    sides, direction = points[:, 0] > 0, np.zeros(points.shape[1])
+def _tmpm_split(points: Floats, axis: int) -> Floats:
+    """Run TMPM with no labels, from the two clusters along one axis. Its class means score 2 apart."""
+    sides = _two_means(points, points[:, axis] > 0)
+    if sides.all() or not sides.any():
+        return np.zeros(points.shape[1])
+    problem = Problem(float(sides.mean()), reg=1.0, reg_kind="isotropic", max_rounds=_SPLIT_ROUNDS)
+    training = Training.begin(problem, Moments.of(points[sides]), Moments.of(points[~sides]), points[0] * 0)
+    training.settle(Band(points, np.arange(len(points)), sides))
+    return 2 * training.weights
+
+
+def _two_means(points: Floats, sides: Mask) -> Mask:
+    """TMPM keeps the sizes of its classes, so let k-means find them."""
+    total = points.sum(axis=0)
     for _ in range(_SPLIT_ROUNDS):
         if sides.all() or not sides.any():
             break
-        high, low = points[sides].mean(axis=0), points[~sides].mean(axis=0)
-        direction = 2 * (high - low) / np.sum((high - low) ** 2)
-        previous, sides = sides, (points - (high + low) / 2) @ direction > 0
+        within = sides @ points
+        high, low = within / sides.sum(), (total - within) / (~sides).sum()
+        previous, sides = sides, points @ (high - low) > (high + low) @ (high - low) / 2
         if (sides == previous).all():
             break
-    return direction
+    return sides

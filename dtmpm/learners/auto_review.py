@@ -24,7 +24,20 @@ def explain(verdict: Verdict, result: Assessment, baseline: Assessment, n_labele
     ]
     if verdict.picked > 0.5:
         lines.append("The labels look picked class by class, so their own class ratio was set aside.")
+    if verdict.sought > 0.5:
+        lines.append("The labels crowd near the cut, as suggested rows do, so those count less in the error.")
+    lines.append(f"Estimated error: {_in_words(result)}. From the labels alone: {_in_words(baseline)}.")
+    if len(verdict.estimates) == 1:
+        low, high = verdict.estimates[0].interval
+        lines.append(
+            f"The positive class holds {low:.1%} to {high:.1%} of the unlabelled rows (95% interval)."
+        )
     return lines
+
+
+def _in_words(assessment: Assessment) -> str:
+    low, high = assessment.interval
+    return f"{assessment.error:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
 def doubts(verdict: Verdict, result: Assessment, baseline: Assessment) -> list[str]:
@@ -62,5 +75,4 @@ def ratio_doubts(ratio: float, interval: tuple[float, float]) -> list[str]:
 
 
 def _guessing_error(verdict: Verdict) -> float:
-    among_labels = np.bincount(verdict.y) / len(verdict.y)
-    return float(1 - np.max(among_labels + verdict.picked * (verdict.ratios - among_labels)))
+    return float(1 - np.bincount(verdict.y, verdict.label_weights).max() / len(verdict.y))

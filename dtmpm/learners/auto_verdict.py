@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
@@ -14,7 +15,7 @@ from dtmpm.learners.auto_columns import BASELINE
 from dtmpm.learners.auto_priors import GRAPH_CANDIDATES, Priors
 from dtmpm.learners.calibration import held_out_sharpness
 from dtmpm.learners.model import Model
-from dtmpm.learners.ratio import RatioEstimate, estimate_ratio
+from dtmpm.learners.ratio import RatioEstimate, crowding, estimate_ratio
 
 _MAX_LABELS = 10_000
 _MAX_LABEL_CLASS_PAIRS = 100_000  # Each class is fitted against all labels.
@@ -40,6 +41,7 @@ class Verdict:
     """`pool` holds the average's scores of the unlabelled rows, and `y` the labels that were used.
 
     `pool`, `estimates` and `cuts` have an entry for each class, or one in all for two classes.
+    `crowded` and `draw_rates` are the results of `crowding`.
     """
 
     average: Average
@@ -48,6 +50,8 @@ class Verdict:
     baseline_pool: Floats
     y: Ints
     estimates: list[RatioEstimate]
+    crowded: float
+    draw_rates: Floats
 
     @property
     def cuts(self) -> Floats:
@@ -62,6 +66,18 @@ class Verdict:
     @property
     def picked(self) -> float:
         return float(np.mean([estimate.picked for estimate in self.estimates]))
+
+    @property
+    def sought(self) -> float:
+        """The probability that rows were labelled because they were doubtful."""
+        return (1 - self.picked) * float(expit(self.crowded))
+
+    @property
+    def label_weights(self) -> Floats:
+        """Weights, with mean 1, that make the labelled rows stand for the unlabelled ones."""
+        if_picked = (self.ratios / np.bincount(self.y) * len(self.y))[self.y]
+        if_sought = 1 / self.draw_rates / np.mean(1 / self.draw_rates)
+        return 1 + self.picked * (if_picked - 1) + self.sought * (if_sought - 1)
 
     def cut_at(self, ratio: float) -> "Verdict":
         """Cut between distinct scores, so as to leave the share above the cut nearest to `ratio`."""
@@ -82,9 +98,7 @@ class Verdict:
         pool = pool if len(pool) else held
         if held.shape[1] == 1:
             held, pool = held[:, 0], pool[:, 0]
-        # Labels picked class by class must be weighted to stand for the unlabelled rows.
-        excess = self.ratios / np.bincount(self.y) * len(self.y) - 1
-        weights = 1 + self.picked * excess[self.y]
+        weights = self.label_weights
         n = float(weights.sum() ** 2 / np.sum(weights**2))
         rule = Model(
             (), np.zeros(0), np.zeros(0), held_out_sharpness(held, self.y, weights, _USUAL_SHARPNESS)
@@ -129,11 +143,19 @@ def reach_verdict(sample: Sample, rows: Ints, priors: Priors, regs: Collection[f
     )
     even_counts = len(set(sample.class_counts)) == 1
     classes = [1] if len(sample.class_counts) == 2 else range(len(sample.class_counts))
+    crowded, draw_rates = crowding(_margins(pool), _margins(average.held))
     estimates = [
-        estimate_ratio(pool[:, column], average.held[:, column], y == k, even_counts)
+        estimate_ratio(pool[:, column], average.held[:, column], y == k, even_counts, crowded)
         for column, k in enumerate(classes)
     ]
-    return Verdict(average, pool, baseline, baseline_pool, y, estimates)
+    return Verdict(average, pool, baseline, baseline_pool, y, estimates, crowded, draw_rates)
+
+
+def _margins(scores: Floats) -> Floats:
+    if scores.shape[1] == 1:
+        return np.abs(scores[:, 0])
+    second, first = np.sort(scores, axis=1)[:, -2:].T
+    return (first - second) / 2
 
 
 def _average_worth_its_cost(trials: list[Trial]) -> Average:

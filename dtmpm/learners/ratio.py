@@ -3,13 +3,14 @@
 The model is P(class | score) = expit(slope * (score - cut)), weighed on a grid. Labels drawn at random
 follow that curve. Labels picked class by class follow it divided by the class's share, so ten positives
 that all score in the top 2% say that the class is rare, although half the labels are positive.
+Labels that were asked for because their rows were doubtful follow the curve too, but crowd near the cut.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 from dtmpm.core.arrays import Floats, Mask
 
@@ -19,7 +20,9 @@ _CUTS = np.linspace(-3.0, 3.0, 201)
 _SLOPE_DOUBT = 0.6
 _CUT_DOUBT_IF_RANDOM = 0.5
 _CUT_DOUBT_IF_PICKED = 1.0
-_PRIOR_PICKED = 0.2
+_PRIOR_RANDOM, _PRIOR_PICKED, _PRIOR_DOUBTFUL = 0.6, 0.2, 0.2
+_CROWD_SHARES = np.array([0.3, 0.6, 0.9])[:, None, None]
+_CROWD_WIDTHS = np.array([0.15, 0.4, 1.0])[:, None]
 _LEAST_POOL = 100
 
 
@@ -37,18 +40,39 @@ class RatioEstimate:
     picked: float
 
 
-def estimate_ratio(pool: Floats, held: Floats, positive: Mask, even_counts: bool) -> RatioEstimate:
+def crowding(pool_margins: Floats, held_margins: Floats) -> tuple[float, Floats]:
+    """Compare the labelled rows' distances from the cut with the unlabelled rows'.
+
+    Return the log-odds that doubtful rows were sought out, against a random draw, and how many times
+    likelier that made each labelled row to be drawn.
+    """
+    if len(pool_margins) < _LEAST_POOL:
+        return -math.inf, np.ones(len(held_margins))
+    in_pool, held = (
+        np.exp(-0.5 * (margins / _CROWD_WIDTHS) ** 2) for margins in (pool_margins, held_margins)
+    )
+    nearness = held / (in_pool.mean(axis=1, keepdims=True) + 1 / len(pool_margins))
+    rates = (1 - _CROWD_SHARES + _CROWD_SHARES * nearness).reshape(-1, len(held_margins))
+    fits = np.log(rates).sum(axis=1)
+    return float(logsumexp(fits) + math.log(_PRIOR_DOUBTFUL / _PRIOR_RANDOM / len(fits))), softmax(
+        fits
+    ) @ rates
+
+
+def estimate_ratio(
+    pool: Floats, held: Floats, positive: Mask, even_counts: bool, crowded: float = -math.inf
+) -> RatioEstimate:
     """`pool` scores the unlabelled rows, and `held` each labelled row as if it had no label.
 
     Both are in units of the predictive deviation. `even_counts` says that all classes have equally
-    many labels, which is how people pick them.
+    many labels, which is how people pick them. `crowded` is the log-odds from `crowding`.
     """
     comparable = len(pool) >= _LEAST_POOL
     pool = pool if comparable else np.concatenate([pool, held])
     log_odds, counts = _on_grid(pool)
     ratios = np.clip(expit(log_odds) @ counts / len(pool), 0.5 / len(pool), 1 - 0.5 / len(pool))
     fit = _log_likelihood(held[positive], 1) + _log_likelihood(held[~positive], -1)
-    if_random = math.log(1 - _PRIOR_PICKED) + _prior(_CUT_DOUBT_IF_RANDOM) + fit
+    if_random = math.log(_PRIOR_RANDOM) + np.logaddexp(0, crowded) + _prior(_CUT_DOUBT_IF_RANDOM) + fit
     if_picked = math.log(_PRIOR_PICKED) + _prior(_CUT_DOUBT_IF_PICKED) + fit
     if_picked += _picking_odds(ratios, int(positive.sum()), len(held), even_counts) if comparable else -np.inf
     by_story = softmax([if_random, if_picked])
