@@ -24,6 +24,7 @@ COMMANDS = {
     "export": "write the labels of a run to CSV or Parquet",
     "predict": "label new rows with the model of a run",
     "info": "describe or verify a store or a run",
+    "mail": "keep a mail archive labelled as spam or ham",
 }
 
 

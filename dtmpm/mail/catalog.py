@@ -62,6 +62,10 @@ class Catalog:
             first.setdefault(place.key, place)
         return first
 
+    @property
+    def has_vanished_files(self) -> bool:
+        return any(found.stamp == STALE and not found.skipped for found in self.files.values())
+
     def skipped(self) -> dict[str, str]:
         return {
             source_name(path, offset): reason
@@ -109,7 +113,9 @@ class Catalog:
         }
 
     @classmethod
-    def from_arrays(cls, stored: dict[str, Any]) -> "Catalog":
+    def from_arrays(cls, stored: dict[str, Any] | None) -> "Catalog":
+        if stored is None:
+            return cls()
         paths = os.fsdecode(stored["paths"].tobytes()).split("\0") if len(stored["files"]) else []
         sizes, stamps, checksums, counts = stored["files"].T.tolist()
         owners = np.repeat(np.array(paths, object), counts)
@@ -159,7 +165,7 @@ def _scan(file: MailFile, old: Contents | None) -> Contents:
         stamp = STALE if getattr(error, "errno", None) else stamp
     if len(places) == 1 and places[0].offset == 0 and not _is_named_like_mbox(file.path):
         places = [places[0]._replace(offset=WHOLE_FILE)]
-    return Contents(file.size, stamp, checksum, places, skipped)
+    return Contents(file.size, stamp, checksum, places, tuple(skipped))
 
 
 def _is_named_like_mbox(path: str) -> bool:

@@ -41,6 +41,7 @@ class Walk:
 
     def __init__(self, excluded: Collection[str] = ()) -> None:
         self.unreadable: dict[str, str] = {}
+        self.disturbed = False  # A file was moved between being listed and being looked at.
         self._excluded = set(excluded)
         self._entered = set(map(os.path.realpath, excluded))
 
@@ -79,6 +80,7 @@ class Walk:
         try:
             status = os.stat(path)
         except FileNotFoundError:
+            self.disturbed |= not os.path.islink(path)
             return
         except OSError as error:
             self.unreadable[path] = error.strerror or str(error)

@@ -10,7 +10,7 @@ from math import log
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Mask, project
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, project
 from dtmpm.core.moments import Moments, column_variances
 from dtmpm.core.mpm import regulariser_matrix, solve_mpm
 from dtmpm.engine.sample import Sample
@@ -64,8 +64,8 @@ class _Division:
         return replace(self, intercept=self.intercept - float(cut))
 
 
-def learn(sample: Sample, last_scores: Floats | None = None) -> Model:
-    """Fit on embedded messages with labels of both classes. The last model's scores are one more start."""
+def learn(sample: Sample, last: Ints | None = None) -> Model:
+    """Fit on embedded messages with labels of both classes. `last` holds the last model's classes."""
     n_labeled = sum(sample.class_counts)
     label_share = min(
         _LABEL_WEIGHT * n_labeled / (_LABEL_WEIGHT * n_labeled + sample.n_unlabeled), _MAX_LABEL_SHARE
@@ -73,25 +73,24 @@ def learn(sample: Sample, last_scores: Floats | None = None) -> Model:
     if sample.labeled.all():
         weights, intercept = _from_labels(sample, _REG)
     else:
-        spam = _search(sample, last_scores)
+        spam = _search(sample, last)
         problem = Problem(float(spam[~sample.labeled].mean()), _REG, "isotropic", label_share=label_share)
-        held = _divide(sample, problem, _direction(sample, spam, _REG))
+        held = _divide(sample, problem, _direction(sample, spam.astype(int), _REG))
         best = min(_follow_share(held), held, key=lambda division: division.mistakes)
         weights, intercept = best.training.weights, best.intercept
     sharpness = fit_sharpness(project(sample.X, weights) + intercept, sample.y)
     return Model((), weights, np.array(intercept), sharpness)
 
 
-def _search(sample: Sample, last_scores: Floats | None) -> Mask:
+def _search(sample: Sample, last: Ints | None) -> Mask:
     """Return the rows on the spam side of the best division of the leading components."""
     leading = sample.X[:, :_SEARCH_COMPONENTS]
     coarse = replace(sample, X=leading / np.maximum(np.linalg.norm(leading, axis=1, keepdims=True), 1e-9))
     small = coarse.thinned(_SEARCH_ROWS)
     from_labels = _from_labels(small, 5 * _SEARCH_REG)[0]
     starts = [(share, from_labels) for share in _SHARES]
-    if last_scores is not None:
-        spam = last_scores > 0
-        starts.append((float(spam[~sample.labeled].mean()), _direction(coarse, spam, _SEARCH_REG)))
+    if last is not None and (said := last[~sample.labeled & (last != UNLABELED)]).size:
+        starts.append((float(said.mean()), _direction(coarse, last, _SEARCH_REG)))
     held = [_divide(small, Problem(share, _SEARCH_REG, "isotropic"), start) for share, start in starts]
     best = max([*map(_follow_share, held), *held], key=_merit)
     return replace(best, sample=coarse).scores > 0
@@ -134,9 +133,9 @@ def _from_labels(sample: Sample, reg: float) -> tuple[Floats, float]:
     return separation.weights, separation.intercept
 
 
-def _direction(sample: Sample, spam: Mask, reg: float) -> Floats:
-    spam = np.where(sample.labeled, sample.y == 1, spam)
-    positive, negative = (Moments.of(sample.X, np.flatnonzero(side)) for side in (spam, ~spam))
+def _direction(sample: Sample, guesses: Ints, reg: float) -> Floats:
+    classes = np.where(sample.labeled, sample.y, guesses)
+    negative, positive = (Moments.of(sample.X, np.flatnonzero(classes == k)) for k in range(2))
     return solve_mpm(positive, negative, _regulariser(sample, reg)).weights
 
 

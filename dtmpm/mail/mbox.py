@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
+from typing import IO
 
 MAX_MESSAGE_BYTES = 2**20
 """The rest of a longer message, which is nearly always an attachment, is not looked at."""
@@ -91,3 +92,11 @@ def _cuts(buffer: bytes, stop: int) -> Iterator[int]:
     while 0 <= (at := buffer.find(b"\nFrom ", at + 1)) < stop:
         if _NEXT_MESSAGE.match(buffer, at):
             yield at + 1
+
+
+def read_one(stream: IO[bytes]) -> bytes:
+    """Read a piped message to its end, since a delivery agent takes a closed pipe for a failure."""
+    raw = stream.read(MAX_MESSAGE_BYTES)
+    while stream.read(_BLOCK_BYTES):
+        pass
+    return raw

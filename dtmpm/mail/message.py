@@ -23,11 +23,11 @@ MAX_HTML_TAGS = 5_000  # Building the tree of deeply nested tags takes quadratic
 
 _WORD_HEADERS = ("from", "reply-to", "x-mailer", "user-agent", "x-priority", "importance")
 _MARK_HEADERS = ("in-reply-to", "references", "reply-to", "cc", "organization", "list-id")
-_VERDICT = r"(?:(?:possible|probable|probably|likely|suspected|suspect|maybe|not)[ _-]?)?(?:spam|junk|ham|bulk|unsure|phish(?:ing)?)"
-_SUBJECT_TAG = re.compile(
-    rf"(?i)(?:[\[{{(<]|\*{{1,9}}|\+{{2,9}}|\?{{3}})[ *]{{0,9}}{_VERDICT}\b[-\d.,:/=?!%() *]{{0,24}}(?:[\]}})>]|\*+|\++|\?{{3}})"
-    rf"|^{_VERDICT}\??:"
-)
+_HEDGE = r"(?:possibl[ey]|probabl[ey]|likely|suspected|suspect|maybe|not)[ _-]?"
+_VERDICT = rf"(?:{_HEDGE})?(?:spam|junk|ham|bulk|unsure|phish|phishing)"
+_TAG_START = r"(?:[\[{(<*]|\+\+|\?\?\?)[ *]{0,9}"
+_TAG_END = r"\b(?:[ :_-]*(?:score|high|medium|low))?[-\d.,:/=?!%() *]{0,24}(?:[\]})>*]|\+\+|\?\?\?)"
+_SUBJECT_TAG = re.compile(rf"(?i){_TAG_START}{_VERDICT}{_TAG_END}|^{_VERDICT}\??:")
 _LINK_HOST = re.compile(r"://(?:[^\s/@\"'<>]{1,80}@)?([\w.-]{1,253})")
 _EXTENSION = re.compile(r"\.(\w{1,8})\W*$")
 _BRACKETED_ID = re.compile(r"<([^>]*)>")
@@ -60,8 +60,8 @@ def read_message(raw: bytes) -> Parsed:
     return Parsed(_message_id(headers.get("message-id", ""), raw), subject, found, problem)
 
 
-def count_words(messages: Iterable[Parsed]) -> Matrix:
-    return hash_words((message.words for message in messages), N_FEATURES)
+def count_words(messages: Iterable[list[bytes]]) -> Matrix:
+    return hash_words(messages, N_FEATURES)
 
 
 def _message_id(header: str, raw: bytes) -> str:

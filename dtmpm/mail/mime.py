@@ -15,6 +15,7 @@ MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 2_000
 
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Mail that declares one of these is, in practice, written in its superset.
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949"}
 _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
@@ -84,7 +85,7 @@ def header_text(value: str, charset: str | None = None) -> str:
     """Decode a header onto one line. 8-bit bytes that are not UTF-8 are in the body's `charset`."""
     if not value.isascii() or "=?" in value or "\x1b" in value:
         value = "".join(decode(bytes(run), name) for run, name in _runs(_bytes(value), charset))
-    return " ".join(value.encode(errors="replace").decode().split())
+    return " ".join(_UNPRINTABLE.sub(" ", value).split())
 
 
 def _bytes(value: str) -> bytes:

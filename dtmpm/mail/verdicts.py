@@ -55,6 +55,12 @@ class Verdicts:
     def of(self, key: bytes) -> int | None:
         return int(self.verdicts[self.rows[key]]) if key in self.rows else None
 
+    def leanings(self, keys: Sequence[bytes]) -> Ints:
+        """Return the class that the model favoured for each message, or UNLABELED if it did not say."""
+        silent = np.isnan(self.probabilities) | (self.labels != UNLABELED)
+        leanings = np.where(silent, UNLABELED, self.probabilities > 0.5)
+        return np.append(leanings, UNLABELED)[[self.rows.get(key, -1) for key in keys]]
+
     def counts(self) -> dict[str, int]:
         return dict(zip(NAMES, np.bincount(self.verdicts, minlength=len(NAMES)).tolist(), strict=True))
 

@@ -1,0 +1,168 @@
+"""Parsed messages, stored a batch at a time so that each is parsed once."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import Ints, Matrix, stack_rows
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.mail.catalog import Place
+from dtmpm.mail.identity import bare, message_key, pack_keys, unpack_keys
+from dtmpm.mail.mbox import READ_ERRORS, is_compressed, open_mail
+from dtmpm.mail.message import count_words, read_message
+from dtmpm.mail.state import State, read_piece, write_piece
+from dtmpm.store.arrays import read_array, write_array
+from dtmpm.store.csr import read_csr, write_csr
+from dtmpm.store.files import read_json, write_json
+
+SEGMENT_ROWS = 2_000
+
+_TASKS_PER_GZIP = 4  # Each must decompress everything before its own share.
+_MAX_SMALL_SEGMENTS = 8
+
+
+class Caption(NamedTuple):
+    """What exports say of a message. `problem` is why only part of it could be read, or empty."""
+
+    message_id: str
+    subject: str
+    problem: str
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The keys of the messages in each segment, by the segment's name."""
+
+    keys: dict[str, list[bytes]]
+
+    @classmethod
+    def of(cls, state: State) -> "Stored":
+        return cls({name: read_keys(state.path(name)) for name in state.manifest.segments})
+
+    def all_keys(self) -> set[bytes]:
+        return set().union(*self.keys.values())
+
+    def rows(self, name: str, wanted: Collection[bytes]) -> Ints:
+        return np.flatnonzero([key in wanted for key in self.keys[name]])
+
+    def captions(self, state: State) -> dict[bytes, Caption]:
+        return {
+            key: caption
+            for name, keys in self.keys.items()
+            for key, caption in zip(keys, _read_captions(state.path(name)), strict=True)
+        }
+
+    def extended(self, state: State, places: Iterable[Place]) -> tuple["Stored", list[Place]]:
+        """Parse the messages that are not stored yet. Also return the places that have lost theirs."""
+        known = self.all_keys()
+        new = [place for place in places if place.key not in known]
+        calls = [([state.new_name() for _ in _cut(task, SEGMENT_ROWS)], task) for task in _tasks(new)]
+        keys = dict(self.keys)
+        for written in run_tasks(
+            partial(_parse, state.folder, SEGMENT_ROWS), calls, title="Parsing" if calls else None
+        ):
+            keys.update(written)
+            known.update(*written.values())
+        return Stored(keys), [place for place in new if place.key not in known]
+
+    def compacted(self, state: State, wanted: Collection[bytes]) -> "Stored":
+        """Merge the small segments that frequent syncs leave, and shed deleted messages."""
+        rows = {name: self.rows(name, wanted) for name in self.keys}
+        small = [name for name in rows if len(rows[name]) < SEGMENT_ROWS // 4]
+        sparse = [name for name in rows if 2 * len(rows[name]) < len(self.keys[name])]
+        merging = dict.fromkeys(sparse + (small if len(small) > _MAX_SMALL_SEGMENTS else []))
+        keys = {name: keys for name, keys in self.keys.items() if name not in merging}
+        groups = np.cumsum([len(rows[name]) for name in merging]) // SEGMENT_ROWS
+        for _, group in groupby(zip(groups, merging, strict=True), key=lambda item: item[0]):
+            if parts := {state.path(name): rows[name] for _, name in group if len(rows[name])}:
+                merged = state.new_name()
+                keys[merged] = _merge(parts, state.path(merged))
+        return Stored(keys)
+
+
+def read_counts(segment: str) -> Matrix:
+    layout = read_json(f"{segment}/counts.json")
+    return read_csr(f"{segment}/counts", layout["shape"], layout["arrays"])
+
+
+def read_keys(segment: str) -> list[bytes]:
+    return unpack_keys(read_array(f"{segment}/keys"))
+
+
+def _read_captions(segment: str) -> list[Caption]:
+    columns = read_piece(segment)
+    return list(map(Caption, *(columns[name] for name in Caption._fields)))
+
+
+def _write(segment: str, keys: Sequence[bytes], captions: Sequence[Caption], counts: Matrix) -> None:
+    arrays = write_csr(f"{segment}/counts", counts)
+    write_json(f"{segment}/counts.json", {"shape": counts.shape, "arrays": arrays})
+    write_array(f"{segment}/keys", pack_keys(keys))
+    columns = map(list, zip(*captions, strict=True))
+    write_piece(segment, dict(zip(Caption._fields, columns, strict=True)))
+
+
+def _merge(parts: dict[str, Ints], merged: str) -> list[bytes]:
+    keys, captions = [], []
+    for segment, rows in parts.items():
+        keys += list(map(read_keys(segment).__getitem__, rows))
+        captions += list(map(_read_captions(segment).__getitem__, rows))
+    _write(
+        merged, keys, captions, stack_rows([read_counts(segment)[rows] for segment, rows in parts.items()])
+    )
+    return keys
+
+
+def _tasks(places: Sequence[Place]) -> Iterator[Sequence[Place]]:
+    loose: list[Place] = []
+    for path, group in groupby(places, key=lambda place: place.path):
+        held = list(group)
+        if len(held) > _TASKS_PER_GZIP * SEGMENT_ROWS and is_compressed(path):
+            yield from _cut(held, -(-len(held) // _TASKS_PER_GZIP))
+        else:
+            loose += held
+    yield from _cut(loose, SEGMENT_ROWS)
+
+
+def _cut(places: Sequence[Place], size: int) -> Iterator[Sequence[Place]]:
+    return (places[start : start + size] for start in range(0, len(places), size))
+
+
+def _parse(folder: str, size: int, names: Sequence[str], places: Sequence[Place]) -> dict[str, list[bytes]]:
+    written = {}
+    messages = _read_again(places)
+    for name in names:
+        keys: list[bytes] = []
+        captions: list[Caption] = []
+        counts = count_words(_noting(islice(messages, size), keys, captions))
+        if keys:
+            _write(f"{folder}/{name}", keys, captions, counts)
+            written[name] = keys
+    return written
+
+
+def _noting(
+    messages: Iterable[tuple[bytes, bytes]], keys: list[bytes], captions: list[Caption]
+) -> Iterator[list[bytes]]:
+    """Yield one message's words at a time, since a batch of them would be large, and note the rest."""
+    for key, raw in messages:
+        parsed = read_message(raw)
+        keys.append(key)
+        captions.append(Caption(parsed.message_id, parsed.subject, parsed.problem or ""))
+        yield parsed.words
+
+
+def _read_again(places: Sequence[Place]) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the key and bytes of each message that is still where it was found."""
+    for path, held in groupby(places, key=lambda place: place.path):
+        with suppress(*READ_ERRORS), open_mail(path) as file:
+            for place in held:
+                file.seek(max(place.offset, 0))
+                raw = file.read(place.length)
+                if message_key(bare(raw)) == place.key:
+                    yield place.key, raw
