@@ -29,6 +29,13 @@ SMALL_INPUT_BYTES = 2**28
 _POLL_SECONDS = 1.0
 _VERSION = "dtmpm:__version__"
 
+# Dask tells glibc to hand back every freed temporary at once, and faulting each in again makes a pass
+# several times slower.
+_KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+
 
 @contextmanager
 def connect(
@@ -92,6 +99,7 @@ def _start(workers: int) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with (
+        dask.config.set(_KEEP_FREED_MEMORY),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
