@@ -23,6 +23,8 @@ COMMANDS = {
     "fit": "label every row from the labelled ones",
     "export": "write the labels of a run to CSV or Parquet",
     "predict": "label new rows with the model of a run",
+    "suggest": "choose the rows most worth labelling",
+    "report": "describe a run in one HTML page",
     "info": "describe or verify a store or a run",
     "mail": "keep a mail archive labelled as spam or ham",
 }

@@ -1,0 +1,65 @@
+"""The report's charts, as image addresses to embed. None holds any of the user's text."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from dtmpm.report.scores import Histogram
+
+# Okabe and Ito's colours, which people with colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442", "#000000")
+
+_GREY = "#8b95a1"
+_ROUND_FIGURES = {"kappa": "Separation (kappa)", "switched_pairs": "Pairs switched", "objective": "Objective"}
+_STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "svg.hashsalt": "dtmpm"}
+
+
+@rc_context(_STYLE)
+def score_chart(histogram: Histogram, n_classes: int) -> str:
+    figure = Figure((9, 2.7), layout="constrained")
+    bars, marks = figure.subplots(2, sharex=True, height_ratios=(5, 1))
+    lefts = histogram.edges[:-1]
+    colours = np.where(lefts < 0, COLOURS[0], COLOURS[1]) if n_classes == 2 else _GREY
+    bars.bar(lefts, histogram.counts, 0.92 * np.diff(histogram.edges), align="edge", color=colours)
+    bars.set_ylabel("Unlabelled rows")
+    bars.yaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
+    bars.annotate("cut", (0, 1), (4, -9), xycoords=("data", "axes fraction"), textcoords="offset points")
+    classes = histogram.mark_classes
+    marks.scatter(histogram.marks, classes, 45, np.take(COLOURS, classes, mode="wrap"), marker="|")
+    marks.set(ylim=(-0.7, n_classes - 0.3), yticks=[], ylabel="Given")
+    marks.set_xlabel("Score" if n_classes == 2 else "Lead of the row's class over the next best")
+    for axes in (bars, marks):
+        axes.axvline(0, color="black", linewidth=1)
+    return _embedded(figure)
+
+
+@rc_context(_STYLE)
+def rounds_chart(history: Sequence[Mapping[str, Any]]) -> str | None:
+    """With more than two classes, each has a line of its own."""
+    names = [name for name in _ROUND_FIGURES if history and name in history[0]]
+    if not names:
+        return None
+    figure = Figure((9, 2.1), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for number in dict.fromkeys(entry.get("class", 0) for entry in history):
+            values = np.array([entry[name] for entry in history if entry.get("class", 0) == number], float)
+            axes.plot(np.arange(1, len(values) + 1), values, ".-", color=COLOURS[number % len(COLOURS)])
+        axes.set(xlabel="Round", ylabel=_ROUND_FIGURES[name])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if name == "switched_pairs":
+            axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+            axes.set_ylim(bottom=0)
+    return _embedded(figure)
+
+
+def _embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
