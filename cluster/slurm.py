@@ -40,6 +40,11 @@ def open_cluster(options):
         security=Security(require_encryption=True),
         # TLS does not cover Dask's HTTP pages, so they stay on loopback.
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        # Under Dask's own allocator settings, every large temporary array costs fresh pages.
+        job_script_prologue=[
+            *dask.config.get("jobqueue.slurm.job-script-prologue"),
+            "export MALLOC_TRIM_THRESHOLD_=134217728 MALLOC_MMAP_THRESHOLD_=33554432",
+        ],
         worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
 

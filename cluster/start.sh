@@ -20,6 +20,8 @@ if [ ! -r "${DASK_CONFIG:-}" ]; then
 fi
 export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+# Under Dask's own allocator settings, every large temporary array costs fresh pages.
+export MALLOC_TRIM_THRESHOLD_=134217728 MALLOC_MMAP_THRESHOLD_=33554432
 
 # TLS does not cover Dask's HTTP pages, so they stay on loopback.
 # shellcheck disable=SC2086 # $defaults is a list of words.
