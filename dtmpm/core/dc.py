@@ -9,7 +9,7 @@ from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.core.newton import solve_convex
 from dtmpm.core.objective import Objective
 
-WIDTHS = (0.5, 0.07, 0.01, 0.001)
+WIDTHS: tuple[float, ...] = (0.5, 0.07, 0.01, 0.001)
 """How widely a kink is rounded off. Early rounds are cheap and rough; the last are all but exact."""
 
 _NEWTON_SHARE = 1e-2  # A convex step is solved well within the gain that ends the rounds.

@@ -135,7 +135,9 @@ def stand_in(space: Space, formulation: Formulation, costs: Floats, point: Float
     )
     C1, row_cost = costs[0, 0], costs[0, 1] / n_unlabeled
     pulls = [
-        coordinates.of_sum(sum(found.gradient for found in kind), sum(found.slope for found in kind))
+        coordinates.of_sum(
+            np.sum([found.gradient for found in kind], axis=0), sum(found.slope for found in kind)
+        )
         for kind in (labeled, unlabeled)
     ]
     linear = C1 * coordinates.with_offset_columns(pulls[0])

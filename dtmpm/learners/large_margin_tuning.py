@@ -57,14 +57,14 @@ class Refits:
 
 def candidates(settings: LargeMarginSettings) -> list[Candidate]:
     grids = [sorted({float(value) for value in settings.grid(name)}) for name in AUTO_GRIDS]
-    return [Candidate(*values) for values in product(settings.starts, *grids)]
+    return [Candidate(start, *costs) for start in settings.starts for costs in product(*grids)]
 
 
 def choose(grid: list[Candidate], errors: Floats) -> int:
     """Return the position of the lowest error. Ties go to the costs nearest the defaults."""
     defaults = candidates(LargeMarginSettings())[0].costs
     distances = [np.abs(np.log(candidate.costs / defaults)).sum() for candidate in grid]
-    return int(np.lexsort([distances, np.round(errors, 10)])[0])
+    return int(np.lexsort(np.array([distances, np.round(errors, 10)]))[0])
 
 
 def estimate_errors(sample: Sample, formulation: Formulation, settings: LargeMarginSettings) -> Floats:
