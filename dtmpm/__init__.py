@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from dtmpm.estimators.large_margin import LargeMargin
     from dtmpm.estimators.mpm import MPM, TMPM
     from dtmpm.estimators.persistence import load_model, save_model
+    from dtmpm.estimators.splitter import LabeledKFold
+    from dtmpm.estimators.validation import fit_on_validation
 
 __version__ = "0.1.0"
 
@@ -18,7 +20,9 @@ __all__ = [
     "AutoLabeler",
     "DtmpmWarning",
     "InputError",
+    "LabeledKFold",
     "LargeMargin",
+    "fit_on_validation",
     "load_model",
     "save_model",
 ]
@@ -28,9 +32,11 @@ _HOMES = {
     "AutoLabeler": "estimators.auto",
     "DtmpmWarning": "errors",
     "InputError": "errors",
+    "LabeledKFold": "estimators.splitter",
     "LargeMargin": "estimators.large_margin",
     "MPM": "estimators.mpm",
     "TMPM": "estimators.mpm",
+    "fit_on_validation": "estimators.validation",
     "load_model": "estimators.persistence",
     "save_model": "estimators.persistence",
 }

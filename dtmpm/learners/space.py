@@ -69,10 +69,6 @@ class SpaceSettings:
                 "n_components has no effect on a linear model with reduction=none. Leave one out."
             )
 
-    def _require(self, name: str, valid: bool, expected: str) -> None:
-        if not valid:
-            raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
-
 
 @dataclass(frozen=True)
 class Space:
