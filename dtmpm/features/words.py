@@ -23,6 +23,7 @@ class WordsMap:
     basis: Floats
     idf: Floats
     common: Ints
+    filled: Ints
     word_weights: Floats
 
     @property
@@ -31,18 +32,18 @@ class WordsMap:
 
     def __call__(self, X: Matrix) -> Floats:
         X = sparse.csr_array(X)
-        words, common = word_features(X, self.columns, self.idf, self.common)
-        with np.errstate(all="ignore"):
-            scores = words @ self.word_weights[: len(self.columns)]
-            scores += common @ self.word_weights[len(self.columns) :]
+        features = word_features(X, self.columns, self.idf, self.common, self.filled)
+        weights = np.split(self.word_weights, np.cumsum([len(self.columns), len(self.common)]))
+        scores = sum(part @ part_weights for part, part_weights in zip(features, weights, strict=True))
         return np.hstack([SvdMap(self.columns, self.basis)(X), scores])
 
 
-def word_features(X: Matrix, columns: Ints, idf: Floats, common: Ints) -> tuple[Matrix, Matrix]:
-    """Return tf-idf rows of unit length, and the damped values at positions `common` of `columns`."""
+def word_features(X: Matrix, columns: Ints, idf: Floats, common: Ints, filled: Ints) -> list[Matrix]:
+    """Return tf-idf rows of unit length, the damped values of `columns[common]`, and `columns[filled]`."""
+    X = X[:, columns]
     with np.errstate(all="ignore"):
-        words = damped_counts(X[:, columns])
-        values = words[:, common]
+        words = damped_counts(X)
+        damped = words[:, common]
         words.data *= idf[words.indices]
         words.data /= np.repeat(row_lengths(words), np.diff(words.indptr))
-    return words, values
+    return [words, damped, X[:, filled]]

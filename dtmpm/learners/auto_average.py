@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import log_ndtr, softmax
+from scipy.special import log_ndtr, ndtr, softmax
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.probit import fit_probit
-from dtmpm.learners.auto_columns import BASELINE
-from dtmpm.learners.auto_priors import SPLIT_CANDIDATES, Priors
+from dtmpm.learners.auto_columns import BASELINE, FILLED
+from dtmpm.learners.auto_priors import ANY_DIRECTION, ONE_COLUMN, SPLIT_CANDIDATES, Priors
 
 REGS = (1 / 2, 1 / 12, 1 / 72)  # The noise's variance over the scores': from blurred classes to crisp.
 
@@ -18,6 +18,15 @@ _OFFSETS = (0.02, 0.5)  # The intercept's variance over the scores': even classe
 _TRUST = 0.75  # Held-out predictions share their training labels, so they overstate the evidence.
 _SCREENING_LABELS = 200
 _SCREENING_CLASSES = 2
+_SLOPES = (-2.0, -1.0, 1.0, 2.0)
+_CUTS = np.linspace(-1.5, 1.5, 7)
+_SLIPS = 0.02
+# A trial's weight before any label. Most candidates bet on the shape of the data, so those that do not
+# get more; the splits are three tries at one bet.
+_PRIOR_WEIGHTS = {
+    **dict.fromkeys([BASELINE, FILLED, ANY_DIRECTION, ONE_COLUMN], 3.0),
+    **dict.fromkeys(SPLIT_CANDIDATES, 0.5),
+}
 _HOPELESS = 25.0  # In nats behind the best.
 
 
@@ -51,8 +60,7 @@ class Average:
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Average":
         evidence = _TRUST * np.array([trial.evidence for trial in trials])
-        # The splits are tries at one idea, so each starts with less weight than the other candidates.
-        totals = evidence.sum(axis=1) + np.log([0.5 if t.name in SPLIT_CANDIDATES else 1 for t in trials])
+        totals = evidence.sum(axis=1) + np.log([_PRIOR_WEIGHTS.get(trial.name, 1) for trial in trials])
         shares = softmax(totals)
         # A row must not vouch for the candidates that go on to score it.
         shares_without_row = softmax(totals[:, None] - evidence, axis=0)
@@ -77,6 +85,8 @@ def run_trials(priors: Priors, rows: Ints, y: Ints, regs: Collection[float] = RE
     grid = list(product(regs, _OFFSETS))
     screened = [_try(priors, name, grid, features[:_SCREENING_LABELS], few_signs) for name in priors.loadings]
     if few_signs.shape == signs.shape:
+        if len(priors.single_columns) and regs == REGS:
+            screened.append([_try_single_columns(priors, features, signs[:, 0])])
         return [trial for trials in screened for trial in trials]
     best = [max(trials, key=lambda trial: trial.evidence.sum()) for trials in screened]
     bar = max(trial.evidence.sum() for trial in best) - _HOPELESS
@@ -105,3 +115,18 @@ def _try(
         evidence = log_ndtr(signs * means / deviations).sum(axis=1) / min(signs.shape[1], 2)
         trials.append(Trial(name, reg, offset, slopes, weights[-1] * offset**0.5, means / unit, evidence))
     return trials
+
+
+def _try_single_columns(priors: Priors, features: Floats, signs: Floats) -> Trial:
+    """Weigh every rule that reads one column, on a grid. No Gaussian prior can favour such rules."""
+    slopes, cuts = (grid.ravel() for grid in np.meshgrid(_SLOPES, _CUTS))
+    scores = slopes[:, None] * (features.T[priors.single_columns, None] - cuts[:, None])  # Column, rule, row.
+    fits = np.log(_SLIPS + (1 - 2 * _SLIPS) * ndtr(signs * scores))
+    totals = fits.sum(axis=2) - 0.5 * cuts**2
+    shares, without_row = softmax(totals), softmax(totals[..., None] - fits, axis=(0, 1))
+    held = np.sum(without_row * scores, axis=(0, 1))
+    evidence = np.log(np.sum(without_row * np.exp(fits), axis=(0, 1)))
+    weights = np.zeros((features.shape[1], 1))
+    weights[priors.single_columns, 0] = shares @ slopes
+    intercept = np.array([-np.sum(shares * slopes * cuts)])
+    return Trial(ONE_COLUMN, REGS[0], 0.0, weights, intercept, held[:, None], evidence)

@@ -15,12 +15,14 @@ from dtmpm.learners.space import WIDE_COLUMNS
 
 BASELINE = "labels only"
 COMMON = "commonest columns"
+FILLED = "filled columns"
 
 _MANY_COLUMNS = 512
 _MOSTLY_ZERO = 0.1
 _TOPICS = 128
 _TOPIC_DECAY = 0.4
 _COMMON_COLUMNS = 64
+_FILLED = 0.8  # Measurements that stand beside text are in nearly every row.
 _SPANNING_ROWS = 600
 
 Linear = tuple[tuple[FeatureMap, ...], Floats]
@@ -31,16 +33,18 @@ class Prepared:
     """Centred views of the sample's rows, and the way back from weights on them to a model.
 
     `X` is the view in which unlabelled rows show their structure. `plain` holds views that owe them
-    nothing but a scale; the first is the supervised baseline's. `to_model(weights on X, weights on the
+    nothing but a scale, and make the supervised baseline. `to_model(weights on X, weights on the
     plain views side by side)` returns maps, and weights on their output that give the same scores
     but for a constant. `lift` does so for weights on X alone, which need only the maps' first outputs.
+    The first `n_single_columns` of the first plain view are the user's own columns, standardised.
     """
 
     X: Floats
     plain: dict[str, Floats]
     to_model: Callable[[Floats, Floats], Linear]
     lift: Callable[[Floats], Floats]
-    description: str
+    description: str = ""
+    n_single_columns: int = 0
 
 
 def prepare(X: Matrix, labeled: Ints, seed: int) -> Prepared:
@@ -48,7 +52,7 @@ def prepare(X: Matrix, labeled: Ints, seed: int) -> Prepared:
     n_rows, width = X.shape
     filled = X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)
     mostly_zero = width > _MANY_COLUMNS and filled < _MOSTLY_ZERO * n_rows * width
-    if filled and (mostly_zero or (sparse.issparse(X) and width > WIDE_COLUMNS)):
+    if mostly_zero or (sparse.issparse(X) and width > WIDE_COLUMNS):
         return _prepare_words(sparse.csr_array(X), labeled, seed)
     return _prepare_table(dense(X), labeled)
 
@@ -58,7 +62,7 @@ def leave_as_given(X: Floats, labeled: Ints) -> Prepared:
     X = _centered(X.astype(np.float64))
     span = _span(X, labeled)
     plain = {BASELINE: X @ span}
-    return Prepared(X, plain, lambda on_X, on_plain: ((), on_X + span @ on_plain), np.asarray, "")
+    return Prepared(X, plain, lambda on_X, on_plain: ((), on_X + span @ on_plain), np.asarray)
 
 
 def _prepare_table(X: Floats, labeled: Ints) -> Prepared:
@@ -83,9 +87,15 @@ def _prepare_table(X: Floats, labeled: Ints) -> Prepared:
         return (tails,) if len(tails.columns) else (), total
 
     compressed = f"; {len(tails.columns):,} had heavy tails, now compressed" if len(tails.columns) else ""
+    description = f"Columns: {width:,}, scaled{compressed}."
     plain = {BASELINE: standard[:, :width] @ span}
     return Prepared(
-        standard[:, used] * damping, plain, to_model, lift, f"Columns: {width:,}, scaled{compressed}."
+        standard[:, used] * damping,
+        plain,
+        to_model,
+        lift,
+        description,
+        width if width <= _SPANNING_ROWS else 0,
     )
 
 
@@ -95,22 +105,26 @@ def _prepare_words(X: Matrix, labeled: Ints, seed: int) -> Prepared:
     svd = replace(svd, basis=svd.basis * np.arange(1, svd.n_outputs + 1, dtype=np.float32) ** -_TOPIC_DECAY)
     frequencies = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])[svd.columns]
     idf = np.log((1 + X.shape[0]) / (1 + frequencies)).astype(np.float32) + 1
-    common = np.sort(np.argsort(-frequencies, kind="stable")[:_COMMON_COLUMNS]).astype(np.int32)
-    words, values = word_features(X, svd.columns, idf, common)
+    by_frequency = np.argsort(-frequencies, kind="stable").astype(np.int32)
+    common = by_frequency[:_COMMON_COLUMNS]
+    filled = by_frequency[: min(np.count_nonzero(frequencies >= _FILLED * X.shape[0]), _SPANNING_ROWS)]
+    words, *values = word_features(X, svd.columns, idf, common, filled)
     spanning = words[labeled[:_SPANNING_ROWS]].astype(np.float64)
     mixing = _orthonormalising(dense(spanning @ spanning.T))
-    deviation = shape_of(dense(values))[1]
+    table = np.hstack([dense(part) for part in values])
+    deviation = shape_of(table)[1]
 
     def to_model(weights: Floats, plain_weights: Floats) -> Linear:
-        on_words, on_values = np.split(plain_weights, [mixing.shape[1]])
-        word_weights = np.vstack([spanning.T @ (mixing @ on_words), on_values / deviation[:, None]])
-        words_map = WordsMap(svd.columns, svd.basis, idf, common, word_weights)
+        on_words, on_table = np.split(plain_weights, [mixing.shape[1]])
+        word_weights = np.vstack([spanning.T @ (mixing @ on_words), on_table / deviation[:, None]])
+        words_map = WordsMap(svd.columns, svd.basis, idf, common, filled, word_weights)
         return (words_map,), np.vstack([weights, np.eye(weights.shape[1])])
 
-    plain = {BASELINE: dense(words @ spanning.T) @ mixing, COMMON: dense(values) / deviation}
+    views = [dense(words @ spanning.T) @ mixing, *np.hsplit(table / deviation, [len(common)])]
+    names = [BASELINE, COMMON, FILLED]
+    plain = {name: _centered(view) for name, view in zip(names, views, strict=True) if view.shape[1]}
     description = f"Columns: {X.shape[1]:,}, mostly empty; weighted by tf-idf, with {svd.n_outputs} topics."
-    centered = {name: _centered(view) for name, view in plain.items()}
-    return Prepared(_centered(svd(X).astype(np.float64)), centered, to_model, np.asarray, description)
+    return Prepared(_centered(svd(X).astype(np.float64)), plain, to_model, np.asarray, description)
 
 
 def principal_axes(X: Floats, seed: int) -> Floats:

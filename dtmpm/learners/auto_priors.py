@@ -6,19 +6,23 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Mask, Matrix
+from dtmpm.core.arrays import Floats, Ints, Mask, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.features.anchors import AnchorMap, anchor_ties, place_anchors, smooth_functions
-from dtmpm.learners.auto_columns import BASELINE, COMMON, Prepared, principal_axes
+from dtmpm.learners.auto_columns import BASELINE, COMMON, FILLED, Prepared, principal_axes
 from dtmpm.learners.model import Model
 from dtmpm.learners.rounds import Band, Problem, Training
 
+ANY_DIRECTION = "any direction"
+ONE_COLUMN = "one column"
 SPLIT_CANDIDATES = ("first split", "second split", "third split")
 MEANINGS = {
     BASELINE: "the unlabelled rows say nothing about the classes",
-    COMMON: "the few columns that are mostly filled in tell the classes apart",
-    "topics and commonest columns": "the main topics and the mostly filled columns both matter",
-    "any direction": "the classes may differ along any combination of columns, however little it varies",
+    COMMON: "the commonest words or columns tell the classes apart",
+    FILLED: "the columns that nearly every row fills tell the classes apart",
+    ONE_COLUMN: "a single column tells the classes apart",
+    "topics and commonest columns": "the main topics and the commonest words or columns both matter",
+    ANY_DIRECTION: "the classes may differ along any combination of columns, however little it varies",
     "all columns": "all prepared columns are equally likely to matter",
     "main directions": "the classes differ mostly along the directions in which the rows vary most",
     "leading directions": "the classes differ along the first few directions in which the rows vary most",
@@ -49,6 +53,11 @@ class Priors:
     local_axes: Floats
     anchors: Floats
     functions: Floats
+
+    @property
+    def single_columns(self) -> Ints:
+        """The positions among the features of the user's own columns."""
+        return self.axes.shape[1] + self.functions.shape[1] + np.arange(self.prepared.n_single_columns)
 
     def model(self, weights: Floats, intercept: Floats, X: Matrix) -> Model:
         """Return the model that scores the sample's rows X as `features @ weights + intercept` does."""
@@ -96,7 +105,7 @@ def build_priors(prepared: Prepared, seed: int) -> Priors:
         name: on_view(index, np.ones(views[index].shape[1])) for index, name in enumerate(prepared.plain, 2)
     }
     loadings |= {
-        "any direction": on_view(0, ranks(0.0)),
+        ANY_DIRECTION: on_view(0, ranks(0.0)),
         "all columns": on_view(0, deviations),
         "main directions": on_view(0, ranks(0.6)),
         "leading directions": leading,

@@ -11,7 +11,6 @@ from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.sample import Sample
 from dtmpm.learners.auto_average import REGS, Average, Trial, run_trials
-from dtmpm.learners.auto_columns import BASELINE
 from dtmpm.learners.auto_priors import GRAPH_CANDIDATES, Priors
 from dtmpm.learners.calibration import held_out_sharpness
 from dtmpm.learners.model import Model
@@ -19,7 +18,9 @@ from dtmpm.learners.ratio import RatioEstimate, crowding, estimate_ratio
 
 _MAX_LABELS = 10_000
 _MAX_LABEL_CLASS_PAIRS = 100_000  # Each class is fitted against all labels.
-_LEAST_GRAPH_SHARE = 0.1  # The graph makes labelling several times slower, and the model not linear.
+# The graph makes labelling many times slower, so it must earn its place, the more so on many rows.
+_LEAST_GRAPH_SHARE, _LEAST_GRAPH_SHARE_IF_LARGE = 0.1, 0.8
+_LARGE_ROWS = 2_000_000
 _USUAL_SHARPNESS = 2.2  # Per predictive deviation.
 _MODEL_WORTH = 20  # In labels: the weight of a model's own opinion of its error.
 _Z = 1.96
@@ -136,8 +137,8 @@ def usable_labels(sample: Sample) -> tuple[Sample, Ints]:
 def reach_verdict(sample: Sample, rows: Ints, priors: Priors, regs: Collection[float] = REGS) -> Verdict:
     y = sample.y[rows]
     trials = run_trials(priors, rows, y, regs)
-    average = _average_worth_its_cost(trials)
-    baseline = Average.of([trial for trial in trials if trial.name == BASELINE])
+    average = _average_worth_its_cost(trials, sample.n_unlabeled)
+    baseline = Average.of([trial for trial in trials if trial.name in priors.prepared.plain])
     pool, baseline_pool = (
         (priors.features @ rule.weights + rule.intercept)[~sample.labeled] for rule in (average, baseline)
     )
@@ -158,9 +159,10 @@ def _margins(scores: Floats) -> Floats:
     return (first - second) / 2
 
 
-def _average_worth_its_cost(trials: list[Trial]) -> Average:
+def _average_worth_its_cost(trials: list[Trial], n_rows: int) -> Average:
     average = Average.of(trials)
-    if sum(average.shares.get(name, 0) for name in GRAPH_CANDIDATES) >= _LEAST_GRAPH_SHARE:
+    least = _LEAST_GRAPH_SHARE_IF_LARGE if n_rows > _LARGE_ROWS else _LEAST_GRAPH_SHARE
+    if sum(average.shares.get(name, 0) for name in GRAPH_CANDIDATES) >= least:
         return average
     return Average.of([trial for trial in trials if trial.name not in GRAPH_CANDIDATES])
 

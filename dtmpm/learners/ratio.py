@@ -28,7 +28,7 @@ _LEAST_POOL = 100
 
 @dataclass(frozen=True)
 class RatioEstimate:
-    """`cut` is the score of even odds, and `slope` the log-odds per unit of score.
+    """`cut` is the score of even odds.
 
     `picked` is the probability that the labels were chosen class by class, not at random.
     """
@@ -36,7 +36,6 @@ class RatioEstimate:
     ratio: float
     interval: tuple[float, float]
     cut: float
-    slope: float
     picked: float
 
 
@@ -77,13 +76,12 @@ def estimate_ratio(
     if_picked += _picking_odds(ratios, int(positive.sum()), len(held), even_counts) if comparable else -np.inf
     by_story = softmax([if_random, if_picked])
     posterior = by_story.sum(axis=0)
-    return RatioEstimate(
-        float(np.sum(posterior * ratios)),
-        _interval(ratios.ravel(), posterior.ravel(), len(pool)),
-        float(by_story[1].sum(axis=0) @ _CUTS),  # With random labels the fit has placed the cut already.
-        float(np.exp(np.sum(posterior * np.log(_SLOPES)))),
-        float(by_story[1].sum()),
-    )
+    interval = _interval(ratios.ravel(), posterior.ravel(), len(pool))
+    # Random labels have placed the cut at 0 already. They may widen the interval, but not count twice.
+    best = by_story[1].copy()
+    best[:, len(_CUTS) // 2] += by_story[0].sum(axis=1)
+    ratio = float(np.clip(np.sum(best * ratios), *interval))
+    return RatioEstimate(ratio, interval, float(best.sum(axis=0) @ _CUTS), float(by_story[1].sum()))
 
 
 def _on_grid(scores: Floats) -> tuple[Floats, Floats]:
