@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense, slabs
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense, slab_buffer, slabs
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,13 @@ class Moments:
         probe = dense(X[rows[:: max(len(rows) // 31, 1)]])
         shift = np.partition(probe, len(probe) // 2, axis=0)[len(probe) // 2]
         sums, products = np.zeros(n_features), np.zeros((n_features, n_features))
+        buffer = slab_buffer(len(rows), n_features, X.dtype)
         for part in slabs(len(rows), n_features):
-            slab = dense(X[rows[part]])
+            if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+                # The default mode checks bounds through a second buffer.
+                slab = X.take(rows[part], axis=0, out=buffer[: part.stop - part.start], mode="clip")
+            else:
+                slab = dense(X[rows[part]])
             slab -= shift
             with np.errstate(over="ignore", invalid="ignore"):
                 gram = slab.T @ slab

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.estimators.frames import encode_frame, learn_encoding, needs_encoding
 from dtmpm.estimators.inputs import LabeledRows, Reader, Rows, is_lazy, lazy_rows, rows_in_memory
 from dtmpm.estimators.targets import Targets
 from dtmpm.features.kernel import Kernel
@@ -126,12 +127,8 @@ class Labeler(ClassifierMixin, BaseEstimator):
         else:
             check_is_fitted(self)
         if fitting and hasattr(X, "columns"):
-            from dtmpm.estimators.frames import learn_encoding, needs_encoding
-
             self.encoding_ = learn_encoding(X) if needs_encoding(X) else None
-        if self.encoding_ is not None:
-            from dtmpm.estimators.frames import encode_frame
-
+        if self.encoding_ is not None and (hasattr(X, "columns") or not self.encoding_.is_plain):
             if fitting:
                 validate_data(self, _header(X), skip_check_array=True)
             X = encode_frame(X, self.encoding_)

@@ -124,6 +124,10 @@ class ForeignGroup:
             raise InputError(
                 f"X in {self.url} has {n_columns} columns, but the model needs {encoding.n_features}."
             )
+        if encoding is not None and not encoding.is_plain:
+            raise InputError(
+                f"The model was fitted on a table that needs encoding, so it cannot read {self.url}."
+            )
         counts = self._class_counts if encoding is None else {}
         parts = [
             ForeignPart(

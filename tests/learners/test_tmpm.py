@@ -89,7 +89,6 @@ def test_passes_do_not_grow_with_rounds(limits):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_heavy_tails_leave_no_pair_in_or_outside_the_band(limits, monkeypatch, seed):
-    """Here rows stay on the wrong side, so the loop's labels are not the sign of the score."""
     limits(300, 400, n_features=2)
     rng = np.random.default_rng(seed)
     X, _, y = two_gaussians(3_000, 2, gap=1.0, seed=seed)
