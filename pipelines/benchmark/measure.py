@@ -1,0 +1,59 @@
+"""Wall time, traffic and peak memory of one piece of work on a cluster. Peaks need Linux."""
+
+import contextlib
+import gc
+import io
+import json
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+
+from dtmpm.cli.main import main as dtmpm
+
+MIB = 2**20
+
+
+def measure(client: Client, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The driver's figures include the scheduler, which shares its process."""
+    _reset_peak()
+    client.run(_reset_peak)
+    sent = _bytes_sent(client)
+    started = time.perf_counter()
+    result = work()
+    return {
+        "seconds": time.perf_counter() - started,
+        "sent_mib": (_bytes_sent(client) - sent) / MIB,
+        "driver_mib": _peak_bytes() / MIB,
+        "worker_mib": max(client.run(_peak_bytes).values()) / MIB,
+        **result,
+    }
+
+
+def command(*arguments: object) -> dict[str, Any]:
+    """Run a dtmpm command on the current cluster and return its summary."""
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as output,
+        contextlib.redirect_stderr(io.StringIO()) as log,
+    ):
+        status = dtmpm([*map(str, arguments), "--json"])
+    if status:
+        raise RuntimeError(log.getvalue())
+    return json.loads(output.getvalue())
+
+
+def _bytes_sent(client: Client) -> int:
+    """All that the workers have sent, to the driver or to each other."""
+    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+
+def _reset_peak() -> None:
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def _peak_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
