@@ -17,6 +17,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
 from dtmpm import __version__
+from dtmpm.engine.local_cluster import local_cluster, use_one_thread
 from dtmpm.engine.tasks import current_client
 from dtmpm.errors import InputError, JobError
 
@@ -28,13 +29,6 @@ SMALL_INPUT_BYTES = 2**28
 
 _POLL_SECONDS = 1.0
 _VERSION = "dtmpm:__version__"
-
-# Dask tells glibc to hand back every freed temporary at once, and faulting each in again makes a pass
-# several times slower.
-_KEEP_FREED_MEMORY = {
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-}
 
 
 @contextmanager
@@ -56,13 +50,13 @@ def connect(
         if client is not None or (scheduler is None and (size < SMALL_INPUT_BYTES or CPU_COUNT == 1)):
             yield client
             return
-    opened = _start(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
+    opened = local_cluster(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
     with _quiet_dask(), opened as client, _plain_failures():
         _check_software(client)
         for module in preload:
             client.run(pkgutil.resolve_name, f"{module}:__name__")
         if scheduler is None:
-            client.run(_use_one_thread)
+            client.run(use_one_thread)
         with _watched(client):
             yield client
 
@@ -92,32 +86,6 @@ def _missing(urls: Sequence[str]) -> list[str]:
         except FileNotFoundError:
             missing.append(url)
     return missing
-
-
-@contextmanager
-def _start(workers: int) -> Iterator["Client"]:
-    from distributed import Client, LocalCluster
-
-    with (
-        dask.config.set(_KEEP_FREED_MEMORY),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
-
-
-def _use_one_thread() -> None:
-    """Dask sets this too, but yields to an OMP_NUM_THREADS that was meant for one process."""
-    from threadpoolctl import threadpool_limits
-
-    threadpool_limits(1)
 
 
 @contextmanager
