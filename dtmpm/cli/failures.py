@@ -30,6 +30,8 @@ def _describe(error: BaseException) -> str:
         )
     if kind in _ENDPOINT_ERRORS:
         return f"The storage does not answer ({error}). Check AWS_ENDPOINT_URL and the network."
+    if isinstance(error, ImportError):
+        return f"A library is missing, here or on a worker ({error}). S3 needs `pip install 'dtmpm[s3]'`."
     if isinstance(error, OSError):
         place = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -16,7 +16,7 @@ from dtmpm.cli.printing import describe_run, print_result, print_warnings
 from dtmpm.errors import InputError
 from dtmpm.learners.methods import DEFAULT_METHOD, FLAGS, METHODS
 
-_WORDS = {"true": True, "false": False, "none": None}
+_WORDS = {"true": True, "false": False, "null": None}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("n_components", whole_number(1), "N", "the number of kernel landmarks or SVD components"),
         ("random_state", whole_number(0), "N", "the seed of every random choice (default: 0)"),
     ):
-        group.add_argument(FLAGS[setting], dest=setting, type=kind, metavar=metavar, help=purpose)  # type: ignore[arg-type]
+        group.add_argument(FLAGS[setting], dest=setting, type=kind, metavar=metavar, help=purpose)
     group.add_argument(
         "--set",
         action="append",
@@ -95,7 +95,7 @@ def chosen_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """Read a number, true, false, none, a list of them with commas, or else a word.
+    """Read a number, true, false, null, a list of them with commas, or else a word.
 
     >>> [parse_value(text) for text in ("10", "1e-3", "False", "0.1,1", "auto")]
     [10, 0.001, False, [0.1, 1], 'auto']

@@ -5,6 +5,8 @@ import argparse
 from dtmpm.cli.arguments import add_cluster_options, add_json_option
 from dtmpm.cli.printing import describe_data, describe_origin, describe_run, print_result
 
+_ZARR_VERDICT = "all can be read, but an altered one shows only if the array has checksums"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("url", metavar="STORE|RUN")
@@ -21,5 +23,6 @@ def run(args: argparse.Namespace) -> None:
         [describe_run(found), describe_origin(found)] if found["kind"] == "run" else [describe_data(found)]
     )
     if args.verify:
-        parts.append(f"Verified {found['verified_chunks']:,} chunks: none is missing or damaged.")
+        verdict = _ZARR_VERDICT if found["kind"] == "zarr" else "none is missing or damaged"
+        parts.append(f"Verified {found['verified_chunks']:,} chunks: {verdict}.")
     print_result(args, found, "\n".join(parts))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _LISTED_CLASSES = 20
+_STORE_FACTS = ("version", "generation", "segments", "files")
 
 
 def print_result(args: argparse.Namespace, summary: Mapping[str, Any], text: str) -> None:
@@ -51,7 +52,15 @@ def describe_origin(summary: Mapping[str, Any]) -> str:
 
 
 def describe_data(found: Mapping[str, Any]) -> str:
-    return _aligned([("Data", _shape(found)), ("Classes", ", ".join(found["classes"]))])
+    classes = zip(found["classes"], found["labeled_counts"], strict=True)
+    return _aligned(
+        [
+            ("Data", _shape(found)),
+            ("Labels", ", ".join(f"{name} {count:,}" for name, count in classes)),
+            ("Store", _pairs({name: found[name] for name in _STORE_FACTS if name in found})),
+            ("Identity", found["identity"]),
+        ]
+    )
 
 
 def _shape(summary: Mapping[str, Any]) -> str:

@@ -64,9 +64,7 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
         raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
     estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])
     vars(estimator).update(about["attributes"], model_=model, classes_=_classes(about["classes"]))
-    encoding = None if about["encoding"] is None else Encoding.from_json(about["encoding"])
-    is_plain = encoding is None or encoding == Encoding.of_matrix(encoding.n_features)
-    estimator.encoding_ = None if is_plain else encoding
+    estimator.encoding_ = _encoding(about["encoding"])
     return estimator
 
 
@@ -75,6 +73,14 @@ def _require_model_file(url: str) -> None:
         read_model(url)
     except (InputError, IsADirectoryError) as error:
         raise InputError(f"{url} exists and is not a model file, so it is left alone.") from error
+
+
+def _encoding(saved: dict[str, Any] | None) -> Encoding | None:
+    """A run on a matrix or on svmlight rows takes its input as it is."""
+    encoding = None if saved is None else Encoding.from_json(saved)
+    if encoding is None or encoding.header is None or encoding == Encoding.of_matrix(encoding.n_features):
+        return None
+    return encoding
 
 
 def _classes(saved: Any) -> np.ndarray:

@@ -5,11 +5,12 @@ from typing import Any
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
-from dtmpm.jobs.inputs import STORE, TABLES, Input, run_input
+from dtmpm.jobs.inputs import TABLES, Input, run_input
 from dtmpm.readers.options import TableOptions
 from dtmpm.store import files
+from dtmpm.store.dataset import Dataset
 from dtmpm.store.runs import Run, RunBlock, is_run, open_run
-from dtmpm.store.tables import open_store
+from dtmpm.store.tables import Store, open_store
 
 _RUN_ROW_BYTES = 10
 
@@ -26,16 +27,24 @@ def info(
     if data.kind == TABLES:
         problem = "is not a store or a run" if files.exists(url) else "does not exist"
         raise InputError(f"{url} {problem}. Give the --out of a `dtmpm ingest` or a `dtmpm fit`.")
-    if data.kind == STORE and not verify:
-        return {**open_store(url).describe(), "kind": STORE}
     with connect(workers, scheduler, size=data.size() if verify else 0, preload=[__name__]):
         dataset = data.open(TableOptions(), "")
         checked = {"verified_chunks": dataset.verify()} if verify else {}
-    if data.kind == STORE:
-        return {**open_store(url).describe(), "kind": STORE, **checked}
+        return {"kind": data.kind, **_describe(dataset), **checked}
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    if isinstance(dataset, Store):
+        return dataset.describe()
     source = dataset.source()
-    shape = {"rows": source.n_rows, "features": source.n_features, "labeled": source.n_labeled}
-    return {"kind": data.kind, **shape, "classes": dataset.classes, **checked}
+    return {
+        "identity": dataset.identity,
+        "rows": source.n_rows,
+        "features": source.n_features,
+        "labeled": source.n_labeled,
+        "classes": dataset.classes,
+        "labeled_counts": source.class_counts,
+    }
 
 
 def _verify_run(run: Run, workers: int | None, scheduler: str | None) -> int:

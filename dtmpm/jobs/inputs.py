@@ -69,9 +69,11 @@ class Input:
 def _kind(url: str) -> str:
     if is_store(url):
         return STORE
+    if is_foreign(url):
+        return ZARR
     if is_run(url):
         raise InputError(f"{url} is a run, not data. Give a store, a table or a zarr group.")
-    return ZARR if is_foreign(url) else TABLES
+    return TABLES
 
 
 def chosen_options(table: TableOptions) -> dict[str, Any]:

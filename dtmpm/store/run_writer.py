@@ -46,7 +46,7 @@ def writing_run(url: str, *, overwrite: bool = False, resume: bool = False) -> I
     except BaseException as error:
         with suppress(OSError):
             if writer.abandon(keep_checkpoints=not isinstance(error, InputError)):
-                error.add_note("Repeat the command with --resume to go on from the last checkpoint.")
+                error.add_note("Repeat `dtmpm fit` with --resume to go on from the last checkpoint.")
         raise
 
 

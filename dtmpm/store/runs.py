@@ -1,5 +1,6 @@
 """A finished run: the model, and each row's id, label and score."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -164,7 +165,7 @@ def read_document(run_url: str, name: str) -> dict[str, Any] | None:
         document = files.read_json(url)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError as error:
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise DamagedDataError(f"{url} is truncated or altered.") from error
     require_format(url, document, RUN_FORMAT, RUN_VERSION)
     return document

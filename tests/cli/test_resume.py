@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+from dtmpm.store.checkpoints import StoredCheckpoint
+from dtmpm.store.run_writer import RunWriter
+
+FIT = "fit group.zarr --method tmpm --reg 0.1 --ratio 0.5"
+
+
+@pytest.fixture
+def stopped(dtmpm, monkeypatch):
+    """A fit of more rows than its sample holds, stopped just after its first checkpoint."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(130_000) % 2
+    group = zarr.open_group("group.zarr", mode="w")
+    group.create_array("X", data=rng.normal(size=(len(truth), 2)) + 2 * truth[:, None], chunks=(65_000, 2))
+    group.create_array("y", data=np.where(np.arange(len(truth)) < 20, truth, -1))
+    save = StoredCheckpoint.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(StoredCheckpoint, "save", save_and_stop)
+        assert "--resume" in dtmpm.fails(FIT, "--out", "run", status=1)
+    return group
+
+
+def test_resuming_starts_from_the_checkpoint_and_gives_the_same_labels(dtmpm, stopped, monkeypatch):
+    assert "unfinished" in dtmpm.fails("export run --out labels.csv")
+    assert "reg was 0.1, not 2" in dtmpm.fails(FIT, "--out=run", "--resume", "--reg=2")
+    dtmpm(FIT, "--out=whole")
+    monkeypatch.delattr("dtmpm.learners.tmpm.find_start")
+    dtmpm(FIT, "--out=run", "--resume")
+    pd.testing.assert_frame_equal(dtmpm.export("run"), dtmpm.export("whole"))
+    assert len(os.listdir("run")) == 2
+
+
+def test_other_data_is_refused_but_can_start_afresh(dtmpm, stopped):
+    stopped["y"][20] = 0
+    assert "other data" in dtmpm.fails(FIT, "--out=run", "--resume")
+    assert dtmpm.json(FIT, "--out=run")["labeled"] == 21
+    assert len(os.listdir("run")) == 2
+
+
+def test_resume_starts_a_missing_run_and_leaves_a_finished_one(dtmpm, table):
+    command = "fit t.csv --label kind --out run --resume"
+    assert dtmpm.json(command) == dtmpm.json(command)
+    assert "other options" in dtmpm.fails(command, "--seed=1")
+    Path("more.csv").write_text("id,label\n100,no\n")
+    assert "other data or labels" in dtmpm.fails(command, "--labels=more.csv")
+    assert len(os.listdir("run")) == 2
+
+
+def test_of_two_fits_into_one_run_the_later_stands(dtmpm, store, monkeypatch):
+    commit = RunWriter.commit
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(RunWriter, "commit", commit)
+        dtmpm("fit store --out run --method mpm")
+        return commit(*arguments)
+
+    monkeypatch.setattr(RunWriter, "commit", overtaken)
+    assert "Another fit" in dtmpm.fails("fit store --out run", status=1)
+    assert dtmpm.json("info run --verify")["method"] == "mpm"
+    assert len(os.listdir("run")) == 2
