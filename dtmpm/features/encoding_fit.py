@@ -57,7 +57,7 @@ def must_reread(tally: Tally, used: Reading, settled: Reading) -> bool:
 
 def _likeliest_kind(tally: Tally) -> str | None:
     if not tally.present:
-        return None
+        return NUMBERS if "infinite" in tally.examples else None
     if tally.dates >= _MOSTLY * tally.present:
         return DATES
     # Many different numbers and one or two words are a measurement with its own spelling of a gap.

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from dtmpm.engine.cluster import require_visible
+from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
 from dtmpm.features.encoding_fit import fit_encoding, must_reread, settle
@@ -57,7 +58,8 @@ def ingest(
         _require_free(change, append or overwrite)
         old = open_store(change.url) if append and change.generation > 1 else None
         expected = expected_names(options, old.encoding if old else encoding)
-        tables = [open_table(url, size, options, expected) for url, size in sizes.items()]
+        opener = partial(open_table, options=options, expected=expected)
+        tables = list(run_tasks(opener, list(sizes.items()), title=None, local=len(sizes) < 8))
         if old is not None:
             return _append(change, tables, options, old)
         return _create(change, tables, options, encoding)

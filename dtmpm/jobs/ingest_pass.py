@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dtmpm.engine.tasks import current_client, run_tasks
 from dtmpm.errors import InputError
 from dtmpm.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
-from dtmpm.readers.columns import WORDS, Reading, Words, read_column
+from dtmpm.readers.columns import WORDS, Reading, Words, as_text, read_column
 from dtmpm.readers.labels import label_key, require_few_classes
 from dtmpm.readers.tally import Cell, Tally, add_tallies
 from dtmpm.store import files
@@ -188,8 +188,9 @@ def _ids(column: pa.Array) -> pa.Array:
     """Return integers if writing them out gives back the same text, and otherwise the text."""
     if column.type == pa.int64() and not column.null_count:
         return column
-    text = Words.of(column).original()
+    text = as_text(column)
     try:
+        text[:100].cast(pa.int64())  # Failing is slow for many values.
         numbers = text.cast(pa.int64())
     except pa.ArrowInvalid:
         return text

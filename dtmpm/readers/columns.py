@@ -45,11 +45,7 @@ class Words(NamedTuple):
             encoded = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         if not pa.types.is_dictionary(encoded.type):
             encoded = encoded.dictionary_encode(null_encoding="encode")
-        values = encoded.dictionary
-        if pa.types.is_floating(values.type):
-            values = pa.array(map(spell_number, values.to_numpy(zero_copy_only=False)), pa.string())
-        spellings = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
-        return cls(encoded.indices.to_numpy(), spellings)
+        return cls(encoded.indices.to_numpy(), as_text(encoded.dictionary))
 
     def original(self) -> pa.Array:
         return self.spellings.take(self.codes)
@@ -65,6 +61,14 @@ class Reading:
     kind: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Return trimmed strings, with the empty string for a null."""
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    if pa.types.is_floating(values.type):
+        values = pa.array(map(spell_number, values.to_numpy(zero_copy_only=False)), pa.string())
+    return pc.utf8_trim_whitespace(pc.ascii_rtrim(values.cast(pa.string()).fill_null(""), "\0"))
 
 
 def side_by_side(columns: Sequence[Floats], n_rows: int, dtype: type) -> Floats:
@@ -131,19 +135,20 @@ def _from_words(
     lowered = pc.utf8_lower(spellings)
     marked = _among(lowered, [value.strip().lower() for value in reading.missing])
     gaps = marked | _among(lowered, list(MISSING)) | (counts == 0)
-    if reading.kind != WORDS:
-        numbers = parse_numbers(spellings, decimal)
-        gaps |= ~np.isnan(numbers) & np.isnan(_without_markers(numbers, reading.missing))
-        days, tally.date_orders = parse_dates(spellings, reading.date_order)
-        for kind, values in ((NUMBERS, numbers), (DATES, days)):
-            values[gaps] = np.nan
-            strays = np.isnan(values) & ~gaps
-            setattr(tally, kind, int(counts[~np.isnan(values)].sum()))
-            if strays.any():
-                row = int(strays[words.codes].argmax())
-                tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
-            if reading.kind == kind or (reading.kind is None and not strays.any()):
-                return Numbers(values[words.codes], are_dates=kind == DATES)
+    for kind in (NUMBERS, DATES) if reading.kind is None else {reading.kind} - {WORDS}:
+        cells = pc.if_else(gaps, "", spellings)
+        if kind == NUMBERS:
+            values = parse_numbers(cells, decimal)
+            gaps |= ~np.isnan(values) & np.isnan(_without_markers(values, reading.missing))
+        else:
+            values, tally.date_orders = parse_dates(cells, reading.date_order)
+        values = np.where(gaps, np.nan, values)
+        setattr(tally, kind, int(counts[~np.isnan(values)].sum()))
+        if (strays := np.isnan(values) & ~gaps).any():
+            row = int(strays[words.codes].argmax())
+            tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
+        if reading.kind == kind or not strays.any():
+            return Numbers(values[words.codes], are_dates=kind == DATES)
     if marked.any():
         words = words._replace(spellings=pc.if_else(marked, "", spellings))
     _tally_words(words.spellings, np.where(gaps, 0, counts), tally)

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from dtmpm.errors import InputError
 from dtmpm.readers.base import Batch, Piece, TableFile, batch_rows
+from dtmpm.readers.columns import Words
 from dtmpm.readers.dialect import DELIMITERS, Dialect, sniff
 from dtmpm.readers.lines import Run, TextFile, plan_runs
 from dtmpm.readers.options import TableOptions
-from dtmpm.readers.spelling import MISSING, name_key, quoted
+from dtmpm.readers.spelling import MISSING, quoted
 from dtmpm.readers.values import matches
 
 _GAPS = sorted(
@@ -59,7 +59,7 @@ def _batches(
         numeric = [is_numeric and at not in verbatim for at, is_numeric in enumerate(dialect.numeric)]
         try:
             table, skipped = _parse(file, dialect, run, text, numeric)
-        except pa.ArrowInvalid:  # Some number is not plain, so leave all of them to the slower parser.
+        except pa.ArrowInvalid:  # Some number is not plain, or some row is long: take the slower way.
             try:
                 table, skipped = _parse(file, dialect, run, text, [False] * len(numeric))
             except pa.ArrowInvalid as error:
@@ -88,6 +88,8 @@ def _parse(
     names = list(dialect.header.names)
     skipped: Counter[str] = Counter()
     ragged = []
+    # Numbers are converted much faster from blocks that fit the cache, but no row may outgrow a block.
+    block_size = max(2**19, int(200 * dialect.row_bytes)) if any(numeric) else len(text)
 
     def on_ragged(row: csv.InvalidRow) -> str:
         reason = _reason_to_skip(row.text, dialect.delimiter, text[-2000:] if run.is_last else b"")
@@ -97,17 +99,17 @@ def _parse(
         skipped[reason] += 1
         return "skip"
 
-    words = pa.dictionary(pa.int32(), pa.string())
+    words = [pa.string() if varies else pa.dictionary(pa.int32(), pa.string()) for varies in dialect.varied]
     try:
         table = csv.read_csv(
             pa.BufferReader(text),
-            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            csv.ReadOptions(use_threads=False, block_size=min(block_size, len(text)) + 1, column_names=names),
             csv.ParseOptions(
-                delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=dialect.delimiter, newlines_in_values=b'"' in text, invalid_row_handler=on_ragged
             ),
             csv.ConvertOptions(
                 column_types={
-                    name: pa.float64() if n else words for name, n in zip(names, numeric, strict=True)
+                    name: pa.float64() if numeric[at] else words[at] for at, name in enumerate(names)
                 },
                 null_values=_GAPS,
                 decimal_point=dialect.decimal or ".",
@@ -143,21 +145,21 @@ def _reason_to_skip(line: str, delimiter: str, ending: bytes) -> str | None:
 
 def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Counter[str]) -> pa.Table:
     """Drop rows with nothing in them, and the headers that joining files end to end leaves inside."""
-    blank, repeated = np.ones(len(table), bool), np.full(len(table), dialect.header.named)
+    numeric = [column for column in table.columns if pa.types.is_floating(column.type)]
+    if not all(column.null_count for column in numeric):
+        return table
+    blank, repeated = np.ones(len(table), bool), np.full(len(table), dialect.header.named and not numeric)
+    for column in numeric:
+        blank &= column.is_null().to_numpy()
     for name, column in zip(table.column_names, table.columns, strict=True):
         if not blank.any() and not repeated.any():
             return table
-        column = column.combine_chunks()
-        if pa.types.is_floating(column.type):
-            blank &= column.is_null().to_numpy(zero_copy_only=False)
-            repeated[:] = False
-        else:
-            cells = pc.utf8_lower(pc.utf8_trim(column.dictionary, " \t\xa0\ufeff"))
-            codes = column.indices.to_numpy()
-            blank &= pc.equal(cells, "").to_numpy(zero_copy_only=False)[codes]
-            heading = "" if re.fullmatch(r"column \d+", name) else name.lower()
-            repeated &= pc.equal(cells, heading).to_numpy(zero_copy_only=False)[codes]
-    if blank.any() and any(pa.types.is_floating(kind) for kind in table.schema.types):
+        if not pa.types.is_floating(column.type):
+            codes, spellings = Words.of(column.combine_chunks())
+            heading = "" if re.fullmatch(r"column \d+", name) else re.escape(name)
+            blank &= matches(spellings, "^$")[codes]
+            repeated &= matches(spellings, f"^\ufeff?{heading}$")[codes]
+    if blank.any() and numeric:
         # A null may have been spelt NA, and a row of those is a row.
         mark = re.escape(dialect.delimiter).encode()
         if len(re.findall(rb'(?m)^(?:[ "]*' + mark + rb')+[ "]*\r?$', text)) < blank.sum():
@@ -167,21 +169,21 @@ def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Co
 
 
 def _without_totals(table: pa.Table, skipped: Counter[str]) -> pa.Table:
-    """Drop a last row that begins with a word such as Total, unless that word is a value of its column."""
+    """Drop last rows that say Total or hold only a remark, unless their column has such values higher up."""
     for _ in range(min(_FOOTER_ROWS, len(table) - 1)):
-        cells = [column[-1].as_py() for column in table.columns]
-        filled = [at for at, cell in enumerate(cells) if cell is not None and str(cell).strip()]
-        if not filled or not isinstance(first := cells[filled[0]], str):
+        cells = [
+            "" if (cell := column[-1].as_py()) is None else str(cell).strip() for column in table.columns
+        ]
+        at = next((at for at, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
+        if at is not None:
+            reason, pattern, footer = "totals", f"^{re.escape(cells[at])}$", 1
+        elif len(cells) > 2 and len(cells[0].split()) > 2 and not any(cells[1:]):
+            at, reason, pattern, footer = 0, "footnote", r"\S\s+\S+\s+\S", min(_FOOTER_ROWS, len(table) // 2)
+        else:
             break
-        is_note = filled == [0] and len(cells) > 2 and len(first.split()) > 2
-        if not is_note and not _TOTAL.fullmatch(first):
+        codes, spellings = Words.of(table.column(at).combine_chunks())
+        if matches(spellings, pattern)[codes[:-footer]].any():
             break
-        column = table.column(filled[0]).combine_chunks()
-        if is_note and matches(column.dictionary, r"\S\s+\S+\s+\S").sum() > _FOOTER_ROWS:
-            break
-        same = np.array([name_key(cell) == name_key(first) for cell in column.dictionary.to_pylist()])
-        if same[column.indices.to_numpy()].sum() > 1:
-            break
-        skipped["footnote" if is_note else "totals"] += 1
+        skipped[reason] += 1
         table = table.slice(0, len(table) - 1)
     return table

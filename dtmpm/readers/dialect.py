@@ -20,8 +20,8 @@ from dtmpm.readers.values import parse_dates, parse_numbers
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _TITLE_ROWS = 30
-_SAMPLE_CELLS = 30_000
-_AMOUNT = re.compile(r"[^\w.,]{0,3}(\d[\d.,' \xa0\u202f]*\d)([eE][+-]?\d+)?[^\w.,]{0,3}")
+_SAMPLE_CELLS = 10_000
+_AMOUNT = re.compile(r"[^\w.,]{0,3}(\d(?:[\d.,' \xa0\u202f]*\d)?)([eE][+-]?\d+)?[^\w.,]{0,3}")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 Row = list[str]
@@ -29,7 +29,10 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Dialect:
-    """`start` is the offset of the first row of data. `numeric` says which columns begin with numbers."""
+    """`start` is the offset of the first row of data.
+
+    `numeric` says which columns begin with plain numbers, and `varied` which rarely repeat a value.
+    """
 
     delimiter: str
     decimal: str | None
@@ -37,6 +40,7 @@ class Dialect:
     start: int
     title_lines: int
     numeric: tuple[bool, ...]
+    varied: tuple[bool, ...]
     row_bytes: float
     has_quoted_breaks: bool
 
@@ -53,18 +57,22 @@ def sniff(head: bytes, url: str, options: TableOptions, expected: Collection[str
         raise InputError(f"{url} is empty.")
     if width > MAX_COLUMNS:
         Header.of([""] * width, url)
-    top, named = _first_row(rows, width, options.header, {name_key(name) for name in expected})
+    keys = {name_key(name) for name in expected}
+    # If most rows are shorter than the header, it is they that are at fault.
+    width = max([width, *(sum(map(bool, row)) for row in rows[:1] if _has_names(row, rows, keys))])
+    top, named = _first_row(rows, width, options.header, keys)
     body = [row for row in rows[top + named :] if len(row) == width]
     header = Header.of(_names(rows[top], body, width) if named else [""] * width, url, named=named)
     start = sum(map(len, head.splitlines(keepends=True)[: ends[top + named]]))
-    columns = list(zip(*body, strict=True)) or [()] * width
+    columns = [set(column) for column in zip(*body, strict=True)] or [set()] * width
     return Dialect(
         delimiter,
         options.decimal or _decimal_mark(columns, delimiter, url),
         header,
         start or 3 * head.startswith(b"\xef\xbb\xbf"),
         title_lines=sum(any(row) for row in rows[:top]),
-        numeric=tuple(all(map(_is_plain, set(column))) for column in columns),
+        numeric=tuple(all(map(_is_plain, column)) for column in columns),
+        varied=tuple(len(column) > 0.9 * len(body) for column in columns),
         row_bytes=len(head) / len(lines) * ends[-1] / len(rows),
         has_quoted_breaks=ends[-1] > len(rows),
     )
@@ -115,7 +123,7 @@ def _first_row(rows: list[Row], width: int, named: bool | None, expected: set[st
     whole = [at for at, count in enumerate(filled) if width / 2 < count <= width <= len(rows[at]) + 1]
     if named is not False and whole:
         for at in whole:
-            if expected & set(map(name_key, rows[at])) and (at == whole[0] or not _values(rows[at]).any()):
+            if _has_names(rows[at], rows, expected) and (at == whole[0] or not _values(rows[at]).any()):
                 return at, True
         top = next((at for at in whole[:2] if len(rows[at]) >= width), whole[0])
         for at in dict.fromkeys([top, whole[0]]):
@@ -129,28 +137,46 @@ def _first_row(rows: list[Row], width: int, named: bool | None, expected: set[st
     return 0, bool(named)
 
 
+def _has_names(row: Row, rows: list[Row], expected: set[str]) -> bool:
+    """A column's name may also be a value, as "spam" is, but then it recurs."""
+    hits = [at for at, cell in enumerate(row) if name_key(cell) in expected]
+    return len(hits) > 2 or any(sum(other[at : at + 1] == [row[at]] for other in rows) < 3 for at in hits)
+
+
 def _values(cells: Sequence[str]) -> np.ndarray:
     """Return which cells are numbers or dates."""
-    text = pa.array(cells, pa.string())
+    encoded = pa.array(cells, pa.string()).dictionary_encode()
+    text = encoded.dictionary
     readings = [parse_numbers(text, "."), parse_numbers(text, ","), parse_dates(text, "dmy")[0]]
-    return ~np.isnan([*readings, parse_dates(text, "mdy")[0]]).all(axis=0)
+    return ~np.isnan([*readings, parse_dates(text, "mdy")[0]]).all(axis=0)[encoded.indices.to_numpy()]
 
 
 def _is_header(first: Row, body: list[Row]) -> bool:
-    """Text above a column of numbers makes a header; so do words that never recur below."""
-    counted = [cell for cell in first if cell.isdigit()]
-    if len(counted) > 2 and counted == [str(number) for number in range(len(counted))]:
-        return True  # pandas numbers its columns like this.
-    first, body = first[:200] + first[200:][-20:], [row[:200] + row[200:][-20:] for row in body[:200]]
+    """Text above columns of numbers makes a header; so do words that never recur below."""
+    first, body = (
+        first[:200] + first[200:][-20:],
+        [row[:200] + row[200:][-20:] for row in body[:200]][: max(_SAMPLE_CELLS // len(first) // 2, 20)],
+    )
     cells = np.array([first, *body], dtype=object)
     values = _values(cells.ravel().tolist()).reshape(cells.shape)
     gaps = np.array([cell.lower() in MISSING for cell in cells.ravel()]).reshape(cells.shape)
-    numeric = values[1:].sum(axis=0) > 0.9 * (~gaps[1:]).sum(axis=0)
+    numeric = values[1:].sum(axis=0) > 0.8 * (~gaps[1:]).sum(axis=0)
     text = ~values[0] & ~gaps[0]
-    recurs = (cells[1:] == cells[0]).sum(axis=0) > 1
+    recurs = text & ((cells[1:] == cells[0]).sum(axis=0) > 1)
+    if _counts_up(cells[0, :200][values[0, :200]], cells[1:, values[0]]) and not recurs.any():
+        return True
     if (text & numeric).any():
-        return bool((text & numeric).sum() * 10 >= (values[0] & numeric).sum() or not (text & recurs).any())
-    return not values[0].any() and (text & recurs).sum() * 2 < text.sum()
+        return bool((text & numeric).sum() >= (values[0] & numeric).sum() + recurs.sum())
+    return not values[0].any() and recurs.sum() * 2 < text.sum()
+
+
+def _counts_up(headings: np.ndarray, below: np.ndarray) -> bool:
+    """Whether headings are 0, 1, 2 as pandas gives them, or a run of years, and not by chance."""
+    if len(headings) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 5 for cell in headings):
+        return False
+    numbers = headings.astype(int)
+    fractions = np.mean([not cell.isdigit() for cell in below.ravel()] or [0])
+    return bool((np.diff(numbers) == 1).all() and (len(numbers) > 5 or fractions > 0.5 or numbers[0] > 1900))
 
 
 def _names(row: Row, body: list[Row], width: int) -> Row:
@@ -160,14 +186,19 @@ def _names(row: Row, body: list[Row], width: int) -> Row:
     return (row + [""] * width)[:width]
 
 
-def _decimal_mark(columns: Sequence[Sequence[str]], delimiter: str, url: str) -> str | None:
+def _decimal_mark(columns: Sequence[set[str]], delimiter: str, url: str) -> str | None:
     """Return the mark that the numbers prove, or None if they say nothing."""
     votes: Counter[str] = Counter()
     doubtful = {}
     for column in columns:
-        cells = sorted({cell for cell in column if cell.lower() not in MISSING})
-        amounts = [found[1] for cell in cells if (found := _AMOUNT.fullmatch(cell))]
-        for amount in amounts if len(amounts) * 2 > len(cells) else ():
+        cells = sorted(cell for cell in column if cell.lower() not in MISSING)
+        probe = cells[:: len(cells) // 20 + 1]
+        if 2 * sum(bool(_AMOUNT.fullmatch(cell)) for cell in probe) <= len(probe):
+            continue
+        marked = [cell for cell in cells if "," in cell or "." in cell]
+        for amount in (
+            found[1] for found in map(_AMOUNT.fullmatch, marked[:: len(marked) // 50 + 1]) if found
+        ):
             if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", amount):
                 doubtful[amount[-4]] = amount
             elif re.fullmatch(r"[^,]+,\d+|\d{1,3}(\.\d{3}){2,}", amount) and amount.count(".") != 3:

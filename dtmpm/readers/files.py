@@ -87,7 +87,7 @@ def open_table(url: str, size: int, options: TableOptions, expected: Collection[
     file = replace(file, compression=compression)
     file = replace(file, charset=_charset(file, options.charset))
     head = file.head()
-    if b"\0" in head:
+    if 20 * head.count(b"\0") > len(head):
         raise _not_text(url)
     return open_svmlight(file, head) if is_svmlight(head) else open_delimited(file, head, options, expected)
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from dtmpm.errors import InputError
 from dtmpm.readers.base import TableFile
 from dtmpm.readers.cells import unprotect
-from dtmpm.readers.columns import Words
+from dtmpm.readers.columns import as_text
 from dtmpm.readers.files import find_files, open_table
 from dtmpm.readers.header import Header, listed
 from dtmpm.readers.labels import label_key
@@ -51,7 +51,7 @@ def _pairs(file: TableFile, id_names: list[str], label_names: list[str]) -> Iter
         )
     for piece in file.pieces(1, True):
         for batch in piece(frozenset(range(len(names)))):
-            columns = (Words.of(batch.table.column(at).combine_chunks()).original() for at in positions)
+            columns = (as_text(batch.table.column(at).combine_chunks()) for at in positions)
             yield from zip(*(unprotect(column).to_pylist() for column in columns), strict=True)
 
 
@@ -61,7 +61,7 @@ def loose_ids(ids: pa.Array) -> pa.Array:
     >>> loose_ids(pa.array(["007", "'007", '="007"', "7.0", "1,007", "A07"])).to_pylist()
     ['7', '7', '7', '7', '1007', 'a07']
     """
-    ids = pc.replace_substring_regex(pc.utf8_lower(ids), '^\'|^="(.*)"$', r"\1")
+    ids = pc.replace_substring_regex(pc.utf8_lower(ids), '^\'+|^="(.*)"$', r"\1")
     grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+(\.0+)?$")
     ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
     return pc.replace_substring_regex(ids, r"^\+?0*(\d+?)(\.0*|,00?)?$", r"\1")

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-BLANKS = frozenset({"", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"})
+BLANKS = frozenset({"", "?", "na", "n/a", "n.a.", "n.a", "nan", "null", "#n/a", "<na>", "\\n"})
 # These are gaps in a feature too, but could be real classes in a label column.
 MISSING = BLANKS | {"none", "nil", "nat", "missing", ".", "-", "--", "\u2013", "\u2014"}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
@@ -13,8 +13,8 @@ _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]0*)?|\d*\.\d+)(e[+-]?\d{1,2})?", re.
 
 
 def name_key(name: str) -> str:
-    """Ignore letter case, spacing and the way accents are composed."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """Ignore letter case, spacing and the way accents and full-width letters are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def as_number(key: str) -> Decimal | None:
@@ -24,12 +24,13 @@ def as_number(key: str) -> Decimal | None:
 
 
 def value_key(value: str) -> str:
-    """Ignore what `name_key` does, and the way a number is written.
+    """Ignore what `name_key` does, a closing full stop, and the way a number is written.
 
-    >>> [value_key(value) for value in (" Spam", "+1", "1.0", "01", "100", "-0.50")]
+    >>> [value_key(value) for value in (" Spam.", "+1", "1.0", "01", "100", "-0.50")]
     ['spam', '1', '1', '1', '100', '-0.5']
     """
     key = name_key(value)
+    key = key[:-1] if key.endswith(".") and key[-2:-1].isalnum() else key
     if (number := as_number(key)) is None or re.search(r",000$", key):
         return key
     return format(number.normalize() + 0, "f")

@@ -16,12 +16,13 @@ from dtmpm.readers.spelling import quoted
 
 MAX_INDEX = 2**24
 _RUN_BYTES = 2**25
-_FIRST_PAIR = re.compile(rb"[^\s,;:]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deEinfa]+([ \t]+\d+:|\s*$)")
+_IGNORED = re.compile(rb"#[^\n]*|qid:\d+")
+_FIRST_PAIR = re.compile(rb"[^\s,;:]+[ \t]+\d+:[-+.\deEinfa]+([ \t]+\d+:|\s*$)")
 
 
 def is_svmlight(head: bytes) -> bool:
     lines = [
-        line.partition(b"#")[0].strip() for line in head.removeprefix(b"\xef\xbb\xbf").splitlines()[:200]
+        _IGNORED.sub(b"", line).strip() for line in head.removeprefix(b"\xef\xbb\xbf").splitlines()[:200]
     ]
     with_pairs = [line for line in lines if len(line.split(None, 1)) > 1 or re.search(b"[,;]", line)]
     return bool(with_pairs) and _FIRST_PAIR.match(with_pairs[0]) is not None
@@ -40,7 +41,7 @@ def _batches(file: TextFile, runs: Callable[[], Iterator[Run]], verbatim: frozen
     for run in runs():
         text = run.text.removeprefix(b"\xef\xbb\xbf")
         if b"#" in text or b"qid:" in text:
-            text = re.sub(rb"#[^\n]*|qid:\d+", b"", text)
+            text = _IGNORED.sub(b"", text)
         lines = pc.split_pattern(pa.array([text], pa.binary()), "\n").flatten()
         try:
             rows = _parse(lines)

@@ -1,5 +1,7 @@
 """Numbers and dates as people write them. Every function takes trimmed text without nulls."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +29,11 @@ def parse_numbers(cells: pa.Array, decimal: str | None) -> Floats:
     >>> parse_numbers(pa.array(["$1,200.50", "(3)", "12%", "1,5", "x"]), ".").tolist()
     [1200.5, -3.0, 0.12, nan, nan]
     """
+    if decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            plain = pc.if_else(pc.equal(cells, ""), None, cells)
+            plain[:100].cast(pa.float64())  # Failing is slow for many values.
+            return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
     point = "," if decimal == "," else r"\."
     group = f"[{_SPACES}'\u2019{ {'.': ',', ',': '.', None: ''}[decimal] }]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"

@@ -36,7 +36,9 @@ def find_ids(source: Source, ids: Collection[str]) -> dict[str, list[Found]]:
         for key, row in found:
             alike[key].append(row)
     return {
-        id_: [row for row in alike[key] if row.id == id_] or alike[key]
+        id_: [row for row in alike[key] if row.id == id_]
+        or [row for row in alike[key] if f"'{row.id}" == id_]
+        or alike[key]
         for id_, key in zip(ids, wanted.to_pylist(), strict=True)
     }
 

@@ -59,12 +59,14 @@ class SegmentWriter:
         small = [name for name in values if _fits_a_byte(values[name])]
         # A few small columns are not worth a copy on every read.
         small = small if 2 * len(small) >= len(values) else []
+        decimals = {name: _decimals(column) for name, column in values.items() if column.dtype != np.float32}
         groups = {
             schema.BYTES: small,
             schema.FLOATS: list(filterfalse(set(small).__contains__, values)),
-            schema.EXACT: [name for name in values if values[name].dtype != np.float32],
+            schema.EXACT: [name for name, places in decimals.items() if places is None],
         }
         self._layout.update(groups)
+        self._layout["decimals"] = {name: places for name, places in decimals.items() if places is not None}
         self._layout["dates"] = [name for name, column in columns.items() if column.are_dates]
         self._layout["gaps"] = [name for name in groups[schema.FLOATS] if np.isnan(values[name]).any()]
         for array, dtype in ((schema.BYTES, np.uint8), (schema.FLOATS, np.float32)):
@@ -103,6 +105,17 @@ def _can_be_listed(spellings: pa.Array) -> bool:
 
 def _narrow(codes: Ints, count: int) -> Ints:
     return codes.astype(np.min_scalar_type(max(count - 1, 0)))
+
+
+def _decimals(values: Floats) -> int | None:
+    """Return a number of places to which rounding gives these values back from float32, if there is one."""
+    top = values[:256]
+    for places in range(1, 9):
+        if np.array_equal(top.round(places), top, equal_nan=True):
+            restored = values.astype(np.float32).astype(np.float64).round(places)
+            if not (np.abs(restored - values) > 0).any():
+                return places
+    return None
 
 
 def _fits_a_byte(values: Floats) -> bool:

@@ -68,6 +68,8 @@ class SegmentRows:
                     self.rows, at
                 ]
                 break
+        if places := self._layout["decimals"].get(name):
+            values = values.astype(np.float64).round(places)
         return Numbers(values, name in self._layout["dates"])
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, bool]:

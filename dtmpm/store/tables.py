@@ -35,7 +35,9 @@ def open_store(url: str) -> "Store":
         problem = "is not a dtmpm store" if files.exists(url) else "does not exist"
         raise InputError(f"{url} {problem}. Make a store with `dtmpm ingest`.")
     if (manifest := read_manifest(url, STORE_KIND, STORE_VERSION)) is None:
-        raise InputError(f"{url} is a store whose ingest has not finished. If it was stopped, run it again.")
+        raise InputError(
+            f"{url} has no manifest: its ingest has not finished. If it was stopped, run it again."
+        )
     return Store(url, manifest)
 
 

@@ -1,0 +1,62 @@
+import io
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from dtmpm import TMPM
+from dtmpm.errors import InputError
+from dtmpm.estimators.frames import encode_frame, learn_encoding, needs_encoding
+from tests.tabular import CLEAN, FEATURES
+
+
+@pytest.fixture
+def frame():
+    return pd.read_csv(io.StringIO(CLEAN), parse_dates=["day"]).drop(columns=["id", "label"])
+
+
+def test_only_mixed_frames_are_encoded(frame):
+    assert needs_encoding(frame)
+    assert not needs_encoding(frame[["size", "cost"]])
+    assert not needs_encoding(np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize(
+    "types", [{}, {"city": "category", "cost": "Int64"}, {"city": object, "day": str, "size": object}]
+)
+def test_a_frame_is_encoded_as_its_file_is(frame, types):
+    frame = frame.astype(types)
+    encoding = learn_encoding(frame)
+    assert encode_frame(frame, encoding).tolist() == FEATURES
+    assert encode_frame(frame.iloc[:, ::-1], encoding).tolist() == FEATURES
+    lazy = dd.from_pandas(frame, npartitions=3)
+    assert learn_encoding(lazy) == encoding
+    assert encode_frame(lazy[lazy["cost"].fillna(0) == 30], encoding).compute().tolist() == FEATURES[2:3]
+
+
+def test_pandas_categories_of_numbers_and_mixed_objects_are_categories():
+    frame = pd.DataFrame({"zip": pd.Categorical([10, 20, 10]), "mixed": ["a", 1, None]})
+    assert learn_encoding(frame).feature_names() == [
+        "zip=10",
+        "zip=20",
+        "mixed=1",
+        "mixed=a",
+        "mixed=(missing)",
+    ]
+
+
+def test_messages_name_no_flags(frame):
+    with pytest.raises(
+        InputError, match=r"row 0: column 'size' holds numbers.*'big'\. Correct or drop"
+    ) as error:
+        encode_frame(frame.assign(size="big"), learn_encoding(frame))
+    assert "--" not in str(error.value)
+
+
+def test_an_estimator_learns_from_a_category():
+    rng = np.random.default_rng(0)
+    truth = np.arange(200) % 2
+    frame = pd.DataFrame({"noise": rng.normal(size=200), "colour": np.array(["red", "blue"])[truth]})
+    model = TMPM(reg=1.0, class_ratio=0.5).fit(frame, np.where(np.arange(200) < 10, truth, -1))
+    assert np.array_equal(model.predict(frame[["colour", "noise"]]), truth)
