@@ -68,6 +68,8 @@ def _fit_sample(sample: Sample, settings: AutoSettings) -> Fit:
     regs = REGS if isinstance(settings.reg, str) else [float(settings.reg)]
     verdict, warnings = reach_verdict(sample, rows, priors, regs), []
     n_labeled, given = sum(sample.class_counts), settings.class_ratio
+    two_classes = len(sample.class_counts) == 2
+    ratio = verdict.estimates[0].ratio
     if given != "auto":
         ratio = sample.class_counts[1] / n_labeled if isinstance(given, str) else float(given)
         verdict, warnings = verdict.cut_at(ratio), ratio_doubts(ratio, verdict.estimates[0].interval)
@@ -76,8 +78,8 @@ def _fit_sample(sample: Sample, settings: AutoSettings) -> Fit:
     intervals = [list(estimate.interval) for estimate in verdict.estimates]
     details = {
         "reg": average.reg if isinstance(settings.reg, str) else float(settings.reg),
-        "class_ratio": verdict.estimates[0].ratio if len(intervals) == 1 else verdict.ratios.tolist(),
-        "ratio_interval": intervals[0] if len(intervals) == 1 else intervals,
+        "class_ratio": ratio if two_classes else verdict.ratios.tolist(),
+        "ratio_interval": intervals[0] if two_classes else intervals,
         "error_estimate": result.error,
         "error_interval": list(result.interval),
         "baseline_error": baseline.error,

@@ -86,7 +86,8 @@ class Verdict:
         cuts = np.concatenate([values[:1] - 1e-6, (values[:-1] + values[1:]) / 2, values[-1:] + 1e-6])
         above = 1 - np.cumsum([0, *counts]) / counts.sum()
         cut = float(cuts[np.abs(above - ratio).argmin()])
-        return replace(self, estimates=[replace(self.estimates[0], ratio=ratio, cut=cut)])
+        credible = float(np.clip(ratio, *self.estimates[0].interval))  # A wrong one must not excuse errors.
+        return replace(self, estimates=[replace(self.estimates[0], ratio=credible, cut=cut)])
 
     def assess(self) -> Assessment:
         return self._assess(self.average.held - self.cuts, self.pool - self.cuts)
