@@ -20,18 +20,28 @@ def whole_number(minimum: int) -> Callable[[str], int]:
     return parse
 
 
+def place(text: str) -> str:
+    """An unset shell variable must not come to mean the current folder."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return text
+
+
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "cluster", "By default every local core is used, and a small input starts no cluster."
     ).add_mutually_exclusive_group()
     group.add_argument("--workers", type=whole_number(1), metavar="N", help="start N local workers")
     group.add_argument(
-        "--scheduler", metavar="ADDRESS", help="use a running Dask cluster: its address or its scheduler file"
+        "--scheduler",
+        type=place,
+        metavar="ADDRESS",
+        help="use a running Dask cluster: its address or its scheduler file",
     )
 
 
 def add_output_options(parser: argparse.ArgumentParser, metavar: str, purpose: str) -> None:
-    parser.add_argument("--out", required=True, metavar=metavar, help=purpose)
+    parser.add_argument("--out", type=place, required=True, metavar=metavar, help=purpose)
     add_overwrite_option(parser)
 
 

@@ -25,9 +25,10 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.engine.cluster import connect
     from dtmpm.jobs.ingest import ingest
     from dtmpm.jobs.inputs import TABLES, Input
+    from dtmpm.jobs.outputs import placing
 
     size = Input(TABLES, tuple(args.sources)).size()
-    with connect(args.workers, args.scheduler, size=size, preload=["dtmpm.jobs.ingest"]):
+    with placing(args.out), connect(args.workers, args.scheduler, size=size, preload=["dtmpm.jobs.ingest"]):
         summary = ingest(
             args.sources, args.out, table_options(args), append=args.append, overwrite=args.overwrite
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import Mask
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
-from dtmpm.jobs.outputs import require_free
+from dtmpm.jobs.outputs import placing, require_free
 from dtmpm.jobs.results import is_parquet, result_table, write_results
 from dtmpm.learners.model import Model
 from dtmpm.store.runs import Run, RunBlock
@@ -34,7 +34,7 @@ def export(
     model = replace(run.model, maps=())  # Only its probabilities are needed.
     tabulate = partial(_tabulate, model, run.classes, None if since is None else since.classes)
     calls = [(block, [] if since is None else _overlapping(since, block)) for block in run.blocks]
-    with connect(workers, scheduler, size=_ROW_COST * run.summary["rows"], preload=[__name__]):
+    with placing(out), connect(workers, scheduler, size=_ROW_COST * run.summary["rows"], preload=[__name__]):
         require_visible(*(each.folder for each in runs))
         return write_results(out, tabulate, calls, "Exporting")
 

@@ -19,7 +19,7 @@ from dtmpm.engine.source import Source
 from dtmpm.errors import DtmpmWarning
 from dtmpm.jobs.classes import choose_classes
 from dtmpm.jobs.inputs import RUN_STORE, Input
-from dtmpm.jobs.outputs import require_apart
+from dtmpm.jobs.outputs import placing, require_apart
 from dtmpm.learners.base import Fit
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.readers.options import TableOptions
@@ -69,6 +69,7 @@ def fit(
     size = data.size()
     preload = [__name__, METHODS[options.method].module]
     with (
+        placing(out),
         writing_run(out, overwrite=overwrite, resume=resume) as writer,
         connect(workers, scheduler, size=size, preload=preload),
     ):

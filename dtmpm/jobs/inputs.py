@@ -73,6 +73,8 @@ def _kind(url: str) -> str:
         return ZARR
     if is_run(url):
         raise InputError(f"{url} is a run, not data. Give a store, a table or a zarr group.")
+    if any(files.exists(files.join(url, name)) for name in ("zarr.json", ".zgroup", ".zarray")):
+        raise InputError(f"{url} is zarr, but has no array X. Give a group with arrays X and y.")
     return TABLES
 
 

@@ -3,8 +3,9 @@
 import posixpath
 import re
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from dtmpm.errors import InputError
 from dtmpm.store import files
@@ -31,6 +32,22 @@ def require_apart(url: str, inputs: Iterable[str]) -> None:
 def _resolved(url: str) -> str:
     location = files.absolute(url)
     return files.join(posixpath.realpath(location) if files.is_local(url) else location, "")
+
+
+@contextmanager
+def placing(url: str) -> Iterator[None]:
+    """Check that an output can go here, and take back any empty folders that were made for it in vain."""
+    parents = Path(files.absolute(url)).parents if files.is_local(url) else ()
+    if file := next((parent for parent in parents if parent.is_file()), None):
+        raise InputError(f"Cannot write {url}: {file} is a file, not a folder. Choose another --out.")
+    absent = [parent for parent in parents if not parent.exists()]
+    try:
+        yield
+    except BaseException:
+        for folder in absent:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
 def scratch_beside(url: str) -> str:

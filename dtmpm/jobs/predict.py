@@ -11,7 +11,7 @@ from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import require_finite
 from dtmpm.errors import InputError
 from dtmpm.jobs.inputs import Input, opened, run_encoding
-from dtmpm.jobs.outputs import require_free
+from dtmpm.jobs.outputs import placing, require_free
 from dtmpm.jobs.results import is_parquet, result_table, write_results
 from dtmpm.learners.model import Model
 from dtmpm.readers.options import TableOptions
@@ -34,6 +34,7 @@ def predict(
     require_free(out, overwrite, [run.url, *run.sources, *data.urls])
     encoding = run_encoding(run)
     with (
+        placing(out),
         connect(workers, scheduler, size=data.size(), preload=[__name__]),
         opened(data, table, out, encoding) as dataset,
     ):

@@ -65,9 +65,9 @@ def make_settings(name: str, chosen: Mapping[str, Any]) -> Any:
         settings = method.settings_class(**{**method.defaults, **chosen})
     except InputError as error:
         # The settings speak of themselves by their Python names.
-        setting = str(error).partition(" ")[0]
+        setting, _, complaint = str(error).partition(" ")
         if setting in chosen:
-            raise InputError(f"{_flag(setting)}: {error}") from None
+            raise InputError(f"{_flag(setting)} {complaint}") from None
         raise
     if "n_neighbors" in chosen and not settings.manifold:
         raise InputError("--set n_neighbors has no effect without --manifold. Add that, or leave it out.")

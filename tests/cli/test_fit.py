@@ -51,6 +51,7 @@ def test_a_zarr_group_is_read_in_place_and_agrees_with_the_estimator(dtmpm):
     dtmpm("predict run group.zarr --out predicted.csv")
     np.testing.assert_array_equal(pd.read_csv("predicted.csv")["score"], labels["score"])
     assert "would change the input" in dtmpm.fails("fit group.zarr --out group.zarr/run")
+    assert "no array X" in dtmpm.fails("fit group.zarr/y --out other")
     assert "--label applies to tables" in dtmpm.fails("fit group.zarr --out other --label y")
     assert "only if the array has checksums" in dtmpm("info group.zarr --verify").out
     assert snapshot("group.zarr") == before
@@ -150,6 +151,8 @@ def spoiled(table, name):
         ("sound", "--ratio 0.3", "--positive"),
         ("sound", "--positive maybe", "'no', 'yes'"),
         ("sound", "--labels absent.csv", "absent.csv"),
+        ("sound", "--out new/folders/run --positive maybe", "maybe"),
+        ("sound", "--out t.csv/run", "would change the input"),
         ("sound", "--like t.csv", "not a run"),
     ],
 )

@@ -48,6 +48,7 @@ def test_every_command_has_help(command, dtmpm):
         ("fit store --out run --workers 2 --scheduler tcp://127.0.0.1:1", "not allowed"),
         ("fit store --out run --set C3", "NAME=VALUE"),
         ("fit store --out run --reg 1 --set reg=2", "twice"),
+        ("fit store --out=", "--out: it is empty"),
         ("demo --rows 3", "at least 100"),
     ],
 )

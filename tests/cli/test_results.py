@@ -79,6 +79,7 @@ def test_since_gives_new_and_relabelled_rows_only(dtmpm, write_table, run):
     [
         ("export run --out labels.txt", ".csv or .parquet"),
         ("export run --out mine.csv", "--overwrite"),
+        ("export run --out mine.csv/labels.csv", "is a file"),
         ("export run --out folder.csv --overwrite", "is a folder"),
         ("export run --out t.csv --overwrite", "would change the input"),
         ("predict run mine.csv --out mine.csv --overwrite", "would change the input"),

@@ -26,10 +26,10 @@ def test_a_method_presets_its_loss():
         ("auto", {"kernel": "rbf"}, "--kernel has no effect on --method auto.*tmpm"),
         ("tmpm", {"C3": 1}, "--set C3 has no effect.*psi or hinge"),
         ("tmpm", {"colour": 1}, "no such parameter.*reg_kind"),
-        ("tmpm", {"gamma": 1.0}, "--gamma: .*rbf"),
+        ("tmpm", {"gamma": 1.0}, "--gamma .*rbf"),
         ("tmpm", {"n_neighbors": 3}, "without --manifold"),
-        ("tmpm", {"class_ratio": 1.5}, "--ratio: .*below 1"),
-        ("hinge", {"C1": 0}, "--set C1: "),
+        ("tmpm", {"class_ratio": 1.5}, "--ratio must .*below 1"),
+        ("hinge", {"C1": 0}, "--set C1 must"),
     ],
 )
 def test_what_would_be_ignored_or_is_out_of_range_is_refused_by_its_flag(name, chosen, message):
