@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.features.text import hash_texts
-from dtmpm.readers.columns import Numbers, Words
+from dtmpm.readers.columns import Numbers, Words, as_text
 from dtmpm.readers.header import Header
 from dtmpm.readers.spelling import category_key
 
@@ -173,7 +173,10 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _words(rows: Columns, column: Column) -> Words:
     values = rows.column(column.name)
-    return values if isinstance(values, Words) else Words.of(values.original())
+    if isinstance(values, Words):
+        return values
+    distinct, codes = np.unique(values.values, return_inverse=True)
+    return Words(codes, as_text(values._replace(values=distinct).original()))
 
 
 def _set_indicators(cells: Floats, row_starts: Ints, words: Words, column: Column) -> None:

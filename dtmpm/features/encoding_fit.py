@@ -140,7 +140,9 @@ def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
         offset = round(tally.mean, -math.ceil(math.log10(deviation)) - 1)
     # Rounding hides the last bits of the mean, which depend on how the rows were shared out.
     fill = float(np.float32(tally.mean - offset)) if abs(tally.mean - offset) > 1e-9 * deviation else 0.0
-    return Column(name, DATE if reading.kind == DATES else NUMBER, offset, fill, reading.date_order)
+    if reading.kind == DATES:
+        return Column(name, DATE, offset, fill, reading.date_order)
+    return Column(name, NUMBER, offset, fill)
 
 
 def _word_column(name: str, tally: Tally, told: str | None) -> Column:

@@ -26,6 +26,7 @@ from dtmpm.store import files
 from dtmpm.store.labels import find_ids
 from dtmpm.store.manifest import Transaction, digest, transaction
 from dtmpm.store.schema import STORE_KIND, STORE_VERSION
+from dtmpm.store.segments import Segment
 from dtmpm.store.tables import Store, open_store
 
 _NO_OPTIONS = TableOptions()
@@ -123,10 +124,12 @@ def _append(
     plan, findings = _read(change, tables, plan, range(len(tables)))
     # A file is known by its rows, so a repeat is harmless under any name.
     known = {file["digest"] for file in old.manifest["files"]}
-    repeats = [number for number in range(len(tables)) if _file_digest(findings, number) in known]
+    repeats = [number for number, written in findings.by_file().items() if _file_digest(written) in known]
     notes = plan.notes + [
         f"{tables[number].url} is already in the store, and was skipped." for number in repeats
     ]
+    if len(repeats) == len(tables):
+        return IngestSummary(old, [], notes=notes)
     if repeats:
         plan, findings = _read(change, tables, plan, sorted(set(range(len(tables))) - set(repeats)))
     if not findings.segments:
@@ -200,8 +203,8 @@ def _warn_of_known_ids(old: Store, findings: Findings) -> None:
             return
 
 
-def _file_digest(findings: Findings, number: int) -> str:
-    return digest([segment.digest for segment in findings.segments_of(number)])
+def _file_digest(segments: list[Segment]) -> str:
+    return digest([segment.digest for segment in segments])
 
 
 def _commit(
@@ -211,18 +214,15 @@ def _commit(
     findings: Findings,
     notes: list[str],
 ) -> IngestSummary:
-    added = []
-    for number, table in enumerate(tables):
-        if segments := findings.segments_of(number):
-            rows = sum(segment.n_rows for segment in segments)
-            added.append(
-                {
-                    "url": table.url,
-                    "format": table.description,
-                    "rows": rows,
-                    "digest": _file_digest(findings, number),
-                }
-            )
+    added = [
+        {
+            "url": tables[number].url,
+            "format": tables[number].description,
+            "rows": sum(segment.n_rows for segment in written),
+            "digest": _file_digest(written),
+        }
+        for number, written in findings.by_file().items()
+    ]
     segments = content["segments"] + [findings.segments[key]._asdict() for key in sorted(findings.segments)]
     content = {**content, "files": content["files"] + added, "segments": segments}
     change.commit(content, {posixpath.dirname(segment["path"]) for segment in segments})

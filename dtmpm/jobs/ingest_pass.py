@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,8 @@ from dtmpm.store import files
 from dtmpm.store.manifest import Transaction
 from dtmpm.store.segment_writer import SegmentWriter
 from dtmpm.store.segments import Segment
+
+_PROBED_IDS = 10_000  # Enough to show that --id names the wrong column; hashing them all is slow.
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,9 @@ class Findings:
         self.n_indices = max(self.n_indices, other.n_indices)
         self.has_index_zero |= other.has_index_zero
 
-    def segments_of(self, file: int) -> list[Segment]:
-        return [self.segments[key] for key in sorted(key for key in self.segments if key[0] == file)]
+    def by_file(self) -> dict[int, list[Segment]]:
+        groups = groupby(sorted(self.segments), key=lambda key: key[0])
+        return {file: [self.segments[key] for key in keys] for file, keys in groups}
 
     def locate(self, tables: Sequence[TableFile], cell: Cell) -> str:
         file = cell.batch[0]
@@ -165,7 +169,8 @@ def _write_batch(
         writer.add_ids(ids := _ids(_column(batch, roles.id)))
         findings.has_text_ids = pa.types.is_string(ids.type)
         findings.first_ids[key] = str(ids[0].as_py())
-        findings.repeated_ids = len(ids) - pc.count_distinct(ids).as_py()
+        probe = ids[:_PROBED_IDS]
+        findings.repeated_ids = len(probe) - pc.count_distinct(probe).as_py()
     findings.segments[key] = writer.finish()
     return findings
 

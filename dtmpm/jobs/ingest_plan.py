@@ -1,10 +1,10 @@
 """Before any row is read: which column of which file plays what part, and how it is to be read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from dtmpm.errors import InputError
-from dtmpm.features.encoding import Encoding
+from dtmpm.features.encoding import CATEGORY, EMPTY, TEXT, Encoding
 from dtmpm.features.encoding_fit import readings_of
 from dtmpm.jobs.ingest_pass import Roles
 from dtmpm.readers.base import TableFile
@@ -41,8 +41,6 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
     widest = max(tables, key=lambda table: len(table.header.names) if table.header else 0)
     if widest.header is None:
         return _plan_sparse(tables, options, keeps_labels=True)
-    for table in tables:
-        require_same_form(Encoding(replace(widest.header, named=True)), table.header is None, table.url)
     header = widest.header.with_roles(options, widest.url)
     categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
     text = tuple(header.find(column, "--text", widest.url) for column in options.text)
@@ -58,33 +56,37 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
 
 def plan_append(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str) -> Plan:
     header = encoding.header
-    for table in tables:
-        require_same_form(
-            replace(encoding, header=header and replace(header, named=True)), table.header is None, table.url
-        )
     if header is None:
         return _plan_sparse(tables, options, keeps_labels=True)
-    asked = header.with_roles(options, store)
-    kinds = {column.name: column.kind for column in encoding.columns}
-    agreements = {
-        "--label": asked.label in (None, header.label),
-        "--id": asked.id in (None, header.id),
-        "--drop": set(asked.dropped) <= set(header.dropped),
-        "--categorical": all(
-            kinds.get(header.find(c, "--categorical", store)) == "category" for c in options.categorical
-        ),
-        "--text": all(kinds.get(header.find(c, "--text", store)) == "text" for c in options.text),
-    }
-    if differing := [flag for flag, agrees in agreements.items() if not agrees]:
-        raise InputError(
-            f"{store} was made with another {differing[0]}. Leave it out: --append reuses the store's."
-        )
+    _require_same_roles(header, encoding, options, store)
     plan = Plan(header, [], readings_of(encoding, options.date_order, options.missing))
     for table in tables:
         _add_file(
             plan, header, table, [*(column.name for column in encoding.used), *filter(None, [header.id])]
         )
     return plan
+
+
+def _require_same_roles(header: Header, encoding: Encoding, options: TableOptions, store: str) -> None:
+    asked = header.with_roles(options, store)
+    kinds = {column.name: column.kind for column in encoding.columns}
+    agreements = {
+        "--label": asked.label in (None, header.label),
+        "--id": asked.id in (None, header.id),
+        "--drop": set(asked.dropped) <= set(header.dropped),
+    }
+    for flag, columns, kind in (
+        ("--categorical", options.categorical, CATEGORY),
+        ("--text", options.text, TEXT),
+    ):
+        agreements[flag] = all(
+            kinds.get(header.find(column, flag, store)) in (kind, EMPTY) for column in columns
+        )
+    for flag, agrees in agreements.items():
+        if not agrees:
+            raise InputError(
+                f"{store} was made with another {flag}. Leave it out: --append reuses the store's."
+            )
 
 
 def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding) -> Plan:
@@ -96,9 +98,7 @@ def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: E
     needed = [column.name for column in encoding.used]
     roles = []
     for table in tables:
-        if table.header is None:
-            raise InputError(f"{table.url} holds svmlight rows, unlike the other files. Use one format.")
-        own = table.header.with_roles(options, table.url)
+        own = _header_of(table).with_roles(options, table.url)
         positions = encoding.header.positions_in(own, needed, table.url)
         id_ = positions.get(encoding.header.id or "") if own.id is None else own.names.index(own.id)
         roles.append(Roles({name: positions[name] for name in needed}, id=id_))
@@ -108,6 +108,8 @@ def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: E
 
 
 def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_labels: bool) -> Plan:
+    for table in tables:
+        require_same_form(Encoding(None), table.header is None, table.url)
     for name in ("label", "id", "drop", "categorical", "text", "missing"):
         if getattr(options, name):
             raise InputError(
@@ -116,11 +118,17 @@ def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_label
     return Plan(None, [Roles(keeps_labels=keeps_labels)] * len(tables))
 
 
+def _header_of(table: TableFile) -> Header:
+    if table.header is None:
+        raise InputError(f"{table.url} holds svmlight rows, unlike the other rows. Use one format.")
+    return table.header
+
+
 def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str]) -> None:
-    assert table.header is not None
-    positions = header.positions_in(table.header, needed, table.url)
+    own = _header_of(table)
+    positions = header.positions_in(own, needed, table.url)
     taken = set(positions.values())
-    if extra := [name for at, name in enumerate(table.header.names) if at not in taken]:
+    if extra := [name for at, name in enumerate(own.names) if at not in taken]:
         plan.notes.append(f"Not in the store, so left out of {table.url}: {listed(extra)}.")
     if header.label is not None and header.label not in positions:
         plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")

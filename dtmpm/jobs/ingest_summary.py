@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtmpm.features.encoding import CATEGORY, EMPTY, TEXT, UNIQUE, Column
+from dtmpm.features.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column
 from dtmpm.jobs.ingest_pass import Findings
+from dtmpm.readers.columns import WORDS
 from dtmpm.readers.spelling import quoted, spell_number
 from dtmpm.readers.tally import Tally
 from dtmpm.store.tables import Store
@@ -53,12 +54,18 @@ class IngestSummary:
         header = self.store.encoding.header
         if header is None or not self.findings.segments:
             return []
-        roles = {**dict.fromkeys(header.dropped, "dropped"), header.id: "id", header.label: "label"}
+        roles = {header.id: "id", header.label: "label"}
         columns = {column.name: column for column in self.store.encoding.columns}
         return [
             _described(columns[name], self.findings.tallies.get(name, Tally()))
             if name in columns
-            else {"name": name, "kind": roles[name], "features": 0, "missing": 0, "details": ""}
+            else {
+                "name": name,
+                "kind": roles.get(name, "dropped"),
+                "features": 0,
+                "missing": 0,
+                "details": "",
+            }
             for name in header.names
         ]
 
@@ -66,7 +73,7 @@ class IngestSummary:
         remarks = [
             f"Column {quoted(name)} only counts the rows. If it is an id, pass it to --id or --drop."
             for name, tally in self.findings.tallies.items()
-            if tally.counts_rows and tally.numbers == tally.rows >= 10 and "words" not in tally.readings
+            if tally.counts_rows and tally.numbers == tally.rows >= 10 and WORDS not in tally.readings
         ]
         if self.findings.repeated_ids:
             remarks.append(
@@ -104,7 +111,7 @@ def _column_lines(columns: list[dict[str, Any]]) -> list[str]:
     """A wide table lists only the columns that are not plain numbers, and sums up the rest."""
     shown = columns
     if len(columns) > _LISTED_COLUMNS:
-        shown = [column for column in columns if column["kind"] != "number" or column["details"]]
+        shown = [column for column in columns if column["kind"] != NUMBER or column["details"]]
         shown = sorted(shown, key=lambda column: column["features"] > 0)[:_LISTED_COLUMNS]
     names = [quoted(column["name"], 40)[1:-1] for column in shown]
     width = max(map(len, names), default=0)

@@ -26,9 +26,12 @@ class Numbers(NamedTuple):
     are_dates: bool = False
 
     def original(self) -> pa.Array:
-        return pa.array(
-            spell_dates(self.values.astype(np.float64)) if self.are_dates else self.values, from_pandas=True
-        )
+        values = self.values.astype(np.float64)
+        if self.are_dates:
+            return pa.array(spell_dates(values), pa.string())
+        if self.values.dtype == np.float32:  # Show 0.1 as its file did, not as 0.10000000149.
+            values = np.where(values % 1 == 0, values, self.values.astype(str).astype(np.float64))
+        return pa.array(values, from_pandas=True)
 
 
 class Words(NamedTuple):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -143,12 +144,13 @@ def _has_names(row: Row, rows: list[Row], expected: set[str]) -> bool:
     return len(hits) > 2 or any(sum(other[at : at + 1] == [row[at]] for other in rows) < 3 for at in hits)
 
 
-def _values(cells: Sequence[str]) -> np.ndarray:
+def _values(cells: Sequence[str]) -> Any:
     """Return which cells are numbers or dates."""
     encoded = pa.array(cells, pa.string()).dictionary_encode()
     text = encoded.dictionary
     readings = [parse_numbers(text, "."), parse_numbers(text, ","), parse_dates(text, "dmy")[0]]
-    return ~np.isnan([*readings, parse_dates(text, "mdy")[0]]).all(axis=0)[encoded.indices.to_numpy()]
+    values = np.array([*readings, parse_dates(text, "mdy")[0]])
+    return ~np.isnan(values[:, encoded.indices.to_numpy()]).all(axis=0)
 
 
 def _is_header(first: Row, body: list[Row]) -> bool:
@@ -175,7 +177,7 @@ def _counts_up(headings: np.ndarray, below: np.ndarray) -> bool:
     if len(headings) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 5 for cell in headings):
         return False
     numbers = headings.astype(int)
-    fractions = np.mean([not cell.isdigit() for cell in below.ravel()] or [0])
+    fractions = np.mean([not cell.isdigit() for cell in below.ravel()] or [False])
     return bool((np.diff(numbers) == 1).all() and (len(numbers) > 5 or fractions > 0.5 or numbers[0] > 1900))
 
 

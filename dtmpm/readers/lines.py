@@ -59,7 +59,8 @@ class TextFile:
 
     def head(self) -> bytes:
         """Return the first lines: enough to see the layout, and all of a small file."""
-        blocks, lines = [], 0
+        blocks: list[bytes] = []
+        lines = 0
         for block in self.blocks(_HEAD_BYTES):
             if lines >= 50 or len(blocks) * _HEAD_BYTES > MAX_LINE_BYTES:
                 if not lines:
@@ -112,7 +113,9 @@ def plan_runs(
         return [partial(_lane, file, start, size, delimiter, lane, lanes) for lane in range(lanes)]
     count = max(round((file.size - start) / size), 1)
     cuts = [start + (file.size - start) * number // count for number in range(count + 1)]
-    return [partial(_range, file, number, *cuts[number : number + 2], delimiter) for number in range(count)]
+    return [
+        partial(_range, file, number, cuts[number], cuts[number + 1], delimiter) for number in range(count)
+    ]
 
 
 def _range(file: TextFile, number: int, start: int, stop: int, delimiter: str | None) -> Iterator[Run]:

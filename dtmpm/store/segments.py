@@ -61,7 +61,7 @@ class SegmentRows:
             return Words(self._array(schema.CODES)[at, self.rows], spellings)
         if (at := self._places[schema.TEXT].get(name)) is not None:
             return Words.of(self._strings(f"{schema.TEXT}-{at}"))
-        values = np.full(self.n_rows, np.nan, np.float32)
+        values: Floats = np.full(self.n_rows, np.nan, np.float32)
         for group in (schema.EXACT, schema.FLOATS, schema.BYTES):
             if (at := self._places[group].get(name)) is not None:
                 values = (self._array(group).T if group == schema.EXACT else self._array(group))[

@@ -39,6 +39,12 @@ def test_features_are_named_after_their_columns(encoding):
     ]
 
 
+def test_a_date_order_is_kept_for_new_rows_and_for_dates_only(tmp_path):
+    encoding = ingested(tmp_path, one_column(["01/02/1970"]), date_order="dmy").store.encoding
+    assert [column.date_order for column in encoding.columns] == ["dmy", None]
+    assert contents(ingested(tmp_path, one_column(["01/03/1970"]), encoding=encoding).store).X[0, 0] == 59
+
+
 def test_adult_equals_pandas_dummies(tmp_path, data_dir):
     frame = pd.read_csv(data_dir / "adult.data.gz", header=None, skipinitialspace=True)
     expected = pd.get_dummies(frame.drop(columns=14))
