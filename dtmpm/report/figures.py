@@ -12,8 +12,19 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from dtmpm.report.scores import Histogram
 
-# Okabe and Ito's colours, which people with colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442", "#000000")
+# Okabe and Ito's colours, which people with colour blindness can tell apart, and two more.
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#f0e442",
+    "#000000",
+    "#7f3c8d",
+    "#8c6d31",
+)
 
 _GREY = "#8b95a1"
 _ROUND_FIGURES = {"kappa": "Separation (kappa)", "switched_pairs": "Pairs switched", "objective": "Objective"}

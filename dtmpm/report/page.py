@@ -77,5 +77,5 @@ def _from_the_input(run: Run, rows: Ints) -> dict[str, Any]:
 
 
 def _brief(value: Any, length: int = 120) -> str:
-    text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = "" if value is None else str(value)
     return text if len(text) <= length else text[: length - 1] + "…"
