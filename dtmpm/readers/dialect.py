@@ -115,7 +115,13 @@ def _delimiter(lines: Sequence[str]) -> str:
     if best == "," and (rival := max("\t;", key=shares.__getitem__)) and shares[rival] > 0.97:
         first = next(line for line in lines if line.strip())
         best = rival if rival in first or "," not in first else best
-    return best if shares[best] > 0.3 else " " if spaces > 0.9 else ","
+    return best if shares[best] > 0.3 else " " if spaces > 0.9 and not _is_prose(lines) else ","
+
+
+def _is_prose(lines: Sequence[str]) -> bool:
+    """One heading above rows of words is a column of text, however regular its spaces."""
+    rows = [row for row in _split(lines, " ", 5)[0] if any(row)]
+    return len(rows[0]) == 1 and 2 * sum(map(_is_plain, rows[-1])) < len(rows[-1])
 
 
 def _first_row(rows: list[Row], width: int, named: bool | None, expected: set[str]) -> tuple[int, bool]:

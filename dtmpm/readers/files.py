@@ -22,6 +22,7 @@ from dtmpm.readers.svmlight import is_svmlight, open_svmlight
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\xfd7zXZ\x00": "xz"}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_OR_MARKUP = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(\?xml|!doctype|html|table)\b)', re.IGNORECASE)
 _CHARSET_BYTES = 2**20
 
 
@@ -89,6 +90,8 @@ def open_table(url: str, size: int, options: TableOptions, expected: Collection[
     head = file.head()
     if 20 * head.count(b"\0") > len(head):
         raise _not_text(url)
+    if _JSON_OR_MARKUP.match(head):
+        raise InputError(f"{url} is JSON, XML or HTML, not a table. Save it as CSV or Parquet.")
     return open_svmlight(file, head) if is_svmlight(head) else open_delimited(file, head, options, expected)
 
 

@@ -128,6 +128,11 @@ def test_a_value_that_is_also_a_column_name_makes_no_header(tmp_path):
     assert ingested(tmp_path, "1,male\n" * 4, encoding=encoding).store.n_rows == 4
 
 
+def test_one_column_of_text_is_not_split_at_its_spaces(tmp_path):
+    store = ingested(tmp_path, "text\n" + "".join(f"this is note {n}\n" for n in range(20))).store
+    assert [(column.name, column.kind) for column in store.encoding.columns] == [("text", "text")]
+
+
 def test_skipped_lines_are_counted(tmp_path):
     summary = ingested(tmp_path, "Sales\n" + CLEAN + ",,,,,\nTotal,1,2,,,\n", label="label", id="id")
     assert summary.as_dict()["skipped"] == {"blank": 1, "totals": 1}
@@ -152,6 +157,7 @@ REFUSED = {
     "too large": (CLEAN.replace("0.5", "1e39"), "data row 3"),
     "dirty first row": ("about 1,2,3\n" + "4,5,6\n" * 9, "data row 1.*'about 1'"),
     "too wide": (",".join("1" * 100_001), "limit is 100,000"),
+    "json": ('{"a": 1, "b": 2}\n' * 3, "is JSON"),
     "archive": (b"PK\x03\x04" + bytes(30), "workbook"),
     "parquet": (b"PAR1\x15\x04" + bytes(30), "damaged Parquet"),
 }
