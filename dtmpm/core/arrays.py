@@ -58,5 +58,6 @@ def project(X: Matrix, weights: Floats) -> Floats:
         if not ready:
             slab = buffer[: len(slab)]
             slab[:] = X[rows]
-        np.vecdot(slab if weights.ndim == 1 else slab[:, None], directions, out=result[rows])
+        with np.errstate(over="ignore", invalid="ignore"):  # Callers refuse scores that are not finite.
+            np.vecdot(slab if weights.ndim == 1 else slab[:, None], directions, out=result[rows])
     return result

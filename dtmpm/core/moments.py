@@ -93,8 +93,9 @@ class Moments:
 def column_variances(X: Floats) -> Floats:
     """Return each column's variance in float64, exactly zero for a constant column."""
     sums, squares = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for rows in slabs(*X.shape):
-        shifted = np.subtract(X[rows], X[0], dtype=np.float64)
-        sums += shifted.sum(axis=0)
-        squares += np.einsum("ij,ij->j", shifted, shifted)
-    return np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0)
+    with np.errstate(over="ignore", invalid="ignore"):  # The solver refuses what overflows.
+        for rows in slabs(*X.shape):
+            shifted = np.subtract(X[rows], X[0], dtype=np.float64)
+            sums += shifted.sum(axis=0)
+            squares += np.einsum("ij,ij->j", shifted, shifted)
+        return np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0)

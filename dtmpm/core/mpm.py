@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from dtmpm.core.arrays import Floats
 from dtmpm.core.moments import Moments
+from dtmpm.errors import InputError
 
 REG_KINDS = ("diagonal", "isotropic", "identity")
 
@@ -100,6 +101,7 @@ def solve_mpm(
     The result is never worse than `start`.
     """
     gap = positive.mean - negative.mean
+    _require_squarable(gap, positive.scatter.diagonal(), negative.scatter.diagonal(), regulariser.diagonal())
     if not gap.any():
         return Separation.along(np.zeros_like(gap), positive, negative, regulariser)
     found = (
@@ -121,6 +123,15 @@ def solve_mpm(
         previous = balance, residual
         balance += residual / min(max(-slope, 0.1), 1.0)
     return max(reversed(found), key=lambda separation: separation.kappa)
+
+
+def _require_squarable(gap: Floats, *squares: Floats) -> None:
+    size = np.max([np.abs(gap), *np.sqrt(np.abs(squares))], axis=0)
+    if len(bad := np.flatnonzero((size != 0) & ~((size > 1e-140) & (size < 1e140)))):
+        raise InputError(
+            f"Column {bad[0]} (counting from 0) is too large or too small to square. "
+            "Rescale it to between 1e-100 and 1e100."
+        )
 
 
 def _solve_semidefinite(matrix: Floats, gap: Floats) -> Floats:

@@ -178,6 +178,7 @@ def with_infinity():
         (tmpm(), with_infinity(), Y, "infinity"),
         (tmpm(), da.from_array(with_infinity(), 100), Y, "Row 431"),
         *[(tmpm(class_ratio=ratio), X, Y, "class_ratio") for ratio in (0, 1, 1.5, np.nan, "half")],
+        *[(tmpm(), X * [1, 1, scale, 1, 1], Y, "Column 2 .* Rescale") for scale in (1e200, 1e-200)],
         (tmpm(reg=-1), X, Y, "reg must"),
     ],
 )
