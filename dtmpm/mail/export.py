@@ -1,5 +1,6 @@
 """Verdicts as CSV or as notmuch commands, and the messages most worth labelling."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +19,7 @@ from dtmpm.readers.cells import csv_header, csv_rows
 
 _MILDEST_FIRST = (HAM, UNSURE, SPAM)
 _ROWS_AT_ONCE = 50_000
+_NOTMUCH_ID_BYTES = 189  # It files a longer id under its digest.
 
 
 def changes(state: State, since: int, format_name: str) -> tuple[bytes, int]:
@@ -83,4 +85,6 @@ def _notmuch_commands(state: State, verdicts: Verdicts, rows: Ints) -> Iterator[
     for message_id in dict.fromkeys(ids[row] for row in rows):
         tags = " ".join(("+" if name == NAMES[mildest[message_id]] else "-") + name for name in NAMES)
         quoted = message_id.replace('"', '""')
+        if len(encoded := message_id.encode()) > _NOTMUCH_ID_BYTES:
+            quoted = "notmuch-sha1-" + hashlib.sha1(encoded + b"\0", usedforsecurity=False).hexdigest()
         yield f'{tags} -- id:"{quoted}"\n'

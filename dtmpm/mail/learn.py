@@ -26,8 +26,14 @@ _SEARCH_REG = 2.0
 _REG = 1.0
 _LABEL_WEIGHT = 40  # A label counts as this many unlabelled rows, until labels hold the largest share.
 _MAX_LABEL_SHARE = 2 / 3
-_MISTAKE_COST = 0.3  # In log kappa, for each label on the wrong side.
-_ODDNESS_COST = 0.05
+# The search's charges, in log kappa. They were chosen on other splits than the published ones.
+_MARGIN = 0.25  # The class means are 1 apart.
+_MARGIN_COST = 0.4
+_ODDNESS_COST = 0.02
+_HELD_COST = 0.6  # A small, tight cluster has a high kappa, but only while its share is held.
+# Labelled ham often comes from one corner of the mail, and "all the rest is spam" agrees with it.
+_SHARE_COST = 0.8
+_REPLY_COST = 3.0
 _SHARE_STEPS = 8
 
 
@@ -64,8 +70,11 @@ class _Division:
         return replace(self, intercept=self.intercept - float(cut))
 
 
-def learn(sample: Sample, last: Ints | None = None) -> Model:
-    """Fit on embedded messages with labels of both classes. `last` holds the last model's classes."""
+def learn(sample: Sample, replies: Mask, last: Ints) -> Model:
+    """Fit on embedded messages with labels of both classes.
+
+    `replies` marks the rows that answer another message. `last` holds the last model's classes.
+    """
     n_labeled = sum(sample.class_counts)
     label_share = min(
         _LABEL_WEIGHT * n_labeled / (_LABEL_WEIGHT * n_labeled + sample.n_unlabeled), _MAX_LABEL_SHARE
@@ -73,7 +82,7 @@ def learn(sample: Sample, last: Ints | None = None) -> Model:
     if sample.labeled.all():
         weights, intercept = _from_labels(sample, _REG)
     else:
-        spam = _search(sample, last)
+        spam = _search(sample, replies, last)
         problem = Problem(float(spam[~sample.labeled].mean()), _REG, "isotropic", label_share=label_share)
         held = _divide(sample, problem, _direction(sample, spam.astype(int), _REG))
         best = min(_follow_share(held), held, key=lambda division: division.mistakes)
@@ -82,17 +91,20 @@ def learn(sample: Sample, last: Ints | None = None) -> Model:
     return Model((), weights, np.array(intercept), sharpness)
 
 
-def _search(sample: Sample, last: Ints | None) -> Mask:
+def _search(sample: Sample, replies: Mask, last: Ints) -> Mask:
     """Return the rows on the spam side of the best division of the leading components."""
     leading = sample.X[:, :_SEARCH_COMPONENTS]
     coarse = replace(sample, X=leading / np.maximum(np.linalg.norm(leading, axis=1, keepdims=True), 1e-9))
     small = coarse.thinned(_SEARCH_ROWS)
     from_labels = _from_labels(small, 5 * _SEARCH_REG)[0]
     starts = [(share, from_labels) for share in _SHARES]
-    if last is not None and (said := last[~sample.labeled & (last != UNLABELED)]).size:
+    if (said := last[~sample.labeled & (last != UNLABELED)]).size:
         starts.append((float(said.mean()), _direction(coarse, last, _SEARCH_REG)))
     held = [_divide(small, Problem(share, _SEARCH_REG, "isotropic"), start) for share, start in starts]
-    best = max([*map(_follow_share, held), *held], key=_merit)
+    replies = replies[np.searchsorted(sample.row_numbers, small.row_numbers)]
+    merits = [(_merit(division, replies), division) for division in map(_follow_share, held)]
+    merits += [(_merit(division, replies) - _HELD_COST, division) for division in held]
+    best = max(merits, key=lambda pair: pair[0])[1]
     return replace(best, sample=coarse).scores > 0
 
 
@@ -114,17 +126,26 @@ def _follow_share(division: _Division) -> _Division:
     return division.recut()
 
 
-def _merit(division: _Division) -> float:
-    """Reward separation; charge for labels on the wrong side, and for labels untypical of their side."""
-    training, oddness = division.training, 0.0
-    ridge = training.regulariser * (0.3 / _SEARCH_REG)
-    for labeled, side in zip(
-        labeled_moments(division.sample), (training.negative, training.positive), strict=True
-    ):
-        gap = labeled.mean - side.mean
-        oddness += labeled.count * gap @ np.linalg.lstsq(side.covariance + ridge, gap)[0] / 2
-    kappa = max(training.separation.kappa, 1e-9)
-    return log(kappa) - _MISTAKE_COST * division.mistakes - _ODDNESS_COST * oddness
+def _merit(division: _Division, replies: Mask) -> float:
+    """Reward separation, and charge for whatever makes a division unlike spam against ham."""
+    scores, y = division.scores, division.sample.y
+    margins = (scores * (2 * y - 1))[y != UNLABELED]
+    shortfall = np.clip(_MARGIN - margins, 0, 3 * _MARGIN).sum()  # Bounded, since a label may be wrong.
+    reply_share = np.sum(replies & (scores > 0)) / max(np.sum(scores > 0), 1)
+    return (
+        log(max(division.training.separation.kappa, 1e-9))
+        - _MARGIN_COST * shortfall
+        - _ODDNESS_COST * _oddness(division)
+        - _SHARE_COST * division.share
+        - _REPLY_COST * reply_share
+    )
+
+
+def _oddness(division: _Division) -> float:
+    """Return how untypical the labelled spam is of the spam side, as a negative log-likelihood."""
+    labeled, side = labeled_moments(division.sample)[1], division.training.positive
+    gap, covariance = labeled.mean - side.mean, side.covariance + 0.15 * division.training.regulariser
+    return float(labeled.count * gap @ np.linalg.lstsq(covariance, gap)[0] / 2)
 
 
 def _from_labels(sample: Sample, reg: float) -> tuple[Floats, float]:

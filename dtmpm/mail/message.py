@@ -12,7 +12,7 @@ from email.message import Message
 
 from selectolax.lexbor import LexborHTMLParser
 
-from dtmpm.core.arrays import Matrix
+from dtmpm.core.arrays import Mask, Matrix
 from dtmpm.features.text import hash_words, words
 from dtmpm.mail.identity import bare
 from dtmpm.mail.mime import charset_of, decode, header_text, parse
@@ -30,7 +30,7 @@ _TAG_END = r"\b(?:[ :_-]*(?:score|high|medium|low))?[-\d.,:/=?!%() *]{0,24}(?:[\
 _SUBJECT_TAG = re.compile(rf"(?i){_TAG_START}{_VERDICT}{_TAG_END}|^{_VERDICT}\??:")
 _LINK_HOST = re.compile(r"://(?:[^\s/@\"'<>]{1,80}@)?([\w.-]{1,253})")
 _EXTENSION = re.compile(r"\.(\w{1,8})\W*$")
-_BRACKETED_ID = re.compile(r"<([^>]*)>")
+_BRACKETED_ID = re.compile(r"<([^>]+)")
 _COMMENT = re.compile(r"^(?:\s*\([^()]*\))+")
 _BLOCKS = re.compile(r"(?i)<(?=/?(?:p|br|div|t[dhr]|li|h[1-6r]|title|option|center|blockquote|a|img)\b)")
 
@@ -64,9 +64,13 @@ def count_words(messages: Iterable[list[bytes]]) -> Matrix:
     return hash_words(messages, N_FEATURES)
 
 
+def are_replies(counts: Matrix) -> Mask:
+    return counts[:, count_words([[b"has:in-reply-to", b"has:references"]]).indices].sum(axis=1) > 0
+
+
 def _message_id(header: str, raw: bytes) -> str:
     """Return the id as notmuch knows it, which for a message without one is a digest of its file."""
-    header = header_text(header)
+    header = header_text(header, "latin-1")
     bracketed = _BRACKETED_ID.search(_COMMENT.sub("", header))
     found = bracketed[1].replace(" ", "") if bracketed else header
     return found or f"notmuch-sha1-{hashlib.sha1(raw, usedforsecurity=False).hexdigest()}"

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Ints, Matrix
+from dtmpm.core.arrays import UNLABELED, Ints, Mask, Matrix
 from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.source import Source
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.features.svd import SvdMap, fit_svd
-from dtmpm.mail.message import N_FEATURES
+from dtmpm.mail.message import N_FEATURES, are_replies
 from dtmpm.mail.segments import Stored, read_counts, read_keys
 from dtmpm.mail.state import State, read_piece
 from dtmpm.store.arrays import read_array, write_array
@@ -57,6 +57,10 @@ class Rows:
                 keys += kept
         return cls(keys, segments)
 
+    def replies(self, state: State) -> Mask:
+        paths = {name: f"{state.path(state.manifest.embedded[name])}/replies" for name in self.segments}
+        return np.concatenate([read_array(paths[name])[rows] for name, (rows, _) in self.segments.items()])
+
     def source(self, state: State, *, embedded: bool) -> Source:
         parts = [
             _Part(state.path(state.manifest.embedded[name] if embedded else name), rows, y, embedded)
@@ -95,6 +99,7 @@ def _embed(state: State, rows: Rows) -> tuple[State, list[bytes]]:
 def _embed_segment(space: SvdMap, segment: str, out: str) -> list[bytes]:
     counts = read_counts(segment)
     write_array(f"{out}/rows", space(counts))
+    write_array(f"{out}/replies", are_replies(counts))
     known = np.diff(counts[:, space.columns].indptr)
     keys = read_keys(segment)
     return [keys[row] for row in np.flatnonzero(2 * known < np.diff(counts.indptr))]

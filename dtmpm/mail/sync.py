@@ -163,7 +163,8 @@ def _relabel(
     if not all(source.class_counts):
         return state.with_piece("model", None), {}
     sample = draw_sample(source, SAMPLE_ROWS, seed=0)
-    model = learn(sample, last.leanings([rows.keys[row] for row in sample.row_numbers]))
+    drawn = sample.row_numbers
+    model = learn(sample, rows.replies(state)[drawn], last.leanings([rows.keys[row] for row in drawn]))
     probabilities = np.concatenate(list(source.scan(partial(_spam_probabilities, model), "Labelling")))
     stored = {"weights": model.weights, "intercept": model.intercept, "sharpness": model.sharpness}
     return state.with_piece("model", stored), dict(zip(rows.keys, probabilities.tolist(), strict=True))
