@@ -17,7 +17,7 @@ import pandas as pd
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.dc import descend
 from dtmpm.engine.source import Source, apply_maps
-from dtmpm.learners.large_margin import LargeMarginSettings, formulate
+from dtmpm.learners.large_margin import LargeMarginSettings, formulate, has_collapsed
 from dtmpm.learners.large_margin_problem import Rows
 from dtmpm.learners.large_margin_starts import start_functions
 from dtmpm.learners.large_margin_tuning import candidates, choose, estimate_errors
@@ -109,22 +109,24 @@ def replicate(X: Floats, y: Ints, sizes: tuple[int, int], kernel: str, rng: np.r
     if kernel == "Gaussian":
         X = gaussian_features(X, n_labeled, n_training)
 
-    def test_errors(source: Source, settings: LargeMarginSettings) -> Floats:
-        return 100 * ((grid_scores(source, settings, X[n_training:]) > 0) != y[n_training:]).mean(axis=1)
+    def test_errors(scores: Floats) -> Floats:
+        return 100 * ((scores > 0) != y)[:, n_training:].mean(axis=1)
 
     complete = Source.of_arrays(X[:n_training], y[:n_training])
     source = Source.of_arrays(
         X[:n_training], np.where(np.arange(n_training) < n_labeled, y[:n_training], UNLABELED)
     )
-    results = {"All-labels SVM": [test_errors(complete, _SVM).min()]}
+    results = {"All-labels SVM": [test_errors(grid_scores(complete, _SVM, X)).min()]}
     for name, settings in METHODS.items():
         settings = replace(settings, random_state=int(rng.integers(2**31)))
         space, grid = fit_space(source, settings), candidates(settings)
-        errors = test_errors(source, settings)
+        scores = grid_scores(source, settings, X)
+        errors = test_errors(scores)
+        collapsed = dict(zip(grid, map(has_collapsed, scores[:, n_labeled:n_training]), strict=True))
         estimates = estimate_errors(space.sample, formulate(space, settings), settings)
         for start in dict.fromkeys([*settings.starts, settings.start]):
             among = [k for k, candidate in enumerate(grid) if start in (candidate.start, "auto")]
-            chosen = among[choose([grid[k] for k in among], estimates[among])]
+            chosen = among[choose([grid[k] for k in among], estimates[among], collapsed.__getitem__)]
             results[name if start == "svm" else f"{name}, {start}"] = [errors[among].min(), errors[chosen]]
     return results
 

@@ -32,6 +32,10 @@ _FIRST_ROWS = 5_000
 _GROWTH = 5
 _COLLAPSED_SHARE = 0.001
 _COLLAPSE_ROWS = 20  # Fewer unlabelled rows than this may well all be of one class.
+_COLLAPSED = (
+    "The solution has collapsed: all or nearly all unlabelled rows went to one class. "
+    "Give class_ratio (--ratio) to hold the balance, raise C1, or lower C3."
+)
 
 
 def fit_large_margin(source: Source, settings: LargeMarginSettings, hooks: Hooks = NO_HOOKS) -> Fit:
@@ -78,7 +82,7 @@ def _fit_two_classes(settings: LargeMarginSettings, source: Source, space: Space
             "objective": float(values[-1]),
             **tuning,
         },
-        warnings=warnings + _collapse_warnings(scores[~sample.labeled]),
+        warnings=[*warnings, _COLLAPSED] if has_collapsed(scores[~sample.labeled]) else warnings,
     )
 
 
@@ -106,10 +110,20 @@ def _tune(
     grid = candidates(settings)
     if not settings.tunes:
         return grid[0], {"estimated_error": None, "tuning": []}
-    errors = _remembered(
-        checkpoint, "large-margin-tuning", lambda: {"errors": estimate_errors(sample, formulation, settings)}
-    )["errors"]
-    best = choose(grid, errors)
+
+    def collapses(candidate: Candidate) -> bool:
+        part = sample.thinned(_FIRST_ROWS)
+        weights, intercept = formulation.coordinates.f(
+            _fit_sample(part, formulation, candidate, settings)["point"]
+        )
+        return has_collapsed(project(part.X[~part.labeled], weights) + intercept)
+
+    def search() -> dict[str, Any]:
+        errors = estimate_errors(sample, formulation, settings)
+        return {"errors": errors, "best": choose(grid, errors, collapses)}
+
+    found = _remembered(checkpoint, "large-margin-tuning", search)
+    errors, best = found["errors"], found["best"]
     table = [{**c._asdict(), "estimated_error": float(error)} for c, error in zip(grid, errors, strict=True)]
     return grid[best], {"estimated_error": float(errors[best]), "tuning": table}
 
@@ -156,11 +170,6 @@ def _limit_warning(rounds: int, settings: LargeMarginSettings) -> str:
     )
 
 
-def _collapse_warnings(unlabeled_scores: Floats) -> list[str]:
+def has_collapsed(unlabeled_scores: Floats) -> bool:
     positive = unlabeled_scores > 0
-    if len(positive) < _COLLAPSE_ROWS or _COLLAPSED_SHARE < positive.mean() < 1 - _COLLAPSED_SHARE:
-        return []
-    return [
-        "The solution has collapsed: all or nearly all unlabelled rows went to one class. "
-        "Give class_ratio (--ratio) to hold the balance, raise C1, or lower C3."
-    ]
+    return len(positive) >= _COLLAPSE_ROWS and not _COLLAPSED_SHARE < positive.mean() < 1 - _COLLAPSED_SHARE

@@ -4,6 +4,7 @@ Labels are redrawn at random and the model is refitted. The more its predictions
 labels, the more its training error flatters it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -60,11 +61,16 @@ def candidates(settings: LargeMarginSettings) -> list[Candidate]:
     return [Candidate(start, *costs) for start in settings.starts for costs in product(*grids)]
 
 
-def choose(grid: list[Candidate], errors: Floats) -> int:
-    """Return the position of the lowest error. Ties go to the costs nearest the defaults."""
+def choose(grid: list[Candidate], errors: Floats, collapses: Callable[[Candidate], bool]) -> int:
+    """Return the position of the lowest error. Ties go to the costs nearest the defaults.
+
+    A fit that puts every row in one class ignores the redrawn labels, so lopsided labels give it a
+    low estimate. It is chosen only if there is nothing else.
+    """
     defaults = candidates(LargeMarginSettings())[0].costs
     distances = [np.abs(np.log(candidate.costs / defaults)).sum() for candidate in grid]
-    return int(np.lexsort(np.array([distances, np.round(errors, 10)]))[0])
+    order = np.lexsort(np.array([distances, np.round(errors, 10)])).tolist()
+    return next((position for position in order if not collapses(grid[position])), order[0])
 
 
 def estimate_errors(sample: Sample, formulation: Formulation, settings: LargeMarginSettings) -> Floats:

@@ -323,3 +323,13 @@ def test_tuning_rejects_a_collapse_and_ends_in_the_plain_fit_of_its_choice():
 def test_tuning_survives_redrawn_labels_that_all_agree(start):
     X, given, truth = clusters(100, n_labeled=2, gap=7)
     assert error(fit(X, given, C1=[0.1, 1], start=start, n_perturbations=30), X, truth) < 0.02
+
+
+def test_tuning_passes_over_a_collapse_that_lopsided_labels_flatter():
+    X, given, truth = clusters(200, n_labeled=0, gap=2)
+    given[[*range(0, 22, 2), 1]] = truth[[*range(0, 22, 2), 1]]
+    tuned = fit(X, given, loss="hinge", C1=[0.01, 1000], C2=0.01, C3=100.0, random_state=1)
+    weak, strong = tuned.details["tuning"]
+    assert weak["estimated_error"] < strong["estimated_error"]
+    assert (tuned.details["C1"], tuned.warnings) == (1000, [])
+    assert "collapsed" in fit(X, given, loss="hinge", C1=[0.01], C2=0.01, C3=100.0).warnings[0]
