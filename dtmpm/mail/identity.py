@@ -11,7 +11,7 @@ from dtmpm.core.arrays import Ints
 KEY_BYTES = 16
 
 _BODY_BYTES = 2**18  # Well inside the size limit, so that CRLF cannot move the cut.
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From (?!:)[^\n]*\n?)*")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From (?!:)[^\r\n]*\r?\n?)*")
 _VALUE = rb":(.*(?:\n[ \t].*)*)"
 _ANY_MAIL_HEADER = re.compile(
     rb"(?im)^(?:from|to|subject|date|message-id|received|return-path|delivered-to|content-type):"
@@ -34,6 +34,8 @@ def bare(raw: bytes) -> bytes:
 def why_not_mail(message: bytes) -> str | None:
     if not message:
         return "empty"
+    if b"\n" not in message and b"\r" in message.rstrip():
+        return "lines end in CR alone; convert them to LF"
     return None if _ANY_MAIL_HEADER.search(message.partition(b"\n\n")[0]) else "no mail headers"
 
 

@@ -131,7 +131,7 @@ def _merit(division: _Division, replies: Mask) -> float:
     scores, y = division.scores, division.sample.y
     margins = (scores * (2 * y - 1))[y != UNLABELED]
     shortfall = np.clip(_MARGIN - margins, 0, 3 * _MARGIN).sum()  # Bounded, since a label may be wrong.
-    reply_share = np.sum(replies & (scores > 0)) / max(np.sum(scores > 0), 1)
+    reply_share = float(replies[scores > 0].mean()) if np.any(scores > 0) else 0.0
     return (
         log(max(division.training.separation.kappa, 1e-9))
         - _MARGIN_COST * shortfall

@@ -1,0 +1,154 @@
+import base64
+from email import message_from_bytes
+from email.message import EmailMessage
+from email.policy import default
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dtmpm.mail.message import read_message
+from dtmpm.mail.mime import MAX_DEPTH, MAX_PARTS
+
+
+def found(raw):
+    return {word.decode() for word in read_message(raw).words}
+
+
+@pytest.mark.parametrize(
+    ("charset", "text", "word"),
+    [
+        ("koi8-r", "Скидка сегодня", "скидка"),
+        ("gb2312", "免费发票", "发票"),
+        ("iso-2022-jp", "無料です", "無料"),
+        ("utf-16", "Grüße", "grüsse"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["base64", "quoted-printable"])
+def test_text_written_by_the_standard_library_is_read_back(charset, text, word, encoding):
+    message = EmailMessage()
+    message["Subject"] = " ".join([text] * 12)
+    message.set_content(text, charset=charset, cte="base64" if charset == "utf-16" else encoding)
+    assert (
+        read_message(bytes(message)).subject == message_from_bytes(bytes(message), policy=default)["Subject"]
+    )
+    del message["Subject"]
+    assert word in found(bytes(message))
+
+
+@pytest.mark.parametrize(
+    ("header", "subject"),
+    [
+        ("Grüße".encode(), "Grüße"),
+        (b"Gr\xfc\xdfe\nContent-Type: text/plain; charset=iso-8859-1", "Grüße"),
+        ("né =?iso-8859-1?q?caf=E9?=".encode(), "né café"),
+        (b"=?utf-8?q?caf=C3?=\n =?utf-8?q?=A9?=", "café"),
+        (b"=?no-such?B?aGVsbG8?=", "hello"),
+        (b"=?utf-8?B?a?= x", "a x"),
+        (b"=?utf-8?q?one=0Atwo=00=1B?=", "one two"),
+    ],
+)
+def test_subjects(header, subject):
+    assert read_message(b"Subject: " + header + b"\n\n").subject == subject
+
+
+@pytest.mark.parametrize(
+    "charset", [b"DEFAULT_CHARSET", b"hex", b"idna", b"a\0b", b"\xff", b'""', b"undefined"]
+)
+def test_an_unknown_charset_is_read_as_utf8(charset):
+    assert "café" in found(b"Content-Type: text/plain; charset=" + charset + "\n\ncafé".encode())
+
+
+def test_html_gives_visible_words_and_link_hosts():
+    html = (
+        b"<style>hidden{}</style><script>hidden()</script><p>Vi<!-- x -->a<b>gra</b></p><p>caf&eacute;</p>"
+        b'<a href="https://bank.example@www.Shop.example/secret">here</a><img src="http://192.0.2.1/x">'
+    )
+    words = found(
+        b"Content-Type: text/html\nContent-Transfer-Encoding: base64\n\n" + base64.encodebytes(html)
+    )
+    assert {"viagra", "café", "here", "link:shop.example", "link:numeric"} <= words
+    assert not {"hidden", "secret", "link:bank.example"} & words
+
+
+def test_attachments_give_their_types_and_not_their_bytes():
+    message = EmailMessage()
+    message.set_content("see attached")
+    message.add_attachment(b"payload", "application", "zip", filename="счёт.pdf.EXE")
+    words = found(bytes(message))
+    assert {"attached", "part:zip", "file:exe"} <= words
+    assert "payload" not in words
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[SPAM]",
+        "*****SPAM*****",
+        "{Spam?}",
+        "***SPAM(7.1)***",
+        "[Possible Spam]",
+        "SPAM:",
+        "[SPAM 09.3]",
+        "[JUNK]",
+    ],
+)
+def test_other_filters_and_delivery_leave_no_trace(tag):
+    plain = b"From: a@example.org\nTo: one@example.org\nSubject: Hello\n\nText\n"
+    marked = (
+        b"From x Mon Jan  1 00:00:00 2024\nX-Spam-Flag: YES\nX-Bogosity: Spam\nX-Gmail-Labels: Spam\n"
+        b"Received: from trap\nDelivered-To: trap@x\nReturn-Path: <b@x>\nDate: 1 Jan 2002\n"
+    ) + plain.replace(b"Hello", tag.encode() + b" Hello").replace(b"one@", b"trap@")
+    assert found(marked) == found(plain)
+
+
+def test_spamassassins_report_is_taken_off():
+    plain = b"From: a@example.org\nSubject: Hello\n\nText\n"
+    report = (
+        b"Subject: Hello\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nSpam detection software\n"
+        b"--b\nContent-Type: message/rfc822; x-spam-type=original\n\n" + plain + b"\n--b--\n"
+    )
+    assert found(report) == found(plain)
+
+
+def nested(depth):
+    layers = (b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(depth))
+    return b"Subject: deep\n" + b"".join(layers) + b"\ninnermost\n"
+
+
+@pytest.mark.parametrize(
+    ("raw", "problem"),
+    [
+        (nested(MAX_DEPTH), None),
+        (nested(MAX_DEPTH + 1), "MIME parts nested more than 20 deep"),
+        (nested(1200)[:-11], "MIME parts nested more than 20 deep"),
+        (nested(1) + b"--0\n\nx\n" * MAX_PARTS, "more than 200 MIME parts"),
+        (b"Subject: deep\nContent-Type: multipart/mixed; boundary=absent\n\ninnermost", None),
+        (b"Subject: deep\nContent-Type: text/plain; a*0=x; a*=y\n\ninnermost", None),
+    ],
+    ids=range(6),
+)
+def test_awkward_structure_is_read_as_far_as_it_goes(raw, problem):
+    assert read_message(raw).problem == problem
+    assert "subject:deep" in found(raw)
+    assert ("innermost" in found(raw)) == (b"innermost" in raw)
+
+
+PIECES = [
+    *(
+        b"\n%s: " % name
+        for name in (b"Subject", b"From", b"Message-ID", b"Content-Type", b"Content-Transfer-Encoding")
+    ),
+    *b"multipart/mixed text/html message/rfc822 message/delivery-status base64 x-uuencode --b --b--".split(),
+    *b";boundary=b ;boundary*=\xff''%00 ;charset*=x'' ;charset= ;name*0*=".split(),
+    *b"=?utf-7?q?+2AA-?= =?utf-16?b? ?=".split(),
+    *(b"\n", b"\n\n", b"\r", b"<", b">", b'"', b"(", b"\0", b"\xff", b"://"),
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES) | st.binary(max_size=3), max_size=40), max_size=10))
+def test_no_message_raises(messages):
+    for pieces in messages:
+        parsed = read_message(b"To: x" + b"".join(pieces))
+        assert parsed.message_id.encode()
+        assert b"\n" not in (parsed.message_id + parsed.subject).encode()
