@@ -46,7 +46,7 @@ class Moments:
             slab -= shift
             with np.errstate(over="ignore", invalid="ignore"):
                 gram = slab.T @ slab
-                if not np.isfinite(gram.trace()):
+                if slab.dtype == np.float32 and _out_of_range(gram, slab):
                     slab = slab.astype(np.float64)
                     gram = slab.T @ slab
                 products += gram
@@ -88,6 +88,13 @@ class Moments:
         scatter = (moved.T * signs) @ moved
         scatter += self.scatter
         return Moments(float(count), self.mean + offset, scatter)
+
+
+def _out_of_range(gram: Floats, slab: Floats) -> bool:
+    """Whether any column's squares have overflowed or underflowed float32."""
+    squares = gram.diagonal()
+    # Most faint columns are indicators that are all zero here, so a few rows are enough to look at.
+    return not np.isfinite(squares).all() or bool(slab[:: len(slab) // 32 + 1, squares < 1e-25].any())
 
 
 def column_variances(X: Floats) -> Floats:

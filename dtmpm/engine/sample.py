@@ -43,10 +43,6 @@ class Sample:
             return self
         return replace(self, X=self.X[kept], y=self.y[kept], row_numbers=self.row_numbers[kept])
 
-    def as_source(self) -> Source:
-        """Treat the sample as all the data there is."""
-        return Source.of_arrays(self.X, self.y, len(self.class_counts))
-
 
 def draw_sample(source: Source, size: int, seed: int) -> Sample:
     """Draw about `size` unlabelled rows in one pass, and the labelled rows up to about `size` a class."""

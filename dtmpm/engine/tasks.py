@@ -1,8 +1,10 @@
 """Run one function over many items, on the current Dask cluster if there is one."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dtmpm.engine.progress import tracked
@@ -11,6 +13,10 @@ if TYPE_CHECKING:
     from distributed import Client
 
 T = TypeVar("T")
+
+# Tasks a thread that are started together. This bounds the results that can wait for a slow caller.
+_CLUSTER_BATCH = 48
+_LOCAL_BATCH = 8
 
 
 def current_client() -> "Client | None":
@@ -34,13 +40,22 @@ def run_tasks(
     """
     client = None if local else current_client()
     lazy = any(hasattr(argument, "__dask_graph__") for call in calls for argument in call)
+    results: Iterator[T]
     if client is not None:
-        results = _on_cluster(client, function, calls)
+        threads = sum(client.nthreads().values())
+        results = _in_batches(partial(_on_cluster, client, function), calls, _CLUSTER_BATCH * max(threads, 1))
     elif lazy:
-        results = _on_local_scheduler(function, calls)
+        results = _in_batches(
+            partial(_on_local_scheduler, function), calls, _LOCAL_BATCH * (os.cpu_count() or 1)
+        )
     else:
         results = (function(*call) for call in calls)
     yield from tracked(results, title, len(calls))
+
+
+def _in_batches(run: Callable[..., Iterator[T]], calls: Sequence[tuple[Any, ...]], size: int) -> Iterator[T]:
+    for start in range(0, len(calls), size):
+        yield from run(calls[start : start + size])
 
 
 class _Opaque:
@@ -60,10 +75,12 @@ def _delayed(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> 
     # Impure tasks get fresh keys, so a rewritten store never meets a result cached from the old one.
     shared = dask.delayed(_Opaque(function), pure=False, traverse=False)
     apply = dask.delayed(_apply, name="dtmpm", pure=False)
-    return [
-        apply(shared, *(item if hasattr(item, "__dask_graph__") else _Opaque(item) for item in call))
-        for call in calls
-    ]
+    tasks = []
+    for index, call in enumerate(calls):
+        arguments = [item if hasattr(item, "__dask_graph__") else _Opaque(item) for item in call]
+        with dask.annotate(priority=-index):  # Results are collected in this order.
+            tasks.append(apply(shared, *arguments))
+    return tasks
 
 
 def _on_local_scheduler(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:

@@ -45,6 +45,8 @@ class Labeler(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from all rows of X. In y, `unlabeled`, None and NaN mark the rows without a label."""
         settings = self._make_settings()
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # A failed fit must not leave the old model with the new columns.
         rows = self._rows(X, fitting=True)
         targets = Targets.of(y, rows.sizes)
         classes = targets.classes(self.unlabeled)

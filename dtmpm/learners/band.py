@@ -58,6 +58,7 @@ class Split:
     negative: Moments
     n_assigned: int
     band: Band
+    overflowed: bool = False
 
 
 def split(source: Source, rule: Rule, net: Net, label_weight: float) -> Split:
@@ -68,7 +69,7 @@ def split(source: Source, rule: Rule, net: Net, label_weight: float) -> Split:
         positive, negative = positive + part.positive, negative + part.negative
         n_assigned += part.n_assigned
         haul.add(part.band)
-    return Split(positive, negative, n_assigned, haul.band(1 / net.rate))
+    return Split(positive, negative, n_assigned, haul.band(1 / net.rate), haul.overflowed)
 
 
 def _split_block(rule: Rule, net: Net, label_weight: float, block: Block) -> Split:
@@ -182,6 +183,7 @@ class _Haul:
     def __init__(self, capacity: int) -> None:
         self._capacity, self._size = capacity, 0
         self._columns: list[Floats] = []
+        self.overflowed = False
 
     def add(self, part: Band) -> None:
         columns = (part.X, part.row_numbers, part.assigned)
@@ -193,6 +195,7 @@ class _Haul:
         for buffer, column in zip(self._columns, columns, strict=True):
             buffer[self._size : self._size + count] = column[:count]
         self._size += count
+        self.overflowed |= count < len(part.X)
 
     def band(self, weight: float = 1.0) -> Band:
         X, row_numbers, assigned = (buffer[: self._size] for buffer in self._columns)

@@ -38,7 +38,8 @@ class Boundary:
         """Tied rows go together, to the side that keeps the class ratio closest."""
         if self.upper > self.lower:
             return -(self.upper + self.lower) / 2
-        return float(-self.upper + (self.margin if self.tied_lead >= 0 else -self.margin))
+        margin = max(self.margin, 4 * np.spacing(abs(self.upper)))
+        return float(-self.upper + (margin if self.tied_lead >= 0 else -margin))
 
     def strays(self, scores: Floats, assigned: Mask) -> Mask:
         """Mark the rows whose label is on the wrong side."""

@@ -113,7 +113,7 @@ def _assign(
         parts = split(source, Rule(weights, cut), make_net(weights, cut), label_weight)
         band = parts.band
         count = int(band.assigned.sum()) + round((n_positive - parts.n_assigned) / band.weight)
-        if 0 <= count <= len(band.X):
+        if parts.n_assigned == n_positive or (0 <= count <= len(band.X) and not parts.overflowed):
             break
         cut = cut_at_rank(source, partial(score_unlabeled, weights), n_positive)
     assigned = leading(project(band.X, weights), count)

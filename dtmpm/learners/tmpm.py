@@ -169,7 +169,7 @@ def _intercept_by_selection(source: Source, training: Training, gauge: Gauge) ->
     cut = cut_at_rank(source, partial(score_unlabeled, training.weights), n_positive)
     tied = gauge.row_numbers[project(gauge.X, training.weights) == cut.score]
     tied_lead = 2 * np.count_nonzero(tied <= cut.row) - len(tied)
-    return Boundary(cut.score, cut.score, int(tied_lead), 4 * np.spacing(abs(cut.score))).intercept
+    return Boundary(cut.score, cut.score, int(tied_lead), margin=0.0).intercept
 
 
 def _gauge(sample: Sample) -> Gauge:

@@ -26,7 +26,7 @@ def count_labels(y: NDArray[Any]) -> Counter[Any]:
 
 def sorted_classes(counts: Counter[Any], unlabeled: Any) -> list[Any]:
     # NumPy turns ["a", "b", -1] into text, and the marker with it.
-    markers = () if unlabeled is None else (unlabeled, str(unlabeled))
+    markers = () if unlabeled is None else (unlabeled, str(unlabeled), str(unlabeled).encode())
     classes = [value for value in counts if value not in markers]
     if any(isinstance(value, float) and not value.is_integer() for value in classes):
         raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")

@@ -47,6 +47,12 @@ def read_bytes(url: str) -> bytes:
     return files.cat_file(path)
 
 
+def partial_beside(url: str) -> str:
+    """Return an unused, hidden name next to a file that is about to be written."""
+    folder, name = os.path.split(absolute(url))
+    return join(folder, f".{name}.{uuid.uuid4().hex[:12]}.partial")
+
+
 @contextmanager
 def replacing(url: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Open a file for writing that appears whole, when the block ends, or not at all.
@@ -61,9 +67,8 @@ def replacing(url: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
             files.put_file(spool.name, path)
         return
     path = absolute(url)
-    folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
-    partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:12]}.partial")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    partial = partial_beside(path)
     try:
         with open(partial, "xb") as file:
             yield file

@@ -56,6 +56,8 @@ class ForeignGroup:
             raise InputError(f"{url} needs an array X of numbers, with a row for each item.")
         if self._y is not None and self._y.shape != self._X.shape[:1]:
             raise InputError(f"{url}: y has shape {self._y.shape}, but X has {self._X.shape[0]:,} rows.")
+        if self._y is not None and self._y.dtype.kind == "S":
+            raise InputError(f"{url}: y holds byte strings. Store the labels as numbers or text.")
         self.n_rows: int = self._X.shape[0]
         self.encoding = Encoding.of_matrix(self._X.shape[1])
         self._readers, self._sizes = row_blocks(self._X, join(self.url, "X"))

@@ -71,8 +71,15 @@ def row_blocks(
     """Return a reader and a size for each block. With its `url`, the array's chunks are accounted for."""
     n_rows, n_columns = array.shape
     chunk_rows, target = array.chunks[0], max(min(BLOCK_ROWS, _BLOCK_VALUES // max(n_columns, 1)), 1)
-    whole_chunks = chunk_rows * n_columns <= 4 * _BLOCK_VALUES
+    whole_chunks = min(chunk_rows, n_rows) * n_columns <= 4 * _BLOCK_VALUES
     step = chunk_rows * max(target // chunk_rows, 1) if whole_chunks else target
+    if not whole_chunks:
+        warnings.warn(
+            f"X's chunks span {chunk_rows:,} rows, so each is decoded many times and may not fit in memory. "
+            f"Rechunk it to about {target:,} rows.",
+            DtmpmWarning,
+            stacklevel=2,
+        )
     spans = [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
     sizes = [stop - start for start, stop in spans]
     complete = url is not None and _account_for_chunks(array, url)

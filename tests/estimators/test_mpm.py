@@ -8,6 +8,7 @@ import pytest
 import zarr
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -130,6 +131,7 @@ def test_the_papers_labels_are_never_misread_in_silence():
         lambda X: X + 1e6,
         lambda X: (X + 1e6).astype(np.float32),
         lambda X: X * np.logspace(-9, 9, 5),
+        lambda X: (X * np.logspace(-24, 24, 5)).astype(np.float32),
         lambda X: np.column_stack([X, np.full(len(X), 0.1), np.zeros(len(X))]),
         lambda X: np.column_stack([X, X]),
         sparse.csr_matrix,
@@ -161,6 +163,22 @@ def test_three_classes():
 def test_pipeline_clone_and_pickle():
     pipeline = pickle.loads(pickle.dumps(clone(make_pipeline(StandardScaler(), tmpm())).fit(X, Y)))
     assert pipeline[-1].transduction_.tolist() == EXPECTED.tolist()
+
+
+def test_a_refit_keeps_nothing_of_the_old_model():
+    model = TMPM(reg=0.1).fit(X, Y)
+    assert hasattr(model, "ratio_interval_")
+    assert not hasattr(model.set_params(class_ratio=0.3).fit(X, Y), "ratio_interval_")
+    with pytest.raises(InputError):
+        model.fit(X[:, :2], np.full(600, -1))
+    with pytest.raises(NotFittedError):
+        model.predict(X[:, :2])
+
+
+def test_a_tie_far_from_zero_still_goes_to_its_side():
+    x = (np.arange(100) < 43) + 1e11
+    y = np.r_[1, np.full(98, -1), 0]
+    assert tmpm(class_ratio=0.4).fit(x[:, None], y).transduction_.sum() == 43
 
 
 def with_infinity():

@@ -73,6 +73,23 @@ def test_the_band_ends_at_a_fixed_point_of_all_rows(limits, band_rows, seed):
     assert_fixed_point(result, X, y, positive)
 
 
+def test_the_first_labels_are_an_exact_top_k_even_if_the_band_overflows(limits, monkeypatch):
+    limits(100, 300)
+    X, _, y = two_gaussians(20_010)
+    starts = []
+
+    def find_start(*arguments):
+        state = start.find_start(*arguments)
+        starts.append(state.rule)
+        return state
+
+    monkeypatch.setattr(tmpm, "find_start", find_start)
+    fit(X, y, [5_000])
+    scores = np.vecdot(X, starts[0].weights)
+    assigned = starts[0].assigns(scores, np.arange(len(X)))[y < 0]
+    assert np.flatnonzero(assigned).tolist() == sorted(np.argsort(-scores[y < 0])[:6_000])
+
+
 def test_passes_do_not_grow_with_rounds(limits):
     limits(4_000)
     X, _, y = two_gaussians(60_000, gap=2.0)

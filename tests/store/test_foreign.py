@@ -96,6 +96,18 @@ def test_the_papers_labels_need_unlabeled(tmp_path):
     assert read(ForeignGroup(url, "nan"))[1].tolist() == Y.tolist()
 
 
+def test_chunks_that_span_too_many_rows_get_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(zarr_rows, "_BLOCK_VALUES", 400)
+    with pytest.warns(DtmpmWarning, match="Rechunk it to about 100 rows"):
+        group = ForeignGroup(write(tmp_path, chunks=(1_000, 1)))
+    np.testing.assert_array_equal(read(group)[0], X)
+
+
+def test_byte_string_labels_are_refused(tmp_path):
+    with pytest.raises(InputError, match="byte strings"):
+        ForeignGroup(write(tmp_path, y=Y.astype("S2"), zarr_format=2))
+
+
 def test_y_must_match_X(tmp_path):
     with pytest.raises(InputError, match="1,000 rows"):
         ForeignGroup(write(tmp_path, y=Y[:900], **CHECKED))
