@@ -57,10 +57,8 @@ def _priorities(model: Model | None, label_rate: float, seed: int, block: Block)
     require_finite(X, numbers)
     chance = 1 - row_uniforms(numbers, seed)
     priorities = np.where(labeled, np.inf, _doubt(model, X) / chance)
-    scored = Scored(priorities, numbers, X, _fingerprints(X))
-    if label_rate >= 1:
-        return scored
-    return Scored._make(values[~labeled | (chance <= label_rate)] for values in scored)
+    kept = np.flatnonzero(~labeled | (chance <= label_rate)) if label_rate < 1 else slice(None)
+    return Scored(priorities[kept], numbers[kept], X[kept], _fingerprints(X)[kept])
 
 
 def _fingerprints(X: Matrix) -> Floats:
@@ -103,7 +101,7 @@ def _cover(distances: Floats, weights: Floats, labeled: Mask, count: int) -> Int
         return weights[rows] @ np.maximum(nearest[rows, None] - distances[rows], 0)
 
     gains = np.where(labeled, -np.inf, gains_from(~labeled))
-    chosen = np.empty(min(count, np.count_nonzero(~labeled)), np.int64)
+    chosen = np.empty(min(count, int(np.count_nonzero(~labeled))), np.int64)
     for turn in range(len(chosen)):
         chosen[turn] = best = (weights * gains).argmax()
         served = distances[best] < nearest
