@@ -50,7 +50,7 @@ def read_message(raw: bytes) -> Parsed:
     message = _unwrapped(message)
     charset = charset_of(message)
     headers = {name.lower(): value for name, value in reversed(message.items())}
-    subject = header_text(headers.get("subject", ""), charset)
+    subject = " ".join(header_text(headers.get("subject", ""), charset).split())
     found = words(_SUBJECT_TAG.sub(" ", subject))
     found += _tagged("subject", found) + _header_words(headers, charset)
     try:
@@ -72,7 +72,7 @@ def _message_id(header: str, raw: bytes) -> str:
     """Return the id as notmuch knows it, which for a message without one is a digest of its file."""
     header = header_text(header, "latin-1")
     bracketed = _BRACKETED_ID.search(_COMMENT.sub("", header))
-    found = bracketed[1].replace(" ", "") if bracketed else header
+    found = re.sub(" ( ?)", r"\1", bracketed[1]) if bracketed else header  # Its way with spaces.
     return found or f"notmuch-sha1-{hashlib.sha1(raw, usedforsecurity=False).hexdigest()}"
 
 

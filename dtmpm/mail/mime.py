@@ -85,7 +85,7 @@ def header_text(value: str, charset: str | None = None) -> str:
     """Decode a header onto one line. 8-bit bytes that are not UTF-8 are in the body's `charset`."""
     if not value.isascii() or "=?" in value or "\x1b" in value:
         value = "".join(decode(bytes(run), name) for run, name in _runs(_bytes(value), charset))
-    return " ".join(_UNPRINTABLE.sub(" ", value).split())
+    return _UNPRINTABLE.sub(" ", value.replace("\n ", " ").replace("\n\t", " ")).strip()
 
 
 def _bytes(value: str) -> bytes:

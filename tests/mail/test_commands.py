@@ -134,6 +134,7 @@ AWKWARD_IDS = [
     b"(comment <not@this>) <this@x> trailing",
     b"<unclosed@x",
     b"<folded\n @x>",
+    b"<two  and   three@x>",
     b"</regex.*/>",
     b"<>",
     b"",

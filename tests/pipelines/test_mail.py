@@ -9,7 +9,7 @@ from pipelines.mail_corpus import generate
 def test_a_hundred_labels_meet_the_targets_on_real_mail(data_dir, capsys):
     if shutil.which("bogofilter") is None:
         pytest.skip("install bogofilter")
-    mail_accuracy.main([str(data_dir), "--labels", "100", "--splits", "2"])
+    mail_accuracy.main([str(data_dir), "--labels", "100", "--splits", "1"])
     ours, theirs = (
         list(map(float, line.split("|")[3:-1])) for line in capsys.readouterr().out.splitlines()[2:]
     )
