@@ -1,5 +1,6 @@
 """Find the files that a user means, and tell their formats by content."""
 
+import codecs
 import os
 import posixpath
 import re
@@ -7,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from glob import has_magic
 
+import chardet
 import fsspec
-from charset_normalizer import from_bytes
 
 from dtmpm.errors import InputError
 from dtmpm.readers.base import TableFile
@@ -23,6 +24,7 @@ from dtmpm.readers.svmlight import is_svmlight, open_svmlight
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\xfd7zXZ\x00": "xz"}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_OR_MARKUP = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(\?xml|!doctype|html|table)\b)', re.IGNORECASE)
+_CHARSETS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 _CHARSET_BYTES = 2**20
 
 
@@ -55,7 +57,7 @@ def _folder(files: fsspec.AbstractFileSystem, path: str, source: str) -> dict[st
     found = {
         posixpath.relpath(name, path): (name, info) for name, info in files.find(path, detail=True).items()
     }
-    if "zarr.json" in found:
+    if found.keys() & {"zarr.json", ".zgroup", ".zarray"}:
         raise InputError(f"{source} is a zarr folder, not a table. Give it to fit or predict as it is.")
     visible = {name: entry for name, entry in found.items() if not re.search(r"(^|/)[._]", name)}
     if any("=" in posixpath.dirname(name) for name in visible):
@@ -99,19 +101,11 @@ def _charset(file: TextFile, given: str | None) -> str | None:
     """Return the character set, or None for UTF-8 whose line ends need no translating."""
     with file.open() as stream:
         start = stream.read(_CHARSET_BYTES)
-    if given is None:
-        # Ending on an ASCII byte, at an even length, cuts no character of these sets in two.
-        while len(start) > _CHARSET_BYTES - 4096 and start[-1] > 127:
-            start = start[:-2]
-        found = from_bytes(
-            start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-        )
-        names = [name for match in found for name in match.could_be_from_charset]
-        if not names:
-            raise _not_text(file.url)
-        given = "utf-8" if "utf_8" in names else "utf-16" if "utf_16" in names else "windows-1252"
-    is_utf8 = re.fullmatch(r"utf[-_]?8([-_]sig)?", given.lower())
-    return None if is_utf8 and (b"\n" in start or b"\r" not in start) else given
+    name = given or chardet.detect(start, max_bytes=_CHARSET_BYTES, include_encodings=_CHARSETS)["encoding"]
+    if name is None:
+        raise _not_text(file.url)
+    is_utf8 = codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig")
+    return None if is_utf8 and (b"\n" in start or b"\r" not in start) else name.lower()
 
 
 def _not_text(url: str) -> InputError:
