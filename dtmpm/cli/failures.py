@@ -11,6 +11,8 @@ _ENDPOINT_ERRORS = {"EndpointConnectionError", "ConnectTimeoutError", "ReadTimeo
 
 def explain(error: BaseException) -> tuple[int, str]:
     """Return the exit status and the message, with any notes that the job added to the error."""
+    if isinstance(error, ValueError) and str(error).startswith("Protocol not known"):  # From fsspec.
+        return 2, f"{error}. Give a local path, or a URL such as s3://bucket/name."
     message = " ".join([_describe(error), *getattr(error, "__notes__", ())])
     return (2 if isinstance(error, InputError) else 1), message
 

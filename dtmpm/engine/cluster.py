@@ -91,10 +91,12 @@ def _missing(urls: Sequence[str]) -> list[str]:
 @contextmanager
 def _join(scheduler: str) -> Iterator["Client"]:
     from distributed import Client
+    from distributed.comm import get_address_host
 
     is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
     address = _address_in(scheduler) if is_file else scheduler
     try:
+        get_address_host(address)  # A Client that is refused its address still changes Dask's settings.
         client = Client(address)
     except (OSError, TypeError, RuntimeError) as error:
         raise JobError(

@@ -18,6 +18,7 @@ from dtmpm.features.encoding import Encoding
 from dtmpm.features.encoding_fit import fit_encoding, must_reread, readings_of, settle
 from dtmpm.readers.columns import WORDS, Numbers, Reading, Words, read_column, side_by_side
 from dtmpm.readers.header import Header
+from dtmpm.readers.spelling import quoted
 from dtmpm.readers.tally import Cell, Tally, add_tallies
 
 
@@ -94,9 +95,14 @@ def _header(frame: Any) -> Header:
 
 
 def _read(name: str, column: pd.Series, reading: Reading, number: int) -> tuple[Numbers | Words, Tally]:
+    held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    if held.kind == "c":
+        raise InputError(f"Column {quoted(name)} holds complex numbers.")
+    if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("string")
     try:
         values = pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Objects of several types are read as their text.
+    except (pa.ArrowException, OverflowError):  # Objects that share no Arrow type are read as their text.
         values = pa.array(column.astype("string"))
     values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     return read_column(name, values, reading, ".", (0, number))

@@ -64,7 +64,12 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
         raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
     estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])
     vars(estimator).update(about["attributes"], model_=model, classes_=_classes(about["classes"]))
-    estimator.encoding_ = _encoding(about["encoding"])
+    estimator.encoding_ = encoding = _encoding(about["encoding"])
+    if encoding and encoding.header and not encoding.is_plain:
+        # A run counts the features after encoding, and scikit-learn the columns before it.
+        estimator.n_features_in_ = len(encoding.header.inputs)
+        if encoding.header.named and not hasattr(estimator, "feature_names_in_"):
+            estimator.feature_names_in_ = np.array(encoding.header.inputs, dtype=object)
     return estimator
 
 

@@ -17,6 +17,9 @@ from dtmpm.readers.spelling import category_key
 
 NUMBER, DATE, CATEGORY, TEXT, UNIQUE, EMPTY = "number", "date", "category", "text", "unique", "empty"
 
+# One program saves as 1 and 0 what another saves as true and false.
+_TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
+
 
 @dataclass(frozen=True)
 class Column:
@@ -50,6 +53,7 @@ class Column:
     def indicators(self, spellings: Sequence[str]) -> Ints:
         """Return the indicator that each spelling sets, or -1."""
         known = {category_key(category): index for index, category in enumerate(self.categories)}
+        known = {_TWINS[key]: index for key, index in known.items() if key in _TWINS} | known
         return np.array([known.get(category_key(spelling), -1) for spelling in spellings], np.intp)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from dtmpm.features.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column
 from dtmpm.jobs.ingest_pass import Findings
 from dtmpm.readers.columns import WORDS
+from dtmpm.readers.delimited import TITLE_LINES
+from dtmpm.readers.header import listed
 from dtmpm.readers.spelling import quoted, spell_number
 from dtmpm.readers.tally import Tally
 from dtmpm.store.tables import Store
@@ -40,8 +42,7 @@ class IngestSummary:
         if len(lines) > _LISTED_FILES:
             lines[_LISTED_FILES:] = [f"and {len(lines) - _LISTED_FILES:,} more files"]
         lines += _column_lines(facts["columns"])
-        if facts["skipped"]:
-            lines.append("Lines skipped: " + ", ".join(f"{n:,} {why}" for why, n in facts["skipped"].items()))
+        lines += _skipped_lines(facts["skipped"])
         classes = [f"{quoted(name)} {count:,}" for name, count in self.store.class_counts.items()]
         labeled = f" ({', '.join(classes[:20])}{', ...' * (len(classes) > 20)})" if classes else ""
         added = f", {facts['added']:,} of them new" if facts["added"] != facts["rows"] else ""
@@ -49,6 +50,21 @@ class IngestSummary:
             f"{facts['rows']:,} rows{added}, {facts['features']:,} features, {facts['labeled']:,} labelled"
         )
         return "\n".join([*lines, *facts["notes"], f"{self.store.url}: {total}{labeled}"])
+
+    def caveats(self, *, learning: bool) -> list[str]:
+        """What a command that reads tables on its way must not keep quiet about."""
+        skipped = {why: n for why, n in self.findings.skipped.items() if n and why != "blank"}
+        caveats = [
+            f"{file['url']} was read as: {file['format']}."
+            for file in self.files
+            if TITLE_LINES in file["format"]
+        ]
+        caveats += _skipped_lines(skipped) + self.notes
+        if not learning:
+            return caveats
+        if unique := [column.name for column in self.store.encoding.columns if column.kind == UNIQUE]:
+            caveats.append(f"Left out, as nearly every row differs: {listed(unique)}. See --id and --text.")
+        return caveats + self._doubts()
 
     def _columns(self) -> list[dict[str, Any]]:
         header = self.store.encoding.header
@@ -70,6 +86,10 @@ class IngestSummary:
         ]
 
     def _remarks(self) -> list[str]:
+        no_labels = "No row has a label. Name their column with --label, or give fit a --labels file."
+        return self._doubts() + [no_labels] * (not self.store.classes)
+
+    def _doubts(self) -> list[str]:
         remarks = [
             f"Column {quoted(name)} only counts the rows. If it is an id, pass it to --id or --drop."
             for name, tally in self.findings.tallies.items()
@@ -79,9 +99,12 @@ class IngestSummary:
             remarks.append(
                 f"At least {self.findings.repeated_ids:,} rows repeat an id, which --labels cannot name."
             )
-        if not self.store.classes:
-            remarks.append("No row has a label. Name their column with --label, or give fit a --labels file.")
         return remarks
+
+
+def _skipped_lines(skipped: dict[str, int]) -> list[str]:
+    counts = ", ".join(f"{count:,} {why}" for why, count in skipped.items())
+    return [f"Lines skipped: {counts}"] if skipped else []
 
 
 def _described(column: Column, tally: Tally) -> dict[str, Any]:

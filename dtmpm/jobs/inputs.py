@@ -1,20 +1,19 @@
 """Open whatever a command is given as INPUT: a store, someone else's zarr group, or tables."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from dtmpm.core.arrays import UNLABELED, Ints, Matrix
+from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.engine.cluster import require_visible
 from dtmpm.engine.source import Source
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
 from dtmpm.jobs.ingest import ingest, input_bytes
-from dtmpm.jobs.outputs import scratch_beside
 from dtmpm.readers.options import TableOptions
 from dtmpm.store import files
 from dtmpm.store.dataset import Dataset, NamedPart
@@ -54,8 +53,10 @@ class Input:
     def open(self, table: TableOptions, scratch: str, encoding: Encoding | None = None) -> Dataset:
         """Tables are first read into a store at `scratch`. With an `encoding`, labels are not read."""
         if self.kind == TABLES:
-            ingest(self.urls, scratch, table, encoding=encoding)
-            return open_store(scratch)
+            summary = ingest(self.urls, scratch, table, encoding=encoding)
+            for caveat in summary.caveats(learning=encoding is None):
+                warnings.warn(caveat, DtmpmWarning, stacklevel=2)
+            return summary.store
         for name, value in chosen_options(table).items():
             if (self.kind, name) != (ZARR, "unlabeled"):
                 flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
@@ -93,7 +94,7 @@ def opened(
     data: Input, table: TableOptions, beside: str, encoding: Encoding | None = None
 ) -> Iterator[Dataset]:
     """Open an input for the length of one job. Tables go into a hidden store next to the output `beside`."""
-    scratch = scratch_beside(beside)
+    scratch = files.partial_beside(beside)
     try:
         yield data.open(table, scratch, encoding)
     finally:
@@ -146,7 +147,7 @@ class _RelabelledPart:
         return self.part.features(rows)
 
     def labels(self) -> Ints:
-        return np.where(self.results.given(), self.results.labels(), UNLABELED).astype(np.int32)
+        return self.results.given_labels()
 
     def ids(self) -> pa.Array:
         return self.results.ids()

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,12 +47,6 @@ def placing(url: str) -> Iterator[None]:
             with suppress(OSError):
                 folder.rmdir()
         raise
-
-
-def scratch_beside(url: str) -> str:
-    """Return an unused, hidden name next to an output, of the kind that `remove_leftovers` knows."""
-    folder, name = posixpath.split(files.absolute(url))
-    return files.join(folder, f".{name}.{uuid.uuid4().hex[:12]}.partial")
 
 
 def remove_leftovers(url: str) -> None:

@@ -2,25 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import Floats, Ints
-from dtmpm.engine.progress import tracked
-from dtmpm.engine.tasks import current_client, run_tasks
+from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.jobs.outputs import remove_leftovers
 from dtmpm.learners.model import Model
 from dtmpm.readers.cells import csv_header, csv_rows
 from dtmpm.store import files
 
-T = TypeVar("T")
-
 COLUMNS = ["id", "label", "score", "probability"]
-
-_BLOCKS_A_THREAD = 32
 
 
 def result_table(
@@ -47,17 +42,9 @@ def write_results(
         (tabulate, _write_parquet) if is_parquet(url) else (partial(_as_csv, tabulate), _write_csv)
     )
     with files.replacing(url, durable=True) as file:
-        n_rows = write(file, iter(tracked(_streamed(function, calls), title, len(calls))))
+        n_rows = write(file, run_tasks(function, calls, title=title))
     remove_leftovers(url)
     return n_rows
-
-
-def _streamed(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
-    """Run a few blocks at a time, so that results cannot pile up on the workers behind a slow disk."""
-    client = current_client()
-    step = _BLOCKS_A_THREAD * max(sum(client.nthreads().values()) if client else 1, 1)
-    for start in range(0, len(calls), step):
-        yield from run_tasks(function, calls[start : start + step], title=None)
 
 
 def _as_csv(tabulate: Callable[..., pa.Table], *call: Any) -> tuple[int, bytes]:

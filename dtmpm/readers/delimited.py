@@ -13,18 +13,17 @@ from dtmpm.errors import InputError
 from dtmpm.readers.base import Batch, Piece, TableFile, batch_rows
 from dtmpm.readers.columns import Words
 from dtmpm.readers.dialect import DELIMITERS, Dialect, sniff
+from dtmpm.readers.footer import SUMMARY, without_footer
 from dtmpm.readers.lines import Run, TextFile, plan_runs
 from dtmpm.readers.options import TableOptions
 from dtmpm.readers.spelling import MISSING, quoted
 from dtmpm.readers.values import matches
 
+TITLE_LINES = "title lines skipped"
+
 _GAPS = sorted(
     {space + case(gap) for gap in MISSING for case in (str, str.upper, str.title) for space in ("", " ")}
 )
-_TOTAL = re.compile(
-    r"\W*(grand |sub)?(totals?|totale?|totaal|sum|summe|gesamt)\b[^\w,;]*(\(.*\))?", re.IGNORECASE
-)
-_FOOTER_ROWS = 6
 
 
 def open_delimited(
@@ -36,7 +35,7 @@ def open_delimited(
         "decimal commas" if dialect.decimal == "," else "",
         file.charset or "",
         "with a header" if dialect.header.named else "no header",
-        f"title lines skipped: {dialect.title_lines}" if dialect.title_lines else "",
+        f"{TITLE_LINES}: {dialect.title_lines}" if dialect.title_lines else "",
     ]
     pieces = partial(_pieces, file, dialect)
     return TableFile(file.url, ", ".join(filter(None, facts)), dialect.header, pieces, dialect.decimal)
@@ -45,7 +44,9 @@ def open_delimited(
 def _pieces(file: TextFile, dialect: Dialect, readers: int, in_order: bool) -> list[Piece]:
     size = int(dialect.row_bytes * batch_rows(len(dialect.numeric))) + 1
     in_order = in_order or dialect.has_quoted_breaks
-    plan = plan_runs(file, dialect.start, size, dialect.delimiter, readers, in_order)
+    plan = plan_runs(
+        file, dialect.start, size, dialect.delimiter if dialect.quoting else None, readers, in_order
+    )
     return [partial(_batches, file, dialect, runs) for runs in plan]
 
 
@@ -66,7 +67,9 @@ def _batches(
                 if "UTF8" in str(error):
                     raise file.wrong_charset() from None
                 raise InputError(f"{file.url} cannot be read as a table: {error}") from None
-        yield Batch(run.number, _without_totals(table, skipped) if run.is_last else table, skipped)
+        if run.is_last:
+            table = without_footer(table, skipped, dialect.decimal, is_whole=run.number == 0)
+        yield Batch(run.number, table, skipped)
 
 
 def _regular(text: bytes, delimiter: str, is_last: bool) -> bytes:
@@ -105,7 +108,10 @@ def _parse(
             pa.BufferReader(text),
             csv.ReadOptions(use_threads=False, block_size=min(block_size, len(text)) + 1, column_names=names),
             csv.ParseOptions(
-                delimiter=dialect.delimiter, newlines_in_values=b'"' in text, invalid_row_handler=on_ragged
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quoting and '"',
+                newlines_in_values=dialect.quoting and b'"' in text,
+                invalid_row_handler=on_ragged,
             ),
             csv.ConvertOptions(
                 column_types={
@@ -136,7 +142,7 @@ def _reason_to_skip(line: str, delimiter: str, ending: bytes) -> str | None:
     if line.startswith("#"):
         return "comment"
     if line.encode() in ending:
-        if _TOTAL.fullmatch(line.partition(delimiter)[0]):
+        if SUMMARY.match(line.partition(delimiter)[0]):
             return "totals"
         if delimiter not in line and len(line.split()) > 1:
             return "footnote"
@@ -166,24 +172,3 @@ def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Co
             raise pa.ArrowInvalid("blank rows must be told from gaps by their text")
     skipped.update({"blank": int(blank.sum()), "repeated header": int((repeated & ~blank).sum())})
     return table.filter(~(blank | repeated))
-
-
-def _without_totals(table: pa.Table, skipped: Counter[str]) -> pa.Table:
-    """Drop last rows that say Total or hold only a remark, unless their column has such values higher up."""
-    for _ in range(min(_FOOTER_ROWS, len(table) - 1)):
-        cells = [
-            "" if (cell := column[-1].as_py()) is None else str(cell).strip() for column in table.columns
-        ]
-        at = next((at for at, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
-        if at is not None:
-            reason, pattern, footer = "totals", f"^{re.escape(cells[at])}$", 1
-        elif len(cells) > 2 and len(cells[0].split()) > 2 and not any(cells[1:]):
-            at, reason, pattern, footer = 0, "footnote", r"\S\s+\S+\s+\S", min(_FOOTER_ROWS, len(table) // 2)
-        else:
-            break
-        codes, spellings = Words.of(table.column(at).combine_chunks())
-        if matches(spellings, pattern)[codes[:-footer]].any():
-            break
-        skipped[reason] += 1
-        table = table.slice(0, len(table) - 1)
-    return table

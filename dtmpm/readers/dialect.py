@@ -33,6 +33,7 @@ class Dialect:
     """`start` is the offset of the first row of data.
 
     `numeric` says which columns begin with plain numbers, and `varied` which rarely repeat a value.
+    Without `quoting`, a quote is a character like any other.
     """
 
     delimiter: str
@@ -44,6 +45,7 @@ class Dialect:
     varied: tuple[bool, ...]
     row_bytes: float
     has_quoted_breaks: bool
+    quoting: bool
 
 
 def sniff(head: bytes, url: str, options: TableOptions, expected: Collection[str]) -> Dialect:
@@ -51,9 +53,12 @@ def sniff(head: bytes, url: str, options: TableOptions, expected: Collection[str
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
     text = head.decode(errors="replace").removeprefix("\ufeff")
     lines = io.StringIO(text, newline="").readlines()
-    delimiter = options.delimiter or _delimiter(lines)
-    rows, ends = _split(lines, delimiter, 1000)
+    quoting = options.delimiter not in (None, "\t") or not _has_bare_quotes(lines)
+    delimiter = (options.delimiter or _delimiter(lines)) if quoting else "\t"
+    rows, ends = _split(lines, delimiter, 1000, quoting)
     width, _ = _usual_width(rows)
+    if delimiter == " " and rows and rows[0][:1] == ["#"] and len(rows[0]) == width + 1:
+        del rows[0][0]  # NumPy writes a header as a comment.
     if not width:
         raise InputError(f"{url} is empty.")
     if width > MAX_COLUMNS:
@@ -76,18 +81,31 @@ def sniff(head: bytes, url: str, options: TableOptions, expected: Collection[str
         varied=tuple(len(column) > 0.9 * len(body) for column in columns),
         row_bytes=len(head) / len(lines) * ends[-1] / len(rows),
         has_quoted_breaks=ends[-1] > len(rows),
+        quoting=quoting,
     )
+
+
+def _has_bare_quotes(lines: Sequence[str]) -> bool:
+    """Whether every line is a whole row between tabs, and some value begins with a quote as mere text."""
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    try:
+        list(csv.reader(lines if len(tabs) == 1 and tabs != {0} else (), delimiter="\t", strict=True))
+    except csv.Error:
+        return True
+    return False
 
 
 def _is_plain(cell: str) -> bool:
     return cell.lower() in MISSING or _PLAIN_NUMBER.fullmatch(cell.lower()) is not None
 
 
-def _split(lines: Sequence[str], delimiter: str, limit: int) -> tuple[list[Row], list[int]]:
+def _split(
+    lines: Sequence[str], delimiter: str, limit: int, quoting: bool = True
+) -> tuple[list[Row], list[int]]:
     """Return the first rows, and the number of lines before each and after the last."""
     if delimiter == " ":
         lines = [line.strip(" \r\n") + "\n" for line in lines[:limit]]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quotechar='"' if quoting else None)
     rows, ends, cells = [], [0], 0
     for row in islice(reader, limit):
         rows.append([cell.strip() for cell in row])
@@ -175,6 +193,10 @@ def _is_header(first: Row, body: list[Row]) -> bool:
         return True
     if (text & numeric).any():
         return bool((text & numeric).sum() >= (values[0] & numeric).sum() + recurs.sum())
+    # A sentence above sentences, beside little more than its label, is a row. A survey has more questions.
+    wordy = np.array([len(cell.split()) > 3 for cell in cells.ravel()]).reshape(cells.shape)
+    if len(first) <= 3 and (wordy[0] & (2 * wordy[1:].sum(axis=0) > len(body))).any():
+        return False
     return not values[0].any() and recurs.sum() * 2 < text.sum()
 
 
@@ -196,9 +218,9 @@ def _names(row: Row, body: list[Row], width: int) -> Row:
 
 def _decimal_mark(columns: Sequence[set[str]], delimiter: str, url: str) -> str | None:
     """Return the mark that the numbers prove, or None if they say nothing."""
-    votes: Counter[str] = Counter()
-    doubtful = {}
+    proven, doubtful = {}, {}
     for column in columns:
+        votes: dict[str, list[str]] = {".": [], ",": []}
         cells = sorted(cell for cell in column if cell.lower() not in MISSING)
         probe = cells[:: len(cells) // 20 + 1]
         if 2 * sum(bool(_AMOUNT.fullmatch(cell)) for cell in probe) <= len(probe):
@@ -210,13 +232,20 @@ def _decimal_mark(columns: Sequence[set[str]], delimiter: str, url: str) -> str 
             if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", amount):
                 doubtful[amount[-4]] = amount
             elif re.fullmatch(r"[^,]+,\d+|\d{1,3}(\.\d{3}){2,}", amount) and amount.count(".") != 3:
-                votes[","] += 1
+                votes[","].append(amount)
             elif re.fullmatch(r"[^.]+\.\d+|\d{1,3}(,\d{3}){2,}", amount):
-                votes["."] += 1
-    if votes:
-        return votes.most_common(1)[0][0]
+                votes["."].append(amount)
+        if votes[mark := max(votes, key=lambda mark: len(votes[mark]))]:
+            proven[mark] = votes[mark][0]
+    if len(proven) == 1:
+        return next(iter(proven))
     if delimiter == ",":
         return "."
+    if proven:
+        raise InputError(
+            f"{url} has {quoted(proven[','])} in one column and {quoted(proven['.'])} in another. Give the "
+            "decimal mark, with --decimal , or --decimal . and the other column will not be read as numbers."
+        )
     if amount := doubtful.get(",") or (doubtful.get(".", "") if delimiter == ";" else ""):
         raise InputError(
             f"In {url}, {quoted(amount)} could have a decimal mark or a thousands separator. "

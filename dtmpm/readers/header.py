@@ -77,6 +77,8 @@ class Header:
         theirs = {name_key(name): position for position, name in enumerate(other.names)}
         positions = {name: theirs[key] for name in self.names if (key := name_key(name)) in theirs}
         absent = [name for name in needed if name not in positions]
+        if self.named and other.named:
+            self._require_same_twins(other, needed, where)
         if other.named and not absent:
             return positions
         if self.named and other.named:
@@ -96,6 +98,15 @@ class Header:
             f"{where} has {len(other.names)} columns where {len(self.names)} are expected. Without a header "
             "on both sides, columns are matched by position: give the same ones in the same order."
         )
+
+    def _require_same_twins(self, other: "Header", needed: Collection[str], where: str) -> None:
+        """Columns that share a name are told apart only by their places, so those must not change."""
+        keys = set(map(name_key, needed))
+        for name in set(other.names).difference(self.names):
+            if (twin := re.fullmatch(r"(.*) \(column \d+\)", name)) and name_key(twin[1]) in keys:
+                raise InputError(
+                    f"{where} has several columns named {quoted(twin[1])}. Rename or remove one."
+                )
 
 
 def listed(names: Sequence[str], limit: int = 12) -> str:

@@ -157,7 +157,7 @@ def _lane(
     if (quote := _open_quote(text, delimiter)) is not None:
         raise InputError(
             f"{file.url}, line {file.line_at(offset + quote):,}: a quote is opened and never closed. "
-            "Close it, or check that the file is complete."
+            "Close it or remove it, and check that the file is complete."
         )
     if number % lanes == lane:
         yield Run(number, offset, text, True)
@@ -171,15 +171,19 @@ def _last_record_end(text: bytes, delimiter: str | None) -> int:
 
 
 def _open_quote(text: bytes, delimiter: str | None) -> int | None:
-    """Return the offset of a quote that opens a value and is not closed. Inside a value, 5" is just text."""
+    """Return the offset of a quote that opens a value and is not closed. Inside a value, 5" is just text.
+
+    A quote on a later line closes it only by ending the value: two stray ones must not swallow rows.
+    """
     if delimiter is None or b'"' not in text:
         return None
     ends = rf"\x{ord(delimiter):02x}\r\n"
-    value = rf'("([^"]|"")*"([^"{ends}][^{ends}]*)?|[^"{ends}][^{ends}]*)?'
+    value = rf'("([^"]|"")*" *|"([^"\n]|"")*"[^"{ends}][^{ends}]*|[^"{ends}][^{ends}]*)?'
     # RE2 gives the usual answer quickly; Python's engine is slower, but can say where.
     if pc.match_substring_regex(pa.array([text], pa.large_binary()), rf"^{value}([{ends}]{value})*$")[
         0
     ].as_py():
         return None
-    closed = re.match(rf'(?:[^"]++|(?<=[^{ends}])"|"(?:[^"]++|"")*+")*+'.encode(), text)
+    in_quotes = rf'"(?:[^"\n]++|"")*+"|"(?:[^"]++|"")*+"(?= *(?:[{ends}]|\Z))'
+    closed = re.match(rf'(?:[^"]++|(?<=[^{ends}])"|{in_quotes})*+'.encode(), text)
     return closed.end() if closed and closed.end() < len(text) else None

@@ -1,4 +1,4 @@
-"""Labels given as an array, in which a marker, None or NaN means unlabelled."""
+"""Labels given as an array, in which a marker, None, NaN or an empty string means unlabelled."""
 
 from collections import Counter
 from typing import Any
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.errors import InputError
-
-MAX_CLASSES = 1_000
+from dtmpm.readers.labels import MAX_CLASSES
 
 
 def count_labels(y: NDArray[Any]) -> Counter[Any]:
@@ -26,7 +25,8 @@ def count_labels(y: NDArray[Any]) -> Counter[Any]:
 
 def sorted_classes(counts: Counter[Any], unlabeled: Any) -> list[Any]:
     # NumPy turns ["a", "b", -1] into text, and the marker with it.
-    markers = () if unlabeled is None else (unlabeled, str(unlabeled), str(unlabeled).encode())
+    spellings = () if pd.isna(unlabeled) else (unlabeled, str(unlabeled), str(unlabeled).encode())
+    markers = {"", b"", *spellings}
     classes = [value for value in counts if value not in markers]
     if any(isinstance(value, float) and not value.is_integer() for value in classes):
         raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")

@@ -1,6 +1,7 @@
 """A finished run: the model, and each row's id, label and score."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +11,13 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.engine.source import Block
-from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.errors import DamagedDataError, InputError, JobError
 from dtmpm.learners.model import Model
 from dtmpm.store import files
 from dtmpm.store.arrays import ArraySpec, read_array, write_array, write_group
 from dtmpm.store.models import read_model, require_format
+from dtmpm.store.strings import pack_strings, unpack_strings
+from dtmpm.store.tables import open_store
 
 RUN_FORMAT = "dtmpm-run"
 RUN_VERSION = 1
@@ -53,10 +56,13 @@ class RunBlock:
         """Read which rows came with their label."""
         return self._read(_GIVEN)
 
+    def given_labels(self) -> Ints:
+        """Return the labels that the fit was given."""
+        return np.where(self.given(), self.labels(), UNLABELED).astype(np.int32)
+
     def ids(self) -> pa.Array:
         if _ID_BYTES in self.arrays:
-            offsets, text = (pa.py_buffer(self._read(name)) for name in (_ID_OFFSETS, _ID_BYTES))
-            return pa.LargeStringArray.from_buffers(self.size, offsets, text)
+            return unpack_strings(self._read(_ID_OFFSETS), self._read(_ID_BYTES))
         if _IDS in self.arrays:
             return pa.array(self._read(_IDS))
         return pa.array(np.arange(self.start, self.start + self.size))
@@ -91,11 +97,8 @@ def _id_arrays(block: Block) -> dict[str, np.ndarray]:
     if pa.types.is_integer(ids.type):
         numbers = ids.to_numpy()
         return {} if np.array_equal(numbers, block.row_numbers) else {_IDS: numbers}
-    ids = ids.cast(pa.large_string())
-    _, offsets, text = ids.buffers()
-    offsets = np.frombuffer(offsets, np.int64)[ids.offset :][: len(ids) + 1]
-    text = np.frombuffer(text, np.uint8)[offsets[0] : offsets[-1]]
-    return {_ID_OFFSETS: offsets - offsets[0], _ID_BYTES: text}
+    offsets, text = pack_strings(ids)
+    return {_ID_OFFSETS: offsets, _ID_BYTES: text}
 
 
 @dataclass(frozen=True)
@@ -115,8 +118,13 @@ class Run:
 
     @property
     def sources(self) -> list[str]:
-        """The data and the labels files that the fit was given."""
-        return [*self.summary["input"]["urls"], *self.summary["options"]["labels"]]
+        """The data and the labels files that the fit was given, and the tables behind a store."""
+        urls = self.summary["input"]["urls"]
+        tables = []
+        with suppress(InputError, JobError, OSError):  # A run outlives its store.
+            if self.summary["input"]["kind"] == "store" and files.is_local(urls[0]):
+                tables = [file["url"] for file in open_store(urls[0]).manifest["files"]]
+        return [*urls, *tables, *self.summary["options"]["labels"]]
 
     @property
     def folder(self) -> str:

@@ -16,6 +16,7 @@ from dtmpm.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.store.csr import write_csr
 from dtmpm.store.files import join
 from dtmpm.store.segments import Segment
+from dtmpm.store.strings import pack_strings
 
 _MAX_LISTED_SPELLINGS = 2000
 _MAX_LISTED_BYTES = 2**16
@@ -88,10 +89,8 @@ class SegmentWriter:
             self._write_strings(f"{schema.TEXT}-{number}", columns[name].original())
 
     def _write_strings(self, name: str, strings: pa.Array) -> None:
-        _, offsets, data = strings.cast(pa.large_string()).buffers()
-        ends = np.frombuffer(offsets, np.int64)[strings.offset :][: len(strings) + 1]
-        self._write(f"{name}-{schema.OFFSETS}", ends - ends[0])
-        self._write(f"{name}-{schema.UTF8}", np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]])
+        for part, values in zip((schema.OFFSETS, schema.UTF8), pack_strings(strings), strict=True):
+            self._write(f"{name}-{part}", values)
 
     def _write(self, name: str, values: Floats) -> None:
         self._arrays[name] = write_array(join(self._url, name), values)

@@ -16,6 +16,7 @@ from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, read_array
 from dtmpm.store.csr import read_csr
 from dtmpm.store.files import join
+from dtmpm.store.strings import unpack_strings
 
 
 class Segment(NamedTuple):
@@ -134,10 +135,7 @@ class SegmentRows:
         return self._arrays[name]
 
     def _strings(self, name: str) -> pa.Array:
-        offsets, data = (
-            pa.py_buffer(self._array(f"{name}-{part}")) for part in (schema.OFFSETS, schema.UTF8)
-        )
-        strings = pa.LargeStringArray.from_buffers(self.segment.n_rows, offsets, data)
+        strings = unpack_strings(*(self._array(f"{name}-{part}") for part in (schema.OFFSETS, schema.UTF8)))
         return (strings[self.rows] if isinstance(self.rows, slice) else strings.take(self.rows)).cast(
             pa.string()
         )

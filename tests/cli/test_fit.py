@@ -217,7 +217,7 @@ def test_only_a_run_is_replaced_and_only_when_asked(dtmpm, run):
 
 
 def test_a_cluster_gives_the_labels_of_one_process(dtmpm, write_table, cluster, monkeypatch):
-    monkeypatch.setattr("dtmpm.jobs.results._BLOCKS_A_THREAD", 1)
+    monkeypatch.setattr("dtmpm.engine.tasks._CLUSTER_BATCH", 1)
     for seed, n_rows in enumerate([300, 0, 100, 200]):
         write_table(f"t{seed}.csv", n_rows=n_rows, seed=seed)
     command = "fit t?.csv --label kind --id key --method tmpm --out"

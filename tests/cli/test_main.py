@@ -115,3 +115,16 @@ def test_the_demo_on_a_cluster_comes_near_the_least_error(dtmpm, cluster):
     assert summary["least_error"] - 0.005 < summary["error"] < summary["least_error"] + 0.02
     assert pd.read_csv("kept/labels.csv")["id"].tolist() == list(range(130_000))
     assert "--overwrite" in dtmpm.fails("demo --out kept")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["info foo://x", "ingest foo://x --out s", "ingest t.csv --out foo://x", "fit t.csv --out foo://x"],
+)
+def test_an_unknown_protocol_is_bad_input(dtmpm, table, command):
+    assert "foo. Give a local path" in dtmpm.fails(command)
+
+
+def test_a_bad_scheduler_address_leaves_dask_as_it_was(dtmpm, table):
+    assert "--scheduler foo://x" in dtmpm.fails("ingest t.csv --out store --scheduler foo://x")
+    assert dtmpm.json("ingest t.csv --out store")["rows"] == len(table)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dtmpm import load_model
+
 
 def read(path):
     return pd.read_csv(path, dtype={"id": str, "label": str})
@@ -142,3 +144,25 @@ def test_a_run_of_version_1_exports_and_predicts_as_it_did(dtmpm):
     Path("new.csv").write_text("key,size,colour\n02,1,blue\n")
     dtmpm("predict", run, "new.csv", "--out", "predicted.csv")
     assert read("predicted.csv")["score"][0] == pytest.approx(labels["score"][1])
+
+
+def test_the_table_behind_a_store_is_never_replaced(dtmpm, run):
+    assert "would change the input" in dtmpm.fails("export run --out t.csv --overwrite")
+    assert "kind" in pd.read_csv("t.csv")
+
+
+def test_a_loaded_run_names_the_columns_that_it_takes(run):
+    model = load_model("run")
+    assert (model.n_features_in_, model.feature_names_in_.tolist()) == (5, [*"abcd", "colour"])
+
+
+def test_fit_and_predict_say_what_they_left_out_of_a_table(dtmpm, table):
+    table = table.drop(columns="truth").assign(key="k" + table["key"])
+    with open("t.csv", "w") as file:
+        file.write("Sales\n" + table.to_csv(index=False) + "Total,1,2,3,,,\n")
+    said = dtmpm("fit t.csv --label kind --out run --method mpm --reg 1").err
+    assert "nearly every row differs: 'key'" in said
+    for printed in (said, dtmpm("predict run t.csv --out new.csv").err):
+        assert "Warning: Lines skipped: 1 totals" in printed
+        assert "title lines skipped: 1" in printed
+    assert len(pd.read_csv("new.csv")) == len(table)

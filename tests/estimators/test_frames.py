@@ -46,6 +46,36 @@ def test_pandas_categories_of_numbers_and_mixed_objects_are_categories():
     ]
 
 
+def test_bins_periods_and_huge_integers_are_read():
+    frame = pd.DataFrame(
+        {
+            "bin": pd.cut([1, 9, np.nan], [0, 5, 10]),
+            "month": pd.PeriodIndex(["2024-01", "2024-02", "2024-01"], freq="M"),
+            "huge": [2**70, 0, 0],
+        }
+    )
+    assert encode_frame(frame, learn_encoding(frame)).tolist() == [
+        [2**70, 1, 0, 0, 1, 0],
+        [0, 0, 1, 0, 0, 1],
+        [0, 0, 0, 1, 1, 0],
+    ]
+    with pytest.raises(InputError, match="'huge' holds complex"):
+        learn_encoding(frame.assign(huge=1j))
+
+
+def test_ones_and_zeros_set_the_indicators_of_true_and_false():
+    frame = pd.DataFrame({"member": pd.array([True, False, None])})
+    encoding = learn_encoding(frame)
+    assert encode_frame(frame.astype("Int64"), encoding).tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("marker", [-1, None, pd.NA])
+def test_an_empty_label_is_no_class(marker):
+    frame = pd.DataFrame({"size": [0.0, 1, 8, 9], "kind": ["low", "", "", "high"]})
+    model = TMPM(reg=1.0, class_ratio=0.5, unlabeled=marker).fit(frame[["size"]], frame["kind"])
+    assert model.transduction_.tolist() == ["low", "low", "high", "high"]
+
+
 def test_messages_name_no_flags(frame):
     with pytest.raises(
         InputError, match=r"row 0: column 'size' holds numbers.*'big'\. Correct or drop"

@@ -71,6 +71,9 @@ SAVED = {
     "totals named last": CLEAN + ",12.5,2000,,,Sum\n",
     "padded footnote": CLEAN + ",,,,,\nMade by the sales system,,,,,\n",
     "short totals": CLEAN + "TOTAL:,12.5\n\nMade by the sales system\n",
+    "totals and averages": CLEAN + "Total,12.5,2000,,,\nAverage,2.5,500,,,\n",
+    "totals with a long name": CLEAN + "Total for the quarter,12.5,2000,,,\n",
+    "totals with no name": CLEAN + ",12.5,,,,\n",
     "repeated header": CLEAN.replace("\n009", f"\n{HEADER}\n009"),
     "trailing delimiter": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "header case": HEADER.upper().replace(",", " , ") + "\n" + BODY,
@@ -112,6 +115,17 @@ def test_columns_can_be_numbered_without_a_header(tmp_path, top):
         (" 1.5  2 \n 3   4.5 \n", 2),
         ("a,b\n1,2\nNA,NA\n", 2),
         ("a,b\nTotal,1\npart,2\nTotal,3\n", 3),
+        ("id,brand,n\n1,Shell,5\n2,Esso,3\n3,Total,4\n", 3),
+        ("op,n,label\nadd,5,x\ncut,3,\nsum,4,\n", 3),
+        ("op,n,label\nadd,5,x\ncut,3,\nsum,8,\n", 2),
+        ("op,n\nadd,5\ncut,3\nSum,8\nMean,4\n", 2),
+        ("a,b\n1,1\n2,2\n3,3\n", 3),
+        ("name,n\n" + "x,1\n" * 5 + "y,5\n", 6),
+        ("spam,win a big prize\n" + ",see you at noon\n" * 3, 4),
+        ("text,label\n" + "see you at noon,\n" * 3, 3),
+        ('kind\ttext\nx\t"so, he said\ny\tno\nx\t"well" then\ny\t"yes\n', 4),
+        ('kind\ttext\nx\t"one\nmore\t""line"""\ny\tno\nx\tno\n', 3),
+        ("# a b\n1.5 2\n3 4.5\n5 6\n", 3),
     ],
 )
 def test_every_row_of_data_is_kept(tmp_path, text, rows):
@@ -133,6 +147,44 @@ def test_one_column_of_text_is_not_split_at_its_spaces(tmp_path):
     assert [(column.name, column.kind) for column in store.encoding.columns] == [("text", "text")]
 
 
+def test_unnamed_totals_of_a_long_file_are_skipped(tmp_path, monkeypatch):
+    with_batch_rows(monkeypatch, 100)
+    rows = np.random.default_rng(0).integers(-1, 9, (500, 3)) + np.array([1, 1, 0])
+    summary = ingested(tmp_path, as_csv([["a", "b", "c"], *rows, rows.sum(axis=0)]))
+    assert len(summary.store.segments) > 1
+    assert np.array_equal(contents(summary.store).X, rows)
+    assert summary.as_dict()["skipped"] == {"totals": 1}
+
+
+def test_lists_with_commas_do_not_outvote_decimal_points(tmp_path):
+    store = ingested(tmp_path, 'ticked,size\n"1,2",0.5\n"2,3",0.5\n"1,3",1.5\n').store
+    assert contents(store).X[:, 0].tolist() == [0.5, 0.5, 1.5]
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["é", "½", "£ net", "“so”", "Åre"])
+def test_one_rare_character_is_read_in_any_character_set(tmp_path, charset, word):
+    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset)).store
+    assert store.encoding.columns[1].categories == (word,)
+
+
+def test_a_file_that_begins_with_plain_english_is_utf8(tmp_path, monkeypatch):
+    monkeypatch.setattr("dtmpm.readers.files._CHARSET_BYTES", 1000)
+    text = "n,note\n" + "1,hello there my friend\n" * 50 + "2,café\n"
+    assert "café" in ingested(tmp_path, text).store.encoding.columns[1].categories
+
+
+def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8(tmp_path, monkeypatch):
+    monkeypatch.setattr("dtmpm.readers.files._CHARSET_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
+    assert ingested(tmp_path, "n,word\n" + "1,é\n" * 9).store.encoding.columns[1].categories == ("é",)
+
+
+def test_a_second_column_of_a_needed_name_is_refused(tmp_path):
+    encoding = ingested(tmp_path, "a,b\n1,2\n3,4\n").store.encoding
+    with pytest.raises(InputError, match="several columns named 'A'"):
+        ingested(tmp_path, "a,b,A\n0,2,1\n", encoding=encoding)
+
+
 def test_skipped_lines_are_counted(tmp_path):
     summary = ingested(tmp_path, "Sales\n" + CLEAN + ",,,,,\nTotal,1,2,,,\n", label="label", id="id")
     assert summary.as_dict()["skipped"] == {"blank": 1, "totals": 1}
@@ -148,6 +200,8 @@ REFUSED = {
     "ragged": (CLEAN.replace(",30,", ",30,1,"), "line 4: .* has 7 values"),
     "late ragged": (LONG + "3\n1,2\n", "line 300,002: '3' has 1 values"),
     "open quote": (CLEAN.replace(",New York,2024-01", ',"New York,2024-01'), "line 6: a quote is opened"),
+    "stray quotes": ('a,b\n1,"so\n2,no\n3,"well\n4,no\n', "line 2: a quote is opened"),
+    "two decimal marks": ("a;b\n1,5;2.25\n2,5;3.75\n", "'1,5' in one column.*--decimal"),
     "truncated gzip": (gzip.compress(CLEAN.encode())[:-12], "truncated or damaged"),
     "late charset": (LONG.encode() + b"\xe9,2\n", "--charset"),
     "doubtful comma": ("a;b\n1,234;2\n5,678;3\n", "--decimal"),
