@@ -3,6 +3,7 @@
 import posixpath
 from typing import Any
 
+import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtmpm.core.arrays import Ints
@@ -66,12 +67,12 @@ def _from_the_input(run: Run, rows: Ints) -> dict[str, Any]:
         return {"lost_input": str(error), "features": [], "originals": {}, "hidden_columns": 0}
     encoding = run_encoding(run)
     influences = weightiest(source, run.model, _LISTED_FEATURES)
-    originals = dataset.originals(rows) if len(rows) else None
-    names = [] if originals is None else originals.column_names
+    originals = dataset.originals(rows) if len(rows) else pa.table({})
+    names = originals.column_names
     return {
         "lost_input": None,
         "features": [(encoding.feature_name(each.feature), each) for each in influences],
-        "originals": {} if originals is None else originals.select(names[:_SHOWN_COLUMNS]).to_pydict(),
+        "originals": {name: originals[name].cast("string").to_pylist() for name in names[:_SHOWN_COLUMNS]},
         "hidden_columns": max(len(names) - _SHOWN_COLUMNS, 0),
     }
 

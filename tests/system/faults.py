@@ -40,6 +40,10 @@ def _at_change(folder, strike):
     _watch(folder, react)
 
 
+def list_uses(folder):
+    _watch(folder, lambda _event, path, _flags: print("used", path, flush=True))
+
+
 def list_changes(folder):
     _at_change(folder, lambda path, _: print("change", path, file=sys.stderr, flush=True))
 

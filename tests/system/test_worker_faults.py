@@ -73,10 +73,10 @@ def held_fit(empty_cluster, reference, processes, tmp_path):
 
 
 def test_workers_added_midway_share_the_work(held_fit, empty_cluster, reference, tmp_path):
-    added = [empty_cluster.add_worker(prepare=partial(faults.list_changes, tmp_path)) for _ in range(2)]
+    added = [empty_cluster.add_worker(prepare=partial(faults.list_uses, held_fit.store)) for _ in range(2)]
+    wait_until(lambda: any("used" in worker.output for worker in added), "a new worker to read a block")
     held_fit.release()
     assert held_fit.job.status == 0, held_fit.job.errors
-    assert any("change" in worker.errors for worker in added)
     assert_same_labels(labels_of(held_fit.run, tmp_path), reference.labels)
 
 
