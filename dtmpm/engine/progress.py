@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from tqdm import tqdm
-
 T = TypeVar("T")
 
 _shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
@@ -29,4 +27,6 @@ def tracked(items: Iterable[T], title: str | None, total: int | None) -> Iterabl
     if not sys.stderr.isatty():
         print(title, file=sys.stderr, flush=True)
         return items
+    from tqdm import tqdm  # Late, as `mail classify` counts every import.
+
     return tqdm(items, desc=title, total=total, unit="block", leave=False)

@@ -1,5 +1,6 @@
 """What all the estimators share: turning X and y into a source, and a model into predictions."""
 
+import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,7 +107,11 @@ class Labeler(ClassifierMixin, BaseEstimator):
 
     @property
     def intercept_(self) -> Floats:
-        return np.reshape(self.model_.scores(np.zeros((1, self.coef_.shape[1]))), -1)
+        origin = np.zeros((1, self.coef_.shape[1]))
+        if self.encoding_ is not None:
+            offsets = [column.offset for column in self.encoding_.used if column.is_numeric]
+            origin[0, : len(offsets)] -= offsets
+        return np.reshape(self.model_.scores(origin), -1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -183,9 +188,8 @@ def _opaque(reader: Any) -> Any:
     return reader if is_lazy(reader) else dask.delayed(reader, pure=False, traverse=False)
 
 
-@dask.delayed(pure=False)
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _call(function: Any, *arguments: Any) -> Any:
+    return dask.delayed(operator.call, pure=False)(function, *arguments)
 
 
 def _source(rows: Rows, numbers: list[Any], class_counts: tuple[int, ...]) -> Source:

@@ -53,11 +53,14 @@ def is_lazy(value: Any) -> bool:
 def with_known_sizes(array: Any) -> da.Array:
     """Return a Dask array, frame or series as an array whose chunk sizes are known."""
     if not isinstance(array, da.Array):
-        return array.to_dask_array(lengths=True)
+        nullable = array.ndim == 1 and not isinstance(array.dtype, np.dtype)
+        return (array.astype(object) if nullable else array).to_dask_array(lengths=True)
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 def rows_in_memory(X: Matrix) -> Rows:
+    if X.shape[0] == 0:
+        raise InputError("X has no rows.")
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     spans = [range(X.shape[0])[start : start + BLOCK_ROWS] for start in range(0, X.shape[0], BLOCK_ROWS)]
     readers = [partial(_read_span, X, slice(span.start, span.stop)) for span in spans]

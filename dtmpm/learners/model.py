@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, project
 from dtmpm.engine.source import mapped_pieces
@@ -36,4 +35,6 @@ class Model:
     def probabilities(self, scores: Floats) -> Floats:
         """Return one column for each class."""
         bounded = np.clip(np.nan_to_num(scores), -1e100, 1e100) * self.sharpness
-        return np.column_stack([expit(-bounded), expit(bounded)]) if scores.ndim == 1 else softmax(bounded, 1)
+        logits = np.stack([np.zeros(len(scores)), bounded]) if scores.ndim == 1 else bounded.T
+        odds = np.exp(logits - logits.max(axis=0))
+        return (odds / odds.sum(axis=0)).T

@@ -40,7 +40,7 @@ class ForeignPart:
     def labels(self) -> Ints:
         if self.y is None:
             return np.full(self.size, UNLABELED, np.int32)
-        return class_numbers(self.y.values(), self.class_values)
+        return class_numbers(self.y.values().ravel(), self.class_values)
 
     def ids(self) -> pa.Array:
         return pa.array(np.arange(self.start, self.start + self.size))
@@ -54,7 +54,7 @@ class ForeignGroup:
         self._X, self._y = self._open("X"), self._open("y")
         if self._X is None or self._X.ndim != 2 or self._X.dtype.kind not in "biuf" or 0 in self._X.shape:
             raise InputError(f"{url} needs an array X of numbers, with a row for each item.")
-        if self._y is not None and self._y.shape != self._X.shape[:1]:
+        if self._y is not None and self._y.shape not in (self._X.shape[:1], (self._X.shape[0], 1)):
             raise InputError(f"{url}: y has shape {self._y.shape}, but X has {self._X.shape[0]:,} rows.")
         if self._y is not None and self._y.dtype.kind == "S":
             raise InputError(f"{url}: y holds byte strings. Store the labels as numbers or text.")
@@ -100,7 +100,7 @@ class ForeignGroup:
                 f"y in {self.url} has only one class, as -1 means unlabelled. "
                 "If -1 is a class, name the marker with --unlabeled (for example --unlabeled nan)."
             )
-        missing = [chunk for (chunk,) in absent_chunks(self._y, join(self.url, "y")) if chunk]
+        missing = [chunk for chunk, *_ in absent_chunks(self._y, join(self.url, "y")) if chunk]
         if missing and self._y.fill_value in classes:
             warn_of_absent_chunks(missing, self._y.fill_value)
         return {value: counts[value] for value in classes}
@@ -153,7 +153,7 @@ class ForeignGroup:
 
 
 def _count_labels(y: ZarrRows) -> Counter[Any]:
-    return count_labels(y.values())
+    return count_labels(y.values().ravel())
 
 
 def _read_block(block: Block) -> None:

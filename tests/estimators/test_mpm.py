@@ -181,6 +181,22 @@ def test_a_tie_far_from_zero_still_goes_to_its_side():
     assert tmpm(class_ratio=0.4).fit(x[:, None], y).transduction_.sum() == 43
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_fit_on_a_dask_frame_with_text_labels_can_be_pickled():
+    labels = dd.from_pandas(pd.Series(NAMES[Y], dtype="string").mask(Y < 0), 3)
+    model = pickle.loads(pickle.dumps(tmpm().fit(dd.from_pandas(pd.DataFrame(X), 3), labels)))
+    assert model.transduction_.compute().tolist() == NAMES[EXPECTED].tolist()
+
+
+def test_coefficients_are_in_the_units_of_an_encoded_frame():
+    frame = pd.DataFrame(X + 1e6, dtype="Float64")
+    model = tmpm().fit(frame, Y)
+    by_hand = (X + 1e6) @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(by_hand, model.decision_function(frame), atol=1e-5)
+    with pytest.raises(InputError, match="no rows"):
+        model.predict(frame[:0])
+
+
 def with_infinity():
     spoilt = X.copy()
     spoilt[431, 2] = np.inf

@@ -20,7 +20,7 @@ def small_blocks(monkeypatch):
 def write(folder, X=X, y=Y, zarr_format=3, **layout):
     group = zarr.create_group(folder, zarr_format=zarr_format)
     group.create_array("X", data=X, **layout)
-    group.create_array("y", data=y, chunks=(777,))
+    group.create_array("y", data=y, chunks=(777, 1)[: y.ndim])
     return str(folder)
 
 
@@ -106,6 +106,10 @@ def test_chunks_that_span_too_many_rows_get_a_warning(tmp_path, monkeypatch):
 def test_byte_string_labels_are_refused(tmp_path):
     with pytest.raises(InputError, match="byte strings"):
         ForeignGroup(write(tmp_path, y=Y.astype("S2"), zarr_format=2))
+
+
+def test_y_may_be_one_column(tmp_path):
+    assert read(ForeignGroup(write(tmp_path, y=Y[:, None], **CHECKED)))[1].tolist() == Y.tolist()
 
 
 def test_y_must_match_X(tmp_path):
