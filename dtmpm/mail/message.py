@@ -70,7 +70,7 @@ def are_replies(counts: Matrix) -> Mask:
 
 def _message_id(header: str, raw: bytes) -> str:
     """Return the id as notmuch knows it, which for a message without one is a digest of its file."""
-    header = header_text(header, "latin-1")
+    header = header_text(header)
     bracketed = _BRACKETED_ID.search(_COMMENT.sub("", header))
     found = re.sub(" ( ?)", r"\1", bracketed[1]) if bracketed else header  # Its way with spaces.
     return found or f"notmuch-sha1-{hashlib.sha1(raw, usedforsecurity=False).hexdigest()}"

@@ -82,7 +82,7 @@ def charset_of(part: Message) -> str | None:
 
 
 def header_text(value: str, charset: str | None = None) -> str:
-    """Decode a header onto one line. 8-bit bytes that are not UTF-8 are in the body's `charset`."""
+    """Decode a header onto one line. Raw 8-bit bytes are in the `charset` that the message declares."""
     if not value.isascii() or "=?" in value or "\x1b" in value:
         value = "".join(decode(bytes(run), name) for run, name in _runs(_bytes(value), charset))
     return _UNPRINTABLE.sub(" ", value.replace("\n ", " ").replace("\n\t", " ")).strip()
@@ -97,10 +97,8 @@ def _runs(value: bytes, charset: str | None) -> list[tuple[bytearray, str | None
 
     `email.header.decode_header` would do, but it garbles 8-bit text beside an encoded word.
     """
-    if not value.isascii() and value.decode(errors="ignore").encode() == value:
-        charset = "utf-8"
-    elif value.isascii() and b"\x1b" not in value:
-        charset = "ascii"
+    if value.isascii() and b"\x1b" not in value:
+        charset = "ascii"  # Even if the body is in UTF-16.
     pieces = _ENCODED_WORD.split(value)
     runs = [(bytearray(pieces[0]), charset)]
     for name, encoding, text, plain in zip(*(pieces[start::4] for start in (1, 2, 3, 4)), strict=True):

@@ -5,7 +5,7 @@ It changes by the same transactions as a store, so a run that is killed leaves t
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -153,20 +153,15 @@ def writing(folder: str) -> Iterator[State]:
     if "://" in folder or os.path.isfile(folder):
         raise InputError(f"--state {folder} is not a local folder.")
     folder = os.path.abspath(folder)
-    if os.path.isdir(folder) and not is_marked(folder, STATE_KIND) and _holds_other_files(folder):
-        raise InputError(f"{folder} holds other files. Give --state a new or empty folder.")
-    umask = os.umask(0o077)
-    try:
-        with transaction(folder, STATE_KIND, STATE_VERSION) as change:
-            if os.stat(folder).st_mode & 0o077:
-                os.chmod(folder, 0o700)
-            yield State(folder, _read_manifest(folder) or Manifest(), change)
-    finally:
-        os.umask(umask)
-
-
-def _holds_other_files(folder: str) -> bool:
-    return any(not name.startswith((".lock", ".zarr.json.")) for name in os.listdir(folder))
+    with ExitStack() as stack:
+        stack.callback(os.umask, os.umask(0o077))
+        try:
+            change = stack.enter_context(transaction(folder, STATE_KIND, STATE_VERSION))
+        except InputError:
+            raise InputError(f"{folder} holds other files. Give --state a new or empty folder.") from None
+        if os.stat(folder).st_mode & 0o077:
+            os.chmod(folder, 0o700)
+        yield State(folder, _read_manifest(folder) or Manifest(), change)
 
 
 def _seal(path: str) -> None:

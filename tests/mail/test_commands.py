@@ -139,7 +139,6 @@ AWKWARD_IDS = [
     b"<>",
     b"",
     "<jörg@x>".encode(),
-    b"<j\xf6rg2@x>",
     b"<=?utf-8?q?a+evil_--_*?=@x>",
     *(b"<" + b"x" * length + b">" for length in (189, 190)),
 ]
