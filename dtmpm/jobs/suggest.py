@@ -3,16 +3,16 @@
 import codecs
 import re
 from collections.abc import Sequence
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Ints
 from dtmpm.engine.cluster import connect
-from dtmpm.engine.source import Block, Source
+from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
 from dtmpm.jobs.inputs import Input, opened, reopen
+from dtmpm.jobs.lookup import ids_of, pass_bytes
 from dtmpm.jobs.outputs import require_free
 from dtmpm.learners.suggest import suggest_rows
 from dtmpm.readers.cells import csv_header, csv_rows, protect
@@ -71,11 +71,6 @@ def suggest_for_input(
         return _write_sheet(out, stored, source, suggest_rows(source, None, count, seed=seed))
 
 
-def pass_bytes(run: Run) -> int:
-    """Estimate the work of a pass over a run's input, which may be sparse or gone."""
-    return 4 * run.summary["rows"] * min(run.summary["features"], 256)
-
-
 def _require_sheet(out: str, overwrite: bool, inputs: Sequence[str]) -> None:
     if not out.lower().endswith(".csv"):
         raise InputError(f"Suggestions are written as CSV. Give --out a name that ends in .csv, not {out}.")
@@ -113,19 +108,3 @@ def _for_spreadsheet(name: str) -> str:
         return name
     # What looks like a formula gets its apostrophe when the sheet is written.
     return name if protect(pa.array([name]))[0].as_py() != name else f"'{name}"
-
-
-def ids_of(source: Source, rows: Ints) -> list[str]:
-    """Return the ids of a few rows, reading only the blocks that hold them."""
-    found: dict[int, object] = {}
-    for ids in source.scan(partial(_ids_in_block, rows), None, reads_features=False):
-        found |= ids
-    return [str(found[row]) for row in rows]
-
-
-def _ids_in_block(rows: Ints, block: Block) -> dict[int, object]:
-    inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
-    if len(inside) == 0:
-        return {}
-    ids = block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]
-    return dict(zip(inside.tolist(), ids.to_pylist(), strict=True))

@@ -10,8 +10,8 @@ from dtmpm.core.arrays import Ints
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
 from dtmpm.jobs.inputs import reopen, run_encoding
+from dtmpm.jobs.lookup import ids_of, pass_bytes
 from dtmpm.jobs.outputs import require_free
-from dtmpm.jobs.suggest import ids_of, pass_bytes
 from dtmpm.report.figures import COLOURS, rounds_chart, score_chart
 from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain, score_source

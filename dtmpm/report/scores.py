@@ -28,7 +28,7 @@ class _ScorePart:
         return scores if rows is None else scores[rows]
 
     def labels(self) -> Ints:
-        return np.where(self.results.given(), self.results.labels(), UNLABELED).astype(np.int32)
+        return self.results.given_labels()
 
     def ids(self) -> object:
         return self.results.ids()
