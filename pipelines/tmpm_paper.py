@@ -66,7 +66,7 @@ class Row:
 
 
 FIRST_ROWS = (
-    Row("TMPM", methods.tmpm, (*FIRST_SETS, WHOLE_KDDCUP), slow=(*TEXTS, WHOLE_KDDCUP), few=10),
+    Row("TMPM", methods.tmpm, (*FIRST_SETS, WHOLE_KDDCUP), slow=TEXTS, few=10),
     Row("TMPM, slack=1", partial(methods.tmpm, slack=1), TABLES),
     Row("TMPM, isotropic", partial(methods.tmpm, reg_kind="isotropic"), TABLES),
     Row("TMPM, SVD route", partial(methods.tmpm, reduction="svd"), TEXTS, raw=True),
