@@ -13,7 +13,7 @@ MISLEADING = ("uspst", "coil20", "gap-faint", "gap-hidden")
 RARE = ("spambase-2%", "mushroom-2%", "adult-2%", "kddcup-2%")
 DIGITS = ("uspst-10",)
 
-MAX_ROWS = 40_000
+MAX_ROWS, MAX_ROWS_IF_RARE = 40_000, 8_000
 RARE_SHARE = 0.02
 
 
@@ -24,7 +24,7 @@ def load(name: str, folder: Path) -> Dataset:
         with np.load(folder / "uspst.npz") as arrays:
             return arrays["X"], arrays["y"].ravel().astype(np.int32)
     X, y = datasets.subsample(*datasets.load(name.removesuffix("-2%"), folder), MAX_ROWS)
-    return with_rare_class(X, y) if name in RARE else (X, y)
+    return datasets.subsample(*with_rare_class(X, y), MAX_ROWS_IF_RARE) if name in RARE else (X, y)
 
 
 def misleading_gap(class_shift: float, n_rows: int = 2_000, width: int = 20, seed: int = 0) -> Dataset:
