@@ -208,10 +208,10 @@ def _poll_workers(client: "Client", done: threading.Event) -> None:
 
 @contextmanager
 def _plain_failures() -> Iterator[None]:
-    from distributed import KilledWorker
-    from distributed.client import ClosedClientError
+    from distributed import KilledWorker, client
     from distributed.comm import CommClosedError
 
+    closed = getattr(client, "ClosedClientError", CommClosedError)  # Older versions of Dask lack it.
     try:
         yield
     except KilledWorker as error:
@@ -219,7 +219,7 @@ def _plain_failures() -> Iterator[None]:
             "Workers died again and again on the same block of rows, most likely out of memory. "
             "Give each more memory, or use fewer --workers."
         ) from error
-    except (CancelledError, ClosedClientError, CommClosedError) as error:
+    except (CancelledError, closed, CommClosedError) as error:
         raise JobError("The connection to the Dask scheduler was lost. Check that it is running.") from error
 
 

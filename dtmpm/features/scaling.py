@@ -28,8 +28,19 @@ class TailMap:
     def __call__(self, X: Matrix) -> Floats:
         X = dense(X)
         with np.errstate(over="ignore"):
-            distances = np.clip((X[:, self.columns] - self.centers) / self.widths, -1e30, 1e30)
-        return np.hstack([X, np.arcsinh(distances.astype(np.float32))])
+            distances = X.take(self.columns, axis=1) - self.centers
+            distances /= self.widths
+            return np.hstack([X, _asinh(distances.astype(np.float32))])
+
+
+def _asinh(values: Floats) -> Floats:
+    """Several times faster than np.arcsinh, which most processors run one value at a time."""
+    sizes = np.minimum(np.abs(values), 1e18)
+    result = np.square(sizes)
+    result += 1
+    np.sqrt(result, out=result)
+    result += sizes
+    return np.copysign(np.log(result, out=result), values, out=result)
 
 
 def fit_tails(X: Floats) -> TailMap:

@@ -33,6 +33,15 @@ def measure(client: Client, work: Callable[[], dict[str, Any]]) -> dict[str, Any
     }
 
 
+def warm_cache(folder: Path) -> None:
+    """Read every file, so that no contender pays for what the system happened to drop from its cache."""
+    buffer = bytearray(MIB)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
 def command(*arguments: object) -> dict[str, Any]:
     """Run a dtmpm command on the current cluster and return its summary."""
     with (

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from distributed import Client
+
 from dtmpm.engine.cluster import connect
 from pipelines.benchmark.contenders import OURS, PEERS, floor
 from pipelines.benchmark.data import Inputs
-from pipelines.benchmark.measure import measure
+from pipelines.benchmark.measure import measure, warm_cache
 
 _PRELOAD = ["zarr", "dtmpm.jobs.fit", "dtmpm.learners.tmpm", "pipelines.benchmark.contenders"]
 
@@ -20,10 +22,10 @@ def race(inputs: Inputs, workers: int, methods: Sequence[str], repeats: int) -> 
         assert client is not None
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ("floor", *methods)}
         for name in [name for name in runs if name in ("floor", "tmpm", "tmpm-zarr")] * repeats:
-            runs[name].append(_scored(measure(client, partial(OURS.get(name, floor), inputs)), inputs))
+            runs[name].append(_run(client, name, inputs))
         for name in [name for name in runs if not runs[name]]:
             try:
-                runs[name].append(_scored(measure(client, partial({**OURS, **PEERS}[name], inputs)), inputs))
+                runs[name].append(_run(client, name, inputs))
             except Exception as error:
                 if name in OURS:
                     raise
@@ -38,6 +40,8 @@ def race(inputs: Inputs, workers: int, methods: Sequence[str], repeats: int) -> 
     return [{"method": name, **record} for name, record in records.items()]
 
 
-def _scored(record: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
+def _run(client: Client, name: str, inputs: Inputs) -> dict[str, Any]:
+    warm_cache(inputs.store if name in ("tmpm", "psi", "auto") else inputs.group)
+    record = measure(client, partial({"floor": floor, **OURS, **PEERS}[name], inputs))
     labels = record.pop("labels", None)
     return record if labels is None else {**record, "error": inputs.error(labels())}

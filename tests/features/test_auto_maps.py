@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 from dtmpm.features.anchors import anchor_ties, place_anchors, smooth_functions
-from dtmpm.features.scaling import fit_tails, shape_of
+from dtmpm.features.scaling import TailMap, fit_tails, shape_of
 from dtmpm.store.models import read_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -60,3 +60,9 @@ def test_a_stored_model_with_these_maps_keeps_its_meaning():
     nearer_anchors_value = 7.0
     expected = np.dot([*topics, words, tail, nearer_anchors_value], [1, 2, 3, 4, 5]) - 1
     assert model.scores(sparse.csr_array([[3.0, 9.0, 1.0]])) == pytest.approx([expected], rel=1e-5)
+
+
+def test_the_tail_map_is_asinh():
+    values = np.concatenate([[0.0], np.logspace(-6, 15, 50), -np.logspace(-6, 15, 50)])
+    mapped = TailMap(1, np.array([0]), np.zeros(1), np.ones(1))(values[:, None])
+    np.testing.assert_allclose(mapped[:, 1], np.arcsinh(values), rtol=1e-6, atol=1e-6)

@@ -19,7 +19,7 @@ def small_blocks(monkeypatch):
 
 def write(folder, X=X, y=Y, zarr_format=3, **layout):
     group = zarr.create_group(folder, zarr_format=zarr_format)
-    group.create_array("X", data=X, **layout)
+    group.create_array("X", shape=X.shape, dtype=X.dtype, **layout)[:] = X
     group.create_array("y", data=y, chunks=(777, 1)[: y.ndim])
     return str(folder)
 
