@@ -118,6 +118,7 @@ def _become(command, environment, prepare, log):
     os.environ.update(environment)
     dask.config.refresh(paths=[environment.get("DASK_CONFIG", os.devnull)])
     sys.argv = command
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background test run inherits none.
     if prepare is not None:
         prepare()
     module, function = _PROGRAMS[command[0]].split(":")
