@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from dtmpm.mail.message import count_words, read_message
 from pipelines.mail_corpus import Mail, deliver, generate, give_labels, load_corpus, mbox_entry
 
 
@@ -65,6 +66,13 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def parsing_rate(corpus: Sequence[Mail]) -> float:
+    """Return the messages parsed and hashed in a CPU second, with no reading or learning."""
+    started = time.process_time()
+    count_words(read_message(message.raw).words for message in corpus)
+    return len(corpus) / (time.process_time() - started)
+
+
 def benchmark(corpus: Sequence[Mail], folder: Path, size: int, layout: str) -> dict[str, Timing]:
     archive, state = folder / "archive", folder / "state"
     append(archive, layout, corpus, range(size))
@@ -97,7 +105,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             f"| {name} | {timing.seconds:.2f} | {timing.cpu_seconds:.2f} | {timing.peak_bytes / 2**20:.0f} |"
         )
     first, second, *_ = timings.values()
-    print(f"\nFirst sync: {first.summary['messages'] / first.cpu_seconds:,.0f} messages per CPU second.")
+    print(f"\nParsing and hashing alone: {parsing_rate(corpus):,.0f} messages per CPU second.")
+    print(f"First sync: {first.summary['messages'] / first.cpu_seconds:,.0f} messages per CPU second.")
     print(
         f"Parsing {second.summary['parsed']:,} more cost {second.seconds / first.seconds:.1%} "
         f"of its time and {second.cpu_seconds / first.cpu_seconds:.1%} of its CPU time."

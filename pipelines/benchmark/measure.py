@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import psutil
 from distributed import Client
 
 from dtmpm.cli.main import main as dtmpm
@@ -21,12 +22,12 @@ def measure(client: Client, work: Callable[[], dict[str, Any]]) -> dict[str, Any
     """The driver's figures include the scheduler, which shares its process."""
     _reset_peak()
     client.run(_reset_peak)
-    sent = _bytes_sent(client)
+    sent = _loopback_bytes()
     started = time.perf_counter()
     result = work()
     return {
         "seconds": time.perf_counter() - started,
-        "sent_mib": (_bytes_sent(client) - sent) / MIB,
+        "network_mib": (_loopback_bytes() - sent) / MIB,
         "driver_mib": _peak_bytes() / MIB,
         "worker_mib": max(client.run(_peak_bytes).values()) / MIB,
         **result,
@@ -54,9 +55,9 @@ def command(*arguments: object) -> dict[str, Any]:
     return json.loads(output.getvalue())
 
 
-def _bytes_sent(client: Client) -> int:
-    """All that the workers have sent, to the driver or to each other."""
-    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+def _loopback_bytes() -> int:
+    """Dask's own counters only estimate sizes. A result crosses twice, by way of the scheduler."""
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
 def _reset_peak() -> None:
