@@ -13,7 +13,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # A float32 or float64 ndarray, or a scipy.sparse.csr_array.
 
 UNLABELED = -1
-_SLAB_VALUES = 2**18
+_SLAB_VALUES = 2**17
 
 
 def slabs(n_rows: int, n_columns: int) -> Iterator[slice]:

@@ -1,10 +1,11 @@
 """The count, mean and scatter of a set of rows, as a value that adds and subtracts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense, slab_buffer, slabs
+from dtmpm.core.arrays import Floats, Ints, Mask, Matrix, dense, slab_buffer, slabs
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,16 @@ class Moments:
         scatter = (moved.T * signs) @ moved
         scatter += self.scatter
         return Moments(float(count), self.mean + offset, scatter)
+
+
+def moments_by_group(X: Matrix, groups: Sequence[Mask], total: Moments | None = None) -> list[Moments]:
+    """Each row is in one of `groups`. Given the `total` of all rows, the largest group costs nothing."""
+    rows = [np.flatnonzero(group) for group in groups]
+    if total is None:
+        return [Moments.of(X, chosen) for chosen in rows]
+    largest = int(np.argmax([len(chosen) for chosen in rows]))
+    others = [Moments.of(X, chosen) for chosen in rows[:largest] + rows[largest + 1 :]]
+    return [*others[:largest], total - sum(others[1:], others[0]), *others[largest:]]
 
 
 def _out_of_range(gram: Floats, slab: Floats) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
+from dtmpm.core.moments import Moments
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
@@ -19,7 +20,10 @@ _MAPPED_ROWS = 12 * 384  # Kernel maps work in tiles of 384 rows.
 
 
 class Part(Protocol):
-    """A small, picklable recipe for one block of stored rows."""
+    """A small, picklable recipe for one block of stored rows.
+
+    One that knows the `Moments` of its rows without reading them also has a method `moments`.
+    """
 
     def features(self, rows: Ints | None = None) -> Matrix:
         """Read all rows, or those at the given increasing positions. The result may be read-only."""
@@ -89,6 +93,9 @@ class Block:
 
     def features(self, rows: Ints | None = None) -> Matrix:
         return apply_maps(self.maps, self.part.features(rows))
+
+    def stored_moments(self) -> Moments | None:
+        return self.part.moments() if hasattr(self.part, "moments") and not self.maps else None
 
     def labels(self) -> Ints:
         labels = self.part.labels()

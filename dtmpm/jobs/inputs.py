@@ -16,7 +16,7 @@ from dtmpm.features.encoding import Encoding
 from dtmpm.jobs.ingest import ingest, input_bytes
 from dtmpm.readers.options import TableOptions
 from dtmpm.store import files
-from dtmpm.store.dataset import Dataset, NamedPart
+from dtmpm.store.dataset import Dataset, Relabelled
 from dtmpm.store.foreign import ForeignGroup, is_foreign
 from dtmpm.store.runs import Run, RunBlock, is_run
 from dtmpm.store.tables import is_store, open_store
@@ -131,23 +131,8 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
     source = dataset.source()
     return dataset, replace(
         source,
-        parts=[_RelabelledPart(source.parts[block.index], block) for block in run.blocks],
+        parts=[Relabelled(source.parts[block.index], block.given_labels) for block in run.blocks],
         sizes=[block.size for block in run.blocks],
         class_counts=tuple(run.summary["labeled_counts"]),
         class_map=None,
     )
-
-
-@dataclass(frozen=True)
-class _RelabelledPart:
-    part: NamedPart
-    results: RunBlock
-
-    def features(self, rows: Ints | None = None) -> Matrix:
-        return self.part.features(rows)
-
-    def labels(self) -> Ints:
-        return self.results.given_labels()
-
-    def ids(self) -> pa.Array:
-        return self.results.ids()

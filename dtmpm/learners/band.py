@@ -8,7 +8,8 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, project
 from dtmpm.core.hashing import row_uniforms
-from dtmpm.core.moments import Moments
+from dtmpm.core.leverage import Leverage
+from dtmpm.core.moments import Moments, moments_by_group
 from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import Cut, Window
 from dtmpm.core.switching import has_partner
@@ -36,14 +37,37 @@ class Rule:
         return Rule(self.weights, self.cut, np.setxor1d(self.flipped, row_numbers[before != after], True))
 
 
+def nearness(scores: Floats, leverages: Floats, cut: Cut) -> Floats:
+    """Rank rows by how small a change in the weights would carry them across the cut."""
+    with np.errstate(invalid="ignore"):  # A cut beyond all rows is infinitely far, even from an outlier.
+        return np.fmax(-np.abs(scores - cut.score) / leverages, -np.inf)
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The rows whose `nearness` to `cut` passes a `bar`. Unusual ones do so from far away."""
+
+    leverage: Leverage
+    cut: Cut
+    bar: Cut
+
+    def holds(self, X: Floats, scores: Floats, row_numbers: Ints) -> Mask:
+        return self.bar.admits(nearness(scores, self.leverage(X), self.cut), row_numbers)
+
+
 @dataclass(frozen=True)
 class Net:
-    """Which rows a pass brings to the driver: a share `rate` of those in a window, up to `capacity`."""
+    """Which rows a pass brings to the driver: a share `rate` of a window and `outliers`, up to `capacity`."""
 
     window: Window
     rate: float
     capacity: int
     seed: int
+    outliers: Outliers | None = None
+
+    def holds(self, X: Floats, scores: Floats, row_numbers: Ints) -> Mask:
+        inside = self.window.holds(scores, row_numbers)
+        return inside if self.outliers is None else inside | self.outliers.holds(X, scores, row_numbers)
 
     def thinned(self, wanted: Mask, row_numbers: Ints) -> Ints:
         rows = np.flatnonzero(wanted)
@@ -78,14 +102,15 @@ def _split_block(rule: Rule, net: Net, label_weight: float, block: Block) -> Spl
     require_finite(scores, row_numbers)
     unlabeled = y == UNLABELED
     assigned = rule.assigns(scores, row_numbers)
-    positive = Moments.of(X, np.flatnonzero(unlabeled & assigned))
-    negative = Moments.of(X, np.flatnonzero(unlabeled & ~assigned))
-    n_assigned = int(positive.count)
-    if not unlabeled.all():
-        positive += Moments.of(X, np.flatnonzero(y == 1)) * label_weight
-        negative += Moments.of(X, np.flatnonzero(y == 0)) * label_weight
-    caught = net.thinned(unlabeled & net.window.holds(scores, row_numbers), row_numbers)
-    return Split(positive, negative, n_assigned, Band(X[caught], row_numbers[caught], assigned[caught]))
+    groups = [unlabeled & assigned, unlabeled & ~assigned, y == 1, y == 0]
+    positive, negative, given_positive, given_negative = moments_by_group(X, groups, block.stored_moments())
+    caught = net.thinned(unlabeled & net.holds(X, scores, row_numbers), row_numbers)
+    return Split(
+        positive + given_positive * label_weight,
+        negative + given_negative * label_weight,
+        int(positive.count),
+        Band(X[caught], row_numbers[caught], assigned[caught]),
+    )
 
 
 @dataclass(frozen=True)
@@ -133,7 +158,7 @@ def _review_block(claim: Claim, net: Net, model: Model, sink: Sink | None, block
     outside = (block.labels() == UNLABELED) & ~_among(row_numbers, claim.band_rows)
     strays = outside & claim.boundary.strays(scores, assigned)
     partners = _partners(claim, scores, assigned, outside)
-    caught = net.thinned(strays | (outside & net.window.holds(scores, row_numbers)), row_numbers)
+    caught = net.thinned(strays | (outside & net.holds(X, scores, row_numbers)), row_numbers)
     caught = np.union1d(caught, partners[:_PARTNERS_PER_BLOCK]) if len(partners) else caught
     tied = assigned[outside & (scores == claim.boundary.upper)]
     recruits = Band(X[caught], row_numbers[caught], assigned[caught])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, project
-from dtmpm.core.moments import Moments, column_variances
+from dtmpm.core.moments import Moments, column_variances, moments_by_group
 from dtmpm.core.mpm import REG_KINDS, regulariser_matrix, solve_mpm, worst_case_bound
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
@@ -95,4 +95,4 @@ def class_moments(space: Space) -> tuple[Moments, Moments, Floats]:
 def _block_moments(block: Block) -> list[Moments]:
     X, y = block.features(), block.labels()
     require_finite(X, block.row_numbers)
-    return [Moments.of(X, np.flatnonzero(y == label)) for label in (0, 1, UNLABELED)]
+    return moments_by_group(X, [y == label for label in (0, 1, UNLABELED)], block.stored_moments())

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, project
+from dtmpm.core.leverage import Leverage
 from dtmpm.core.ranking import Cut, cut_after, leading, window_around
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import Scored, cut_at_rank
 from dtmpm.engine.source import Block, Source
-from dtmpm.learners.band import Claim, Net, Rule, split
+from dtmpm.learners.band import Claim, Net, Outliers, Rule, nearness, split
 from dtmpm.learners.rounds import Band, Problem, Training, train_on_sample
 
-BAND_BYTES = 2**28
+BAND_BYTES = 3 * 2**26
 _FIRST_SAMPLE_SHARE = 4
 _LEAST_SAMPLE_REACH = 16
 _MAX_THINNED_PASSES = 4
@@ -35,33 +36,60 @@ class Gauge:
         """How many rows a band may hold."""
         return max(BAND_BYTES // (self.X.shape[1] * self.X.itemsize + 64), 1)
 
-    def net(
-        self, weights: Floats, cut: Cut, reach: float, seed: int, *, thin: bool = False, share: float = 1.0
-    ) -> Net:
-        """Return a net for the rows within `reach` of a cut, narrowed or thinned to fit the budget."""
-        if not thin:
-            reach = share * min(reach, self.budget / self.n_unlabeled / 2)
+    @cached_property
+    def leverage(self) -> Leverage:
+        return Leverage.of(self.X)
+
+    @cached_property
+    def leverages(self) -> Floats:
+        return self.leverage(self.X)
+
+    def net(self, weights: Floats, cut: Cut, reach: float, attempt: int, thin: bool) -> Net:
+        """Return a net for the rows within `reach` of a cut, thinned or else narrowed to fit the budget."""
         scores = project(self.X, weights)
-        places = max(math.ceil(reach * len(scores)), _LEAST_SAMPLE_REACH)
-        count = int(cut.admits(scores, self.row_numbers).sum())
-        expected = min(2 * places / len(scores), 1) * self.n_unlabeled
-        rate = min(self.budget / expected, 1.0) if thin else 1.0
-        window = window_around(scores, self.row_numbers, count, places)
-        return Net(window, rate, min(2 * self.budget, self.n_unlabeled), self.seed + 1 + seed)
+        places = self._places(reach if thin else min(reach, self._widest_reach))
+        near = nearness(scores, self.leverages, cut)
+        bar = cut_after(near, self.row_numbers, places)
+        net = self._window_net(scores, cut, places, attempt)
+        share = np.mean(net.window.holds(scores, self.row_numbers) | bar.admits(near, self.row_numbers))
+        rate = self.budget / max(float(share) * self.n_unlabeled, self.budget) if thin else 1.0
+        return replace(net, rate=rate, outliers=Outliers(self.leverage, cut, bar))
 
     def recruiting_net(self, claim: Claim, cut: Cut, reach: float, attempt: int) -> Net:
         """Return a net for the next band: narrower than the last, thinned if the strays are many."""
-        net = self.net(claim.separation.weights, cut, reach, _MAX_THINNED_PASSES + 1 + attempt, share=0.5)
+        scores = project(self.X, claim.separation.weights)
+        places = self._places(min(reach, self._widest_reach) / 2)
+        net = self._window_net(scores, cut, places, _MAX_THINNED_PASSES + 1 + attempt)
         flipped = np.isin(self.row_numbers, claim.rule.flipped)
         assigned = claim.rule.cut.admits(project(self.X, claim.rule.weights), self.row_numbers) ^ flipped
-        strays = claim.boundary.strays(project(self.X, claim.separation.weights), assigned)
-        return replace(net, rate=self.budget / max(2 * float(strays.mean()) * self.n_unlabeled, self.budget))
+        n_strays = float(claim.boundary.strays(scores, assigned).mean()) * self.n_unlabeled
+        return replace(net, rate=self.budget / max(2 * n_strays, self.budget))
 
     def drift(self, before: Floats, after: Floats, count: int) -> float:
-        """Return how far from the cut rows stood that cross it between two directions."""
-        ranks = np.argsort(np.argsort(-project(self.X, before), kind="stable"))
-        crossed = ranks[(ranks < count) != leading(project(self.X, after), count)]
-        return float(np.abs(crossed - count).max(initial=0)) / len(ranks)
+        """Return the reach at which a net would hold every row that crosses between two directions."""
+        scores = project(self.X, before)
+        crossed = leading(scores, count) != leading(project(self.X, after), count)
+        near = nearness(scores, self.leverages, cut_after(scores, self.row_numbers, count))
+        places = np.minimum(np.abs(_ranks(scores) - count), _ranks(near))
+        return float(places[crossed].max(initial=0)) / len(scores)
+
+    @property
+    def _widest_reach(self) -> float:
+        return self.budget / self.n_unlabeled / 2
+
+    def _places(self, reach: float) -> int:
+        return max(math.ceil(reach * len(self.X)), _LEAST_SAMPLE_REACH)
+
+    def _window_net(self, scores: Floats, cut: Cut, places: int, attempt: int) -> Net:
+        count = int(cut.admits(scores, self.row_numbers).sum())
+        window = window_around(scores, self.row_numbers, count, places)
+        return Net(window, 1.0, min(2 * self.budget, self.n_unlabeled), self.seed + 1 + attempt)
+
+
+def _ranks(scores: Floats) -> Ints:
+    ranks = np.empty(len(scores), np.int64)
+    ranks[np.argsort(-scores, kind="stable")] = np.arange(len(scores))
+    return ranks
 
 
 @dataclass
@@ -93,7 +121,7 @@ def find_start(source: Source, sample: Sample, problem: Problem, gauge: Gauge) -
         thin = attempt < _MAX_THINNED_PASSES and reach * gauge.n_unlabeled > gauge.budget
         del band
         training, rule, band = _assign(
-            source, problem, weights, cut, partial(gauge.net, reach=reach, seed=attempt, thin=thin)
+            source, problem, weights, cut, partial(gauge.net, reach=reach, attempt=attempt, thin=thin)
         )
         if not thin:
             break
@@ -110,13 +138,17 @@ def _assign(
     n_positive = problem.n_positive(source.n_unlabeled)
     label_weight = problem.label_weight(source.n_labeled, source.n_unlabeled)
     while True:
-        parts = split(source, Rule(weights, cut), make_net(weights, cut), label_weight)
-        band = parts.band
-        count = int(band.assigned.sum()) + round((n_positive - parts.n_assigned) / band.weight)
-        if parts.n_assigned == n_positive or (0 <= count <= len(band.X) and not parts.overflowed):
+        net = make_net(weights, cut)
+        parts = split(source, Rule(weights, cut), net, label_weight)
+        band, scores = parts.band, project(parts.band.X, weights)
+        # Only inside the window does the band hold every row, so only there can it place the cut.
+        inside = net.window.holds(scores, band.row_numbers)
+        count = int(band.assigned[inside].sum()) + round((n_positive - parts.n_assigned) / band.weight)
+        if parts.n_assigned == n_positive or (0 <= count <= inside.sum() and not parts.overflowed):
             break
         cut = cut_at_rank(source, partial(score_unlabeled, weights), n_positive)
-    assigned = leading(project(band.X, weights), count)
+    assigned = band.assigned.copy()
+    assigned[inside] = leading(scores[inside], count)
     up, down = band.X[assigned & ~band.assigned], band.X[~assigned & band.assigned]
     positive = parts.positive.exchanged(up, down, band.weight)
     negative = parts.negative.exchanged(down, up, band.weight)

@@ -1,10 +1,13 @@
 """What the jobs need from stored rows, whether dtmpm or someone else wrote them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
 
-from dtmpm.core.arrays import Ints
+from dtmpm.core.arrays import Ints, Matrix
+from dtmpm.core.moments import Moments
 from dtmpm.engine.source import Part, Source
 from dtmpm.features.encoding import Encoding
 
@@ -14,6 +17,25 @@ class NamedPart(Part, Protocol):
 
     def ids(self) -> pa.Array:
         """Read each row's id: int64 in every block of a dataset, or text in every block."""
+
+    def moments(self) -> Moments | None: ...
+
+
+@dataclass(frozen=True)
+class Relabelled:
+    """A `NamedPart` with other labels."""
+
+    part: NamedPart
+    labels: Callable[[], Ints]
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return self.part.features(rows)
+
+    def ids(self) -> pa.Array:
+        return self.part.ids()
+
+    def moments(self) -> Moments | None:
+        return self.part.moments()
 
 
 class Dataset(Protocol):

@@ -45,6 +45,9 @@ class ForeignPart:
     def ids(self) -> pa.Array:
         return pa.array(np.arange(self.start, self.start + self.size))
 
+    def moments(self) -> None:
+        return None
+
 
 class ForeignGroup:
     """A `Dataset`. `unlabeled` is the label, as typed, that means none; by default -1. `y` may be absent."""

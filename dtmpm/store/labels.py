@@ -18,7 +18,7 @@ from dtmpm.features.encoding import Encoding
 from dtmpm.readers.label_files import loose_ids, read_label_files
 from dtmpm.readers.labels import class_numbers, count_classes
 from dtmpm.readers.spelling import quoted
-from dtmpm.store.dataset import Dataset, NamedPart
+from dtmpm.store.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.store.manifest import digest
 
 
@@ -58,23 +58,10 @@ def _find(wanted: pa.Array, block: Block) -> list[tuple[str, Found]]:
     return list(zip(keys, found, strict=True))
 
 
-@dataclass(frozen=True)
-class _LabeledPart:
-    part: NamedPart
-    renumbered: Ints
-    rows: Ints
-    given: Ints
-
-    def features(self, rows: Ints | None = None) -> Matrix:
-        return self.part.features(rows)
-
-    def labels(self) -> Ints:
-        labels = self.renumbered[self.part.labels()]
-        labels[self.rows] = self.given
-        return labels
-
-    def ids(self) -> pa.Array:
-        return self.part.ids()
+def _overlaid(part: NamedPart, renumbered: Ints, rows: Ints, given: Ints) -> Ints:
+    labels = renumbered[part.labels()]
+    labels[rows] = given
+    return labels
 
 
 @dataclass(frozen=True)
@@ -103,10 +90,10 @@ class _Labeled:
         renumbered = np.append(class_numbers(self.dataset.classes, self.classes), np.int32(UNLABELED))
         starts = np.cumsum([0, *source.sizes])
         cuts = np.searchsorted(self.row_numbers, starts)
-        parts = [
-            _LabeledPart(part, renumbered, self.row_numbers[first:last] - start, self.given[first:last])
-            for part, start, first, last in zip(source.parts, starts, cuts, cuts[1:], strict=False)
-        ]
+        parts = []
+        for part, start, first, last in zip(source.parts, starts, cuts, cuts[1:], strict=False):
+            rows, given = self.row_numbers[first:last] - start, self.given[first:last]
+            parts.append(Relabelled(part, partial(_overlaid, part, renumbered, rows, given)))
         return replace(source, parts=parts, class_counts=tuple(self.class_counts.values()))
 
     def originals(self, row_numbers: Ints) -> pa.Table:

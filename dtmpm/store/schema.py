@@ -15,6 +15,7 @@ CODES = "codes"  # k x n uint8 or uint16: columns with few spellings, which the 
 TEXT = "text"  # text-J: strings, for each column with many spellings
 LABELS = "labels"  # n uint8 or uint16: the label's spelling, which the layout lists
 IDS = "ids"  # n int64, or strings
+MOMENTS = "moments"  # float64: a mark of the layout, then the mean and scatter of the numeric columns
 SPARSE = "X"  # a CSR group, in place of the columns
 
 # Strings are two arrays, NAME-utf8 and NAME-offsets.

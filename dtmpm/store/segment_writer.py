@@ -15,6 +15,7 @@ from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.store.csr import write_csr
 from dtmpm.store.files import join
+from dtmpm.store.segment_moments import are_worth_storing, write_moments
 from dtmpm.store.segments import Segment
 from dtmpm.store.strings import pack_strings
 
@@ -29,11 +30,15 @@ class SegmentWriter:
         self._url, self._path, self._n_rows = join(store, path), path, n_rows
         self._arrays: dict[str, ArraySpec] = {}
         self._layout: dict[str, Any] = {"arrays": self._arrays}
+        self._matrices: list[Floats] = []
         write_group(self._url)
 
     def add_columns(self, columns: Mapping[str, Numbers | Words]) -> None:
         self._add_numbers({name: column for name, column in columns.items() if isinstance(column, Numbers)})
         self._add_words({name: column for name, column in columns.items() if isinstance(column, Words)})
+        # Indicators and filled gaps depend on other segments, so their moments cannot be known here.
+        is_plain = not any(self._layout[key] for key in (schema.CODES, schema.TEXT, "gaps"))
+        self._layout[schema.MOMENTS] = is_plain and are_worth_storing(self._n_rows, len(columns))
 
     def add_sparse(self, X: Matrix) -> None:
         specs = write_csr(join(self._url, schema.SPARSE), X)
@@ -53,7 +58,10 @@ class SegmentWriter:
     def finish(self) -> Segment:
         content = json.dumps(self._layout, separators=(",", ":")).encode()
         spec = write_array(join(self._url, schema.LAYOUT), np.frombuffer(content, np.uint8))
-        return Segment(self._path, self._n_rows, spec, hashlib.sha256(content).hexdigest())
+        digest = hashlib.sha256(content).hexdigest()
+        if self._layout.get(schema.MOMENTS):
+            write_moments(self._url, digest, self._matrices)
+        return Segment(self._path, self._n_rows, spec, digest)
 
     def _add_numbers(self, columns: dict[str, Numbers]) -> None:
         values = {name: column.values for name, column in columns.items()}
@@ -72,9 +80,9 @@ class SegmentWriter:
         self._layout["gaps"] = [name for name in groups[schema.FLOATS] if np.isnan(values[name]).any()]
         for array, dtype in ((schema.BYTES, np.uint8), (schema.FLOATS, np.float32)):
             if groups[array]:
-                self._write(
-                    array, side_by_side([values[name] for name in groups[array]], self._n_rows, dtype)
-                )
+                matrix = side_by_side([values[name] for name in groups[array]], self._n_rows, dtype)
+                self._matrices.append(matrix)
+                self._write(array, matrix)
         if groups[schema.EXACT]:
             self._write(schema.EXACT, np.stack([values[name] for name in groups[schema.EXACT]]))
 

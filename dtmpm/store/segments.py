@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
+from dtmpm.core.moments import Moments
 from dtmpm.readers.columns import Numbers, Words
 from dtmpm.readers.labels import class_numbers
 from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, read_array
 from dtmpm.store.csr import read_csr
 from dtmpm.store.files import join
+from dtmpm.store.segment_moments import read_moments
 from dtmpm.store.strings import unpack_strings
 
 
@@ -104,6 +106,17 @@ class SegmentRows:
         if run:
             yield run
 
+    def moments(self, names: Sequence[str]) -> Moments | None:
+        """Return the moments of `matrix(names)`, if they are stored and these rows are the whole segment."""
+        if not self._layout.get(schema.MOMENTS) or self.n_rows != self.segment.n_rows:
+            return None
+        stored = {name: at for at, name in enumerate(self._layout[schema.BYTES] + self._layout[schema.FLOATS])}
+        places = [stored.get(self._stored(name), -1) for name in names]
+        if -1 in places:
+            return None
+        mean, scatter = read_moments(self._url, self.segment.digest, len(stored))
+        return Moments(float(self.n_rows), mean[places], scatter[np.ix_(places, places)])
+
     def sparse(self) -> Matrix:
         specs = {name: self._layout["arrays"][f"{schema.SPARSE}/{name}"] for name in schema.CSR_ARRAYS}
         X = read_csr(join(self._url, schema.SPARSE), (self.segment.n_rows, self._layout["n_indices"]), specs)
@@ -122,9 +135,8 @@ class SegmentRows:
     def verify(self) -> int:
         """Read every array and return the number of chunks."""
         specs: dict[str, Any] = self._layout["arrays"]
-        return 1 + sum(
-            read_array(join(self._url, name), ArraySpec(*spec)).size > 0 for name, spec in specs.items()
-        )
+        sizes = [read_array(join(self._url, name), ArraySpec(*spec)).size for name, spec in specs.items()]
+        return 1 + sum(map(bool, sizes)) + (self.moments([]) is not None)
 
     def _stored(self, name: str) -> str:
         return name if self.stored_as is None else self.stored_as[name]

@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from dtmpm.core.arrays import Ints, Matrix
+from dtmpm.core.moments import Moments
 from dtmpm.engine.source import Source
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
@@ -71,6 +72,10 @@ class StorePart:
         if self.view.first_index is None:
             return self.view.encoding.encode(self._rows(rows))
         return _window(self._rows(rows).sparse(), self.view.first_index, self.view.encoding.n_features)
+
+    def moments(self) -> Moments | None:
+        encoding = self.view.encoding
+        return self._rows().moments([column.name for column in encoding.used]) if encoding.is_plain else None
 
     def labels(self) -> Ints:
         return self._rows().labels(self.view.classes)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dtmpm.core.arrays import project
-from dtmpm.core.moments import Moments, column_variances
+from dtmpm.core.moments import Moments, column_variances, moments_by_group
 
 
 def assert_moments_of(moments, X, tolerance=1e-9):
@@ -25,6 +25,16 @@ def test_exchanging_rows_equals_starting_again(n_entering, n_leaving):
     moved = Moments.of(X[:30]).exchanged(X[30 : 30 + n_entering], X[:n_leaving])
     assert_moments_of(moved, X[n_leaving : 30 + n_entering])
     assert_moments_of(Moments.of(X) - Moments.of(X[:n_leaving]), X[n_leaving:])
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=30).map(np.array))
+def test_groups_have_the_same_moments_with_the_total_as_without(owners):
+    X = np.random.default_rng(0).normal(size=(len(owners), 3))
+    groups = [owners == group for group in range(3)]
+    for moments, group in zip(moments_by_group(X, groups, Moments.of(X)), groups, strict=True):
+        assert moments.count == group.sum()
+        if group.any():
+            assert_moments_of(moments, X[group])
 
 
 def test_a_weight_counts_as_copies():

@@ -104,6 +104,17 @@ def test_passes_do_not_grow_with_rounds(limits):
     np.testing.assert_array_equal(written, result.model.scores(X))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_with_flags_too_rare_to_be_sampled_need_no_extra_pass(limits, seed):
+    limits(4_000, n_features=25)
+    X, truth, y = two_gaussians(100_000, gap=2.5, seed=seed)
+    flags = np.random.default_rng(seed).random((len(X), 20)) < np.where(truth, 2e-4, 1e-5)[:, None]
+    X = np.hstack([X, flags])
+    result, _, passes = fit(X, y, [50_000], reg=0.001)
+    assert result.converged
+    assert passes == 3
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_heavy_tails_leave_no_pair_in_or_outside_the_band(limits, monkeypatch, seed):
     limits(300, 400, n_features=2)
