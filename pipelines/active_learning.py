@@ -12,7 +12,7 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED
 from dtmpm.engine.source import Source
-from dtmpm.learners.auto import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 from dtmpm.learners.suggest import suggest_rows
 from pipelines import datasets
 

@@ -17,10 +17,10 @@ import pandas as pd
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.dc import descend
 from dtmpm.engine.source import Source, apply_maps
-from dtmpm.learners.large_margin import LargeMarginSettings, formulate, has_collapsed
-from dtmpm.learners.large_margin_problem import Rows
-from dtmpm.learners.large_margin_starts import start_functions
-from dtmpm.learners.large_margin_tuning import candidates, choose, estimate_errors
+from dtmpm.learners.large_margin.fit import LargeMarginSettings, formulate, has_collapsed
+from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.starts import start_functions
+from dtmpm.learners.large_margin.tuning import candidates, choose, estimate_errors
 from dtmpm.learners.space import SpaceSettings, fit_space
 from pipelines.datasets import Dataset, draw_labeled, load
 

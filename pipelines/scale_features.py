@@ -21,10 +21,10 @@ from scipy import sparse
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.cluster import connect
-from dtmpm.jobs.ingest import ingest_blocks
+from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.jobs.ingest.job import ingest_blocks
 from pipelines.benchmark.measure import command, measure
 
-BLOCK_ROWS = 125_000
 N_LABELED = 20
 LIMIT_MIB = 2048
 SPARSE_COLUMNS = 2**18
@@ -76,7 +76,7 @@ def make_block(case: Case, start: int, stop: int) -> tuple[Matrix, Ints]:
 
 def run_case(case: Case, n_rows: int, workers: int, folder: Path) -> dict[str, Any]:
     store, run, labels = folder / "store", folder / "run", folder / "labels.parquet"
-    blocks = [(start, min(start + BLOCK_ROWS, n_rows)) for start in range(0, n_rows, BLOCK_ROWS)]
+    blocks = row_spans(n_rows, block_rows())
     with connect(workers):
         ingest_blocks(partial(make_block, case), blocks, str(store))
     with connect(workers) as client:  # New workers, whose memory owes nothing to generating the rows.

@@ -25,7 +25,7 @@ from dtmpm.engine.source import Source
 from dtmpm.features.kernel import DEFAULT_WIDTH, rbf_gamma
 from dtmpm.learners.mpm import MPMSettings, fit_mpm_in
 from dtmpm.learners.space import Space, SpaceSettings, fit_space, sample_size
-from dtmpm.learners.tmpm import TMPMSettings, fit_tmpm_in
+from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm_in
 from dtmpm.learners.validation import REGS, WIDTHS, Trial, best_trial, try_regs
 
 COARSE_REGS = REGS[::2]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import dense
-from dtmpm.jobs.ingest import ingest
+from dtmpm.jobs.ingest.job import ingest
 from dtmpm.readers.options import TableOptions
 
 ROWS = [
@@ -64,4 +64,4 @@ def ingested(folder, *tables, encoding=None, **options):
 
 
 def with_batch_rows(monkeypatch, rows):
-    monkeypatch.setattr("dtmpm.readers.base.BATCH_ROWS", rows)
+    monkeypatch.setattr("dtmpm.engine.source.BLOCK_ROWS", rows)

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from distributed import Client
 
-from dtmpm.jobs.ingest import ingest_blocks
+from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.jobs.ingest.job import ingest_blocks
 
-BLOCK_ROWS, FEATURES, LABELS = 125_000, 123, 40
+FEATURES, LABELS = 123, 40
 
 
 def generate(start, stop):
@@ -39,7 +40,7 @@ def main(n_rows):
         client.wait_for_workers(2, timeout=120)
         workers = client.scheduler_info()["workers"]
         limit = sum(worker["memory_limit"] for worker in workers.values())
-        blocks = [(start, min(start + BLOCK_ROWS, n_rows)) for start in range(0, n_rows, BLOCK_ROWS)]
+        blocks = row_spans(n_rows, block_rows())
         ingest_blocks(generate, blocks, "store")
         size = sum(path.stat().st_size for path in Path("store").rglob("*") if path.is_file())
         print(

@@ -23,12 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from dtmpm.engine.cluster import connect
-    from dtmpm.jobs.ingest import ingest
-    from dtmpm.jobs.inputs import TABLES, Input
+    from dtmpm.jobs.ingest.job import ingest, work_of_parsing
     from dtmpm.jobs.outputs import placing
 
-    size = Input(TABLES, tuple(args.sources)).size()
-    with placing(args.out), connect(args.workers, args.scheduler, size=size, preload=["dtmpm.jobs.ingest"]):
+    size = work_of_parsing(args.sources)
+    with placing(args.out), connect(args.workers, args.scheduler, size=size, preload=[ingest.__module__]):
         summary = ingest(
             args.sources, args.out, table_options(args), append=args.append, overwrite=args.overwrite
         )

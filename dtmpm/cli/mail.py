@@ -139,9 +139,9 @@ def _classify(args: argparse.Namespace) -> None:
 
 
 def _write(args: argparse.Namespace, render: Callable[["State"], tuple[bytes, int]]) -> None:
+    from dtmpm.files import replacing
     from dtmpm.jobs.outputs import require_free
     from dtmpm.mail.state import open_state, reading
-    from dtmpm.store.files import replacing
 
     if args.out == "-" and args.json:
         raise InputError("--json needs --out FILE, since both would go to standard output.")
@@ -162,7 +162,7 @@ def _write(args: argparse.Namespace, render: Callable[["State"], tuple[bytes, in
 @contextmanager
 def _cluster(args: argparse.Namespace, mail_bytes: int) -> Iterator[None]:
     from dtmpm.engine.cluster import connect, require_visible
-    from dtmpm.store.files import absolute
+    from dtmpm.files import absolute
 
     with connect(args.workers, args.scheduler, size=_COST_OF_A_MAIL_BYTE * mail_bytes):
         require_visible(*map(absolute, [args.state, *getattr(args, "archives", ())]))

@@ -27,7 +27,7 @@ class Leverage:
             return cls(center, 1 / deviations)
 
     def __call__(self, X: Floats) -> Floats:
-        buffer = slab_buffer(*X.shape, X.dtype)
+        buffer = slab_buffer(len(X), X.shape[1], X.dtype)
         squares = np.empty(len(X), X.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             # NumPy is twice as fast on operands of one shape as when it broadcasts short rows.

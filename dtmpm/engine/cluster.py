@@ -4,19 +4,19 @@ import json
 import logging
 import os
 import pkgutil
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dask.config
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
-from dtmpm import __version__
+from dtmpm import files
+from dtmpm.engine.health import check_software, no_workers, watched, worker_wait
 from dtmpm.engine.local_cluster import local_cluster, use_one_thread
 from dtmpm.engine.tasks import current_client
 from dtmpm.errors import InputError, JobError
@@ -26,9 +26,6 @@ if TYPE_CHECKING:
 
 # Below this many bytes of features, one process is done before a cluster has started.
 SMALL_INPUT_BYTES = 2**28
-
-_POLL_SECONDS = 1.0
-_VERSION = "dtmpm:__version__"
 
 
 @contextmanager
@@ -52,12 +49,12 @@ def connect(
             return
     opened = local_cluster(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
     with _quiet_dask(), opened as client, _plain_failures():
-        _check_software(client)
+        check_software(client)
         for module in preload:
             client.run(pkgutil.resolve_name, f"{module}:__name__")
         if scheduler is None:
             client.run(use_one_thread)
-        with _watched(client):
+        with watched(client):
             yield client
 
 
@@ -75,12 +72,9 @@ def require_visible(*urls: str) -> None:
 
 
 def _missing(urls: Sequence[str]) -> list[str]:
-    from fsspec import url_to_fs
-
     missing = []
     for url in urls:
-        filesystem, path = url_to_fs(url)
-        filesystem.invalidate_cache()
+        filesystem, path = files.filesystem(url)
         try:
             filesystem.info(path)  # Unlike `exists`, this lets a refusal of the credentials through.
         except FileNotFoundError:
@@ -109,9 +103,9 @@ def _join(scheduler: str) -> Iterator["Client"]:
         ) from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=_worker_wait())
+            client.wait_for_workers(1, timeout=worker_wait())
         except TimeoutError:
-            raise _no_workers() from None
+            raise no_workers() from None
         yield client
 
 
@@ -125,85 +119,6 @@ def _address_in(path: str) -> str:
     if os.path.exists(path):
         raise InputError(f"--scheduler {path} is not a file that `dask scheduler --scheduler-file` wrote.")
     raise JobError(f"The scheduler file {path} did not appear. Check that the scheduler is running.")
-
-
-def _worker_wait() -> float:
-    return parse_timedelta(dask.config.get("dtmpm.worker-wait", "60s"))
-
-
-def _no_workers() -> JobError:
-    return JobError(
-        f"The cluster has had no workers for {_worker_wait():g} s. Start some with `dask worker`, or "
-        "wait longer by setting DASK_DTMPM__WORKER_WAIT=10m."
-    )
-
-
-def _check_software(client: "Client") -> None:
-    """The scheduler unpickles every task, so it needs the package too."""
-    try:
-        version = client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
-    except ImportError as error:
-        version = error
-    _require_version("The scheduler", version)
-    _check_workers(client, None)
-
-
-def _check_workers(client: "Client", workers: list[str] | None) -> None:
-    # A function of the standard library, since a worker without dtmpm could not unpickle one of ours.
-    versions = client.run(pkgutil.resolve_name, _VERSION, workers=workers, on_error="return")
-    for worker, version in versions.items():
-        _require_version(f"The worker at {worker}", version)
-
-
-def _require_version(who: str, found: Any) -> None:
-    fix = f"Install dtmpm {__version__} in its environment and restart it."
-    if isinstance(found, ImportError):
-        raise JobError(f"{who} does not have dtmpm. {fix}")
-    if isinstance(found, str) and found != __version__:
-        raise JobError(f"{who} has dtmpm {found}, but this is {__version__}. {fix}")
-
-
-@contextmanager
-def _watched(client: "Client") -> Iterator[None]:
-    """End the job if all its workers go, which Dask would wait out for ever, or if an unfit one joins."""
-    done = threading.Event()
-    faults: list[JobError] = []
-
-    def watch() -> None:
-        try:
-            _poll_workers(client, done)
-        except JobError as fault:
-            faults.append(fault)
-            client.close()
-        except Exception:  # The connection is lost, and the job learns that from its own tasks.
-            return
-
-    threading.Thread(target=watch, name="dtmpm-watch", daemon=True).start()
-    try:
-        yield
-    except Exception as error:
-        if faults:
-            raise faults[0] from error
-        if isinstance(error, ImportError):
-            with suppress(OSError):
-                _check_workers(client, None)
-        raise
-    finally:
-        done.set()
-
-
-def _poll_workers(client: "Client", done: threading.Event) -> None:
-    known: set[str] = set()
-    last_seen = time.monotonic()
-    while not done.wait(_POLL_SECONDS):
-        present = set(client.nthreads())
-        if present - known:
-            _check_workers(client, sorted(present - known))
-        known = present
-        if present:
-            last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > _worker_wait():
-            raise _no_workers()
 
 
 @contextmanager

@@ -20,9 +20,9 @@ def show_progress(shown: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
-def tracked(items: Iterable[T], title: str | None, total: int | None) -> Iterable[T]:
-    """Show a bar on a terminal, and one plain line elsewhere. No title means no output."""
-    if title is None or not _shown.get():
+def tracked(items: Iterable[T], title: str | None, total: int) -> Iterable[T]:
+    """Show a bar on a terminal, and one plain line elsewhere. No title, or no work, means no output."""
+    if title is None or total == 0 or not _shown.get():
         return items
     if not sys.stderr.isatty():
         print(title, file=sys.stderr, flush=True)

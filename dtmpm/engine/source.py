@@ -16,7 +16,19 @@ from dtmpm.errors import InputError
 
 T = TypeVar("T")
 
+BLOCK_ROWS = 125_000
+BLOCK_VALUES = 2**24
+
 _MAPPED_ROWS = 12 * 384  # Kernel maps work in tiles of 384 rows.
+
+
+def block_rows(n_columns: int = 1) -> int:
+    """Return how many dense rows of this width one task should hold."""
+    return max(min(BLOCK_ROWS, BLOCK_VALUES // max(n_columns, 1)), 1)
+
+
+def row_spans(n_rows: int, step: int) -> list[tuple[int, int]]:
+    return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 class Part(Protocol):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dtmpm.estimators.base import Labeler
-from dtmpm.learners.auto import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -15,7 +15,7 @@ from dtmpm.core.arrays import Floats, Matrix
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.features.encoding import Encoding
-from dtmpm.features.encoding_fit import fit_encoding, must_reread, readings_of, settle
+from dtmpm.features.encoding_fit import fit_encoding, readings_of, settle, settle_all
 from dtmpm.readers.columns import WORDS, Numbers, Reading, Words, read_column, side_by_side
 from dtmpm.readers.header import Header
 from dtmpm.readers.spelling import quoted
@@ -47,11 +47,8 @@ def learn_encoding(frame: Any) -> Encoding:
                 partial(_tally, readings), calls, title="Reading columns", local=not is_lazy
             ):
                 add_tallies(tallies, more)
-            used, readings = (
-                readings,
-                {name: settle(name, tallies[name], r, _locate) for name, r in readings.items()},
-            )
-            if not any(must_reread(tallies[name], used[name], readings[name]) for name in used):
+            readings, misread = settle_all(tallies, readings, _locate)
+            if not misread:
                 return fit_encoding(header, tallies, readings, categorical)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Ints, Matrix
+from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.errors import InputError
-from dtmpm.store.files import absolute, join
-from dtmpm.store.zarr_rows import BLOCK_ROWS, as_floats, row_blocks
+from dtmpm.files import absolute, join
+from dtmpm.store.zarr_rows import as_floats, row_blocks
 
 Reader = Callable[..., Matrix]
 
@@ -62,9 +63,11 @@ def rows_in_memory(X: Matrix) -> Rows:
     if X.shape[0] == 0:
         raise InputError("X has no rows.")
     X = sparse.csr_array(X) if sparse.issparse(X) else X
-    spans = [range(X.shape[0])[start : start + BLOCK_ROWS] for start in range(0, X.shape[0], BLOCK_ROWS)]
-    readers = [partial(_read_span, X, slice(span.start, span.stop)) for span in spans]
-    return Rows(readers, [len(span) for span in spans], X.shape[1], sparse.issparse(X), in_memory=True)
+    spans = row_spans(X.shape[0], block_rows())
+    readers = [partial(_read_span, X, slice(*span)) for span in spans]
+    return Rows(
+        readers, [stop - start for start, stop in spans], X.shape[1], sparse.issparse(X), in_memory=True
+    )
 
 
 def lazy_rows(X: Any) -> Rows:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dtmpm.estimators.base import SpaceLabeler
-from dtmpm.learners.large_margin import fit_large_margin
-from dtmpm.learners.large_margin_settings import Cost, LargeMarginSettings
+from dtmpm.learners.large_margin.fit import fit_large_margin
+from dtmpm.learners.large_margin.settings import Cost, LargeMarginSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dtmpm.estimators.base import SpaceLabeler
 from dtmpm.learners.mpm import MPMSettings, fit_mpm
-from dtmpm.learners.tmpm import TMPMSettings, fit_tmpm
+from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

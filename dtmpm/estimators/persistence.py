@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 import dtmpm
+from dtmpm import files
 from dtmpm.errors import InputError
 from dtmpm.estimators.base import Labeler
 from dtmpm.features.encoding import Encoding
 from dtmpm.learners.methods import METHODS
-from dtmpm.store import files
 from dtmpm.store.models import read_model, write_model
 from dtmpm.store.runs import open_run
 

@@ -9,7 +9,7 @@ class FeatureMap(Protocol):
     """A row-wise map from numbers to numbers.
 
     Each is a frozen dataclass whose fields are arrays, sparse arrays or JSON values, which lets
-    `store.models` save any of them without pickle. `kind` names it in model files and never changes.
+    `store.archives` save any of them without pickle. `kind` names it in model files and never changes.
     """
 
     kind: ClassVar[str]

@@ -50,7 +50,16 @@ def settle(name: str, tally: Tally, reading: Reading, locate: Locate) -> Reading
     return replace(reading, kind=kind)
 
 
-def must_reread(tally: Tally, used: Reading, settled: Reading) -> bool:
+def settle_all(
+    tallies: Mapping[str, Tally], used: Mapping[str, Reading], locate: Locate
+) -> tuple[dict[str, Reading], bool]:
+    """Also say whether some rows were read in another way, and so must be read again."""
+    seen = {name: tallies.get(name) or Tally() for name in used}
+    settled = {name: settle(name, seen[name], used[name], locate) for name in used}
+    return settled, any(_must_reread(seen[name], used[name], settled[name]) for name in used)
+
+
+def _must_reread(tally: Tally, used: Reading, settled: Reading) -> bool:
     guessed_wrong = settled.date_order == "dmy" and used.date_order is None and "either" in tally.date_orders
     return guessed_wrong or bool(tally.readings - {settled.kind})
 

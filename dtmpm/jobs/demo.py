@@ -7,23 +7,23 @@ import numpy as np
 import pyarrow.csv
 from scipy.special import ndtr
 
+from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.cluster import connect
+from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.jobs.export import export
 from dtmpm.jobs.fit import FitOptions, fit
-from dtmpm.jobs.ingest import ingest_blocks
+from dtmpm.jobs.ingest.job import ingest_blocks
 from dtmpm.jobs.inputs import Input
 from dtmpm.jobs.outputs import require_free
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS
-from dtmpm.store import files
 
 N_LABELED = 20
 
 _N_FEATURES = 30
 _POSITIVE_SHARE = 0.35
 _SEPARATION = 4.0  # Between the two classes' means, in standard deviations.
-_BLOCK_ROWS = 125_000
 _SEED = 1_000_003  # Not a seed that a fit samples with, or its sample would be of one class.
 
 
@@ -38,7 +38,7 @@ def demo(
     """Return the fit's summary, with the share of unlabelled rows that are wrong and the least possible."""
     store, run_url, labels = (files.join(out, name) for name in ("store", "run", "labels.csv"))
     require_free(labels, overwrite)
-    calls = [(start, min(start + _BLOCK_ROWS, n_rows)) for start in range(0, n_rows, _BLOCK_ROWS)]
+    calls = row_spans(n_rows, block_rows(_N_FEATURES))
     preload = [__name__, METHODS[DEFAULT_METHOD].module]
     with connect(workers, scheduler, size=math.inf if len(calls) > 1 else 0, preload=preload):
         ingest_blocks(_generate, calls, store, overwrite=overwrite)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dtmpm import __version__
+from dtmpm import __version__, files
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Source
 from dtmpm.errors import DtmpmWarning
@@ -23,7 +23,6 @@ from dtmpm.jobs.outputs import placing, require_apart
 from dtmpm.learners.base import Fit
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.readers.options import TableOptions
-from dtmpm.store import files
 from dtmpm.store.labels import with_labels
 from dtmpm.store.run_writer import RunWriter, writing_run
 from dtmpm.store.runs import Run

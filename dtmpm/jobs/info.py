@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from dtmpm import files
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
-from dtmpm.jobs.inputs import TABLES, Input, run_input
+from dtmpm.jobs.inputs import TABLES, Input
+from dtmpm.jobs.run_rows import run_input
 from dtmpm.readers.options import TableOptions
-from dtmpm.store import files
 from dtmpm.store.dataset import Dataset
 from dtmpm.store.runs import Run, RunBlock, is_run, open_run
 from dtmpm.store.tables import Store, open_store

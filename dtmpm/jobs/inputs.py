@@ -3,28 +3,22 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
-import pyarrow as pa
-
-from dtmpm.core.arrays import Ints, Matrix
+from dtmpm import files
 from dtmpm.engine.cluster import require_visible
-from dtmpm.engine.source import Source
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
-from dtmpm.jobs.ingest import ingest, input_bytes
+from dtmpm.jobs.ingest.job import ingest, work_of_parsing
 from dtmpm.readers.options import TableOptions
-from dtmpm.store import files
-from dtmpm.store.dataset import Dataset, Relabelled
+from dtmpm.store.dataset import Dataset
 from dtmpm.store.foreign import ForeignGroup, is_foreign
-from dtmpm.store.runs import Run, RunBlock, is_run
+from dtmpm.store.runs import is_run
 from dtmpm.store.tables import is_store, open_store
 
 STORE, ZARR, TABLES = "store", "zarr", "tables"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
-
-_PARSING_COST = 4  # A byte of a table is as much work as this many bytes of stored features.
 
 
 @dataclass(frozen=True)
@@ -43,12 +37,12 @@ class Input:
     def size(self) -> int:
         """Return the work of one pass, in bytes of features."""
         if self.kind == TABLES:
-            return _PARSING_COST * input_bytes(self.urls)
+            return work_of_parsing(self.urls)
         if self.kind == ZARR:
             group = ForeignGroup(self.urls[0])
-            return 4 * group.n_rows * group.encoding.n_features
+            return work_of_pass(group.n_rows, group.encoding.n_features, is_sparse=False)
         source = open_store(self.urls[0]).source()
-        return 4 * source.n_rows * (min(source.n_features, 256) if source.is_sparse else source.n_features)
+        return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
 
     def open(self, table: TableOptions, scratch: str, encoding: Encoding | None = None) -> Dataset:
         """Tables are first read into a store at `scratch`. With an `encoding`, labels are not read."""
@@ -65,6 +59,10 @@ class Input:
         if self.kind == STORE:
             return open_store(self.urls[0])
         return ForeignGroup(self.urls[0], table.unlabeled)
+
+
+def work_of_pass(n_rows: int, n_features: int, *, is_sparse: bool) -> int:
+    return 4 * n_rows * (min(n_features, 256) if is_sparse else n_features)
 
 
 def _kind(url: str) -> str:
@@ -99,40 +97,3 @@ def opened(
         yield data.open(table, scratch, encoding)
     finally:
         files.remove(scratch)
-
-
-def run_encoding(run: Run) -> Encoding:
-    return Encoding.from_json(run.model_file[1]["encoding"])
-
-
-def run_input(run: Run) -> Input:
-    """Return where the rows of a run are now. A run holds its own copy of tables."""
-    described = run.summary["input"]
-    if described["kind"] == TABLES:
-        return Input(STORE, (files.join(run.folder, RUN_STORE),))
-    return Input(described["kind"], tuple(described["urls"]))
-
-
-def reopen(run: Run) -> tuple[Dataset, Source]:
-    """Return the input of a run, and its rows with the labels and class numbers that the fit was given."""
-    data = run_input(run)
-    url = data.urls[0]
-    if not files.exists(url):
-        raise InputError(
-            f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
-        )
-    table = TableOptions(**run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
-    dataset = data.open(table, "")
-    if dataset.identity != run.summary["input"]["identity"]:
-        raise InputError(
-            f"{url} has changed since {run.url} was fitted. "
-            f"Fit again: dtmpm fit {url} --like {run.url} --out RUN"
-        )
-    source = dataset.source()
-    return dataset, replace(
-        source,
-        parts=[Relabelled(source.parts[block.index], block.given_labels) for block in run.blocks],
-        sizes=[block.size for block in run.blocks],
-        class_counts=tuple(run.summary["labeled_counts"]),
-        class_map=None,
-    )

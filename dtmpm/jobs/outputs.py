@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from dtmpm import files
 from dtmpm.errors import InputError
-from dtmpm.store import files
 
 
 def require_free(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> None:
@@ -53,8 +53,6 @@ def remove_leftovers(url: str) -> None:
     """Remove what killed attempts at this output left beside it."""
     folder, name = posixpath.split(files.absolute(url))
     leftover = re.compile(rf"\.{re.escape(name)}\.[0-9a-f]{{12}}\.partial")
-    filesystem, path = files.filesystem(folder)
     with suppress(OSError):
-        for entry in filesystem.ls(path, detail=False):
-            if leftover.fullmatch(posixpath.basename(entry)):
-                filesystem.rm(entry, recursive=True)
+        for entry in filter(leftover.fullmatch, files.names_in(folder)):
+            files.remove(files.join(folder, entry))

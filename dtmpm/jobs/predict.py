@@ -10,9 +10,10 @@ import pyarrow as pa
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import require_finite
 from dtmpm.errors import InputError
-from dtmpm.jobs.inputs import Input, opened, run_encoding
+from dtmpm.jobs.inputs import Input, opened
 from dtmpm.jobs.outputs import placing, require_free
 from dtmpm.jobs.results import is_parquet, result_table, write_results
+from dtmpm.jobs.run_rows import run_encoding
 from dtmpm.learners.model import Model
 from dtmpm.readers.options import TableOptions
 from dtmpm.store.dataset import NamedPart

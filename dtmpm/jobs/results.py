@@ -7,13 +7,13 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from dtmpm import files
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.jobs.outputs import remove_leftovers
 from dtmpm.learners.model import Model
 from dtmpm.readers.cells import csv_header, csv_rows
-from dtmpm.store import files
 
 COLUMNS = ["id", "label", "score", "probability"]
 

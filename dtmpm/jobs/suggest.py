@@ -7,17 +7,17 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
-from dtmpm.jobs.inputs import Input, opened, reopen
-from dtmpm.jobs.lookup import ids_of, pass_bytes
+from dtmpm.jobs.inputs import Input, opened
 from dtmpm.jobs.outputs import require_free
+from dtmpm.jobs.run_rows import ids_of, pass_bytes, reopen
 from dtmpm.learners.suggest import suggest_rows
 from dtmpm.readers.cells import csv_header, csv_rows, protect
 from dtmpm.readers.options import TableOptions
-from dtmpm.store import files
 from dtmpm.store.dataset import Dataset
 from dtmpm.store.labels import with_labels
 from dtmpm.store.runs import Run

@@ -19,7 +19,7 @@ Sink = Callable[[Block, Model, Floats], None]
 
 
 class Checkpoint(Protocol):
-    """Keeps a learner's state between passes, as named arrays, so that a stopped fit can go on."""
+    """Keeps a learner's state between passes, as arrays and JSON values, so that a stopped fit can go on."""
 
     def load(self, name: str) -> Mapping[str, Any] | None: ...
 

@@ -15,11 +15,11 @@ from dtmpm.core.arrays import Floats, Mask
 from dtmpm.core.moments import column_variances
 from dtmpm.core.mpm import regulariser_matrix, solve_mpm
 from dtmpm.engine.sample import Sample
-from dtmpm.learners.auto_columns import leave_as_given, prepare, principal_axes
-from dtmpm.learners.auto_priors import build_priors
-from dtmpm.learners.auto_verdict import Verdict, reach_verdict, usable_labels
-from dtmpm.learners.rounds import Problem, labeled_moments, train_on_sample
+from dtmpm.learners.auto.columns import leave_as_given, prepare, principal_axes
+from dtmpm.learners.auto.priors import build_priors
+from dtmpm.learners.auto.verdict import Verdict, reach_verdict, usable_labels
 from dtmpm.learners.space import Space
+from dtmpm.learners.tmpm.rounds import Problem, labeled_moments, train_on_sample
 
 _REGS = (100.0, 10.0, 1.0, 0.1, 0.01, 0.001)  # In mean column variances; ties go to the first.
 _SAMPLE_ROWS = 4_000

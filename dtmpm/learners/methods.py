@@ -42,11 +42,11 @@ class Method:
         return resolve_name(f"{self.module}:{self.settings_name}")
 
 
-_LARGE_MARGIN = ("dtmpm.learners.large_margin", "fit_large_margin", "LargeMarginSettings", "LargeMargin")
+_LARGE_MARGIN = ("dtmpm.learners.large_margin.fit", "fit_large_margin", "LargeMarginSettings", "LargeMargin")
 
 METHODS = {
-    "auto": Method("dtmpm.learners.auto", "fit_auto", "AutoSettings", "AutoLabeler"),
-    "tmpm": Method("dtmpm.learners.tmpm", "fit_tmpm", "TMPMSettings", "TMPM"),
+    "auto": Method("dtmpm.learners.auto.fit", "fit_auto", "AutoSettings", "AutoLabeler"),
+    "tmpm": Method("dtmpm.learners.tmpm.fit", "fit_tmpm", "TMPMSettings", "TMPM"),
     "mpm": Method("dtmpm.learners.mpm", "fit_mpm", "MPMSettings", "MPM"),
     "psi": Method(*_LARGE_MARGIN, {"loss": "psi"}),
     "hinge": Method(*_LARGE_MARGIN, {"loss": "hinge"}),

@@ -15,8 +15,8 @@ from dtmpm.learners.checks import require_choice, require_number
 from dtmpm.learners.choices import choose_mpm_reg
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
-from dtmpm.learners.rounds import labeled_moments
 from dtmpm.learners.space import Space, SpaceSettings, fit_space
+from dtmpm.learners.tmpm.rounds import labeled_moments
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,12 +101,11 @@ def sample_size(n_features: int) -> int:
     return max(min(_SAMPLE_VALUES // n_features, 100_000), 5_000)
 
 
-def fit_space(source: Source, settings: SpaceSettings, sample: Sample | None = None) -> Space:
-    """Fit the maps in one pass, or in none given a `sample` of `source`. They follow any that it has."""
+def fit_space(source: Source, settings: SpaceSettings) -> Space:
+    """Fit the maps in one pass. They follow any that `source` has."""
     plan = _plan(source, settings)
     _require_room(source, settings, plan)
-    if sample is None:
-        sample = draw_sample(source, plan.sample_rows, settings.random_state)
+    sample = draw_sample(source, plan.sample_rows, settings.random_state)
     maps = _fit_column_maps(sample.X, plan, settings.random_state)
     before_kernel = sample = sample.mapped(maps)
     route, reg_kind = (["svd"], "isotropic") if plan.svd_components else ([], "diagonal")
@@ -163,16 +162,19 @@ def _require_room(source: Source, settings: SpaceSettings, plan: _Plan) -> None:
         block_rows = max(source.sizes)
         require_memory(8 * block_rows * plan.width, f"{what}, in blocks of {block_rows:,} rows,", fix)
     if not source.is_sparse and not source.in_memory:
-        rows = min(plan.sample_rows, source.n_rows)
-        what = f"A sample of {rows:,} dense rows of {source.n_outputs:,} columns"
-        require_memory(
-            8 * rows * source.n_outputs, what, "Give the data as a sparse matrix or svmlight file."
-        )
+        require_room_for_sample(min(plan.sample_rows, source.n_rows), source.n_outputs)
     if settings.manifold:
         nodes = min(source.n_rows, GRAPH_ROWS)
         neighbors = min(settings.n_neighbors, nodes)
         what = f"A graph of {nodes:,} rows with {neighbors:,} neighbours each"
         require_memory(_EDGE_BYTES * nodes * neighbors, what, "Lower n_neighbors (--set n_neighbors=10).")
+
+
+def require_room_for_sample(n_rows: int, n_columns: int, copies: int = 1) -> None:
+    what = f"A sample of {n_rows:,} dense rows of {n_columns:,} columns"
+    require_memory(
+        copies * 8 * n_rows * n_columns, what, "Give the data as a sparse matrix or svmlight file."
+    )
 
 
 def _fit_column_maps(X: Matrix, plan: _Plan, seed: int) -> tuple[FeatureMap, ...]:

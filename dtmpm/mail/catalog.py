@@ -88,7 +88,7 @@ class Catalog:
         calls = [
             ([(file, found.get(file.path)) for file in batch],) for batch in _batches(self.changed(files))
         ]
-        for scanned in run_tasks(_scan_all, calls, title="Finding messages" if calls else None):
+        for scanned in run_tasks(_scan_all, calls, title="Finding messages"):
             found.update(scanned)
         return Catalog({file.path: found[file.path] for file in files})
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from dtmpm.core.arrays import UNLABELED
 from dtmpm.errors import InputError
+from dtmpm.files import replacing
 from dtmpm.mail.catalog import Catalog, Place
 from dtmpm.mail.folders import Walk, existing
 from dtmpm.mail.identity import bare, message_key, why_not_mail
@@ -18,7 +19,6 @@ from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State, writing
 from dtmpm.mail.sync import Cluster
 from dtmpm.mail.verdicts import HAM, SPAM
-from dtmpm.store.files import replacing
 
 _PLACE_IN_MBOX = re.compile(r"(.+):(\d{1,18})", re.DOTALL)
 

@@ -14,10 +14,10 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, project
 from dtmpm.core.moments import Moments, column_variances
 from dtmpm.core.mpm import regulariser_matrix, solve_mpm
 from dtmpm.engine.sample import Sample
-from dtmpm.learners.boundary import Boundary
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.model import Model
-from dtmpm.learners.rounds import Problem, Training, labeled_moments, train_on_sample
+from dtmpm.learners.tmpm.boundary import Boundary
+from dtmpm.learners.tmpm.rounds import Problem, Training, labeled_moments, train_on_sample
 
 _SHARES = (0.015, 0.04, 0.1, 0.2, 0.35, 0.5, 0.7, 0.88)
 _SEARCH_COMPONENTS = 32

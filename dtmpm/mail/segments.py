@@ -11,6 +11,7 @@ import numpy as np
 
 from dtmpm.core.arrays import Ints, Matrix, stack_rows
 from dtmpm.engine.tasks import run_tasks
+from dtmpm.files import read_json, write_json
 from dtmpm.mail.catalog import Place
 from dtmpm.mail.identity import bare, message_key, pack_keys, unpack_keys
 from dtmpm.mail.mbox import READ_ERRORS, is_compressed, open_mail
@@ -18,7 +19,6 @@ from dtmpm.mail.message import count_words, read_message
 from dtmpm.mail.state import State, read_piece, write_piece
 from dtmpm.store.arrays import read_array, write_array
 from dtmpm.store.csr import read_csr, write_csr
-from dtmpm.store.files import read_json, write_json
 
 SEGMENT_ROWS = 2_000
 
@@ -63,9 +63,7 @@ class Stored:
         new = [place for place in places if place.key not in known]
         calls = [([state.new_name() for _ in _cut(task, SEGMENT_ROWS)], task) for task in _tasks(new)]
         keys = dict(self.keys)
-        for written in run_tasks(
-            partial(_parse, state.folder, SEGMENT_ROWS), calls, title="Parsing" if calls else None
-        ):
+        for written in run_tasks(partial(_parse, state.folder, SEGMENT_ROWS), calls, title="Parsing"):
             keys.update(written)
             known.update(*written.values())
         return Stored(keys), [place for place in new if place.key not in known]

@@ -92,7 +92,7 @@ def _embed(state: State, rows: Rows) -> tuple[State, list[bytes]]:
     embedded = {name: done.get(name) or state.new_name() for name in rows.segments}
     calls = [(state.path(name), state.path(out)) for name, out in embedded.items() if name not in done]
     embed = partial(_embed_segment, read_piece(state.path(state.manifest.pieces["space"]))["map"])
-    strange = [key for keys in run_tasks(embed, calls, title="Embedding" if calls else None) for key in keys]
+    strange = [key for keys in run_tasks(embed, calls, title="Embedding") for key in keys]
     return state.changed(embedded=embedded), strange
 
 

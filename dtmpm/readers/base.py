@@ -10,14 +10,6 @@ import pyarrow as pa
 from dtmpm.core.arrays import Matrix
 from dtmpm.readers.header import Header
 
-BATCH_ROWS = 125_000
-BATCH_VALUES = 2**24
-
-
-def batch_rows(n_columns: int) -> int:
-    """Return how many rows of this width one task should hold."""
-    return max(min(BATCH_ROWS, BATCH_VALUES // max(n_columns, 1)), 1)
-
 
 class SparseRows(NamedTuple):
     """Column j of `X` is index j of the file, whether it counts from 0 or from 1."""

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
-from dtmpm.readers.base import Batch, Piece, TableFile, batch_rows
+from dtmpm.readers.base import Batch, Piece, TableFile
 from dtmpm.readers.columns import Words
 from dtmpm.readers.dialect import DELIMITERS, Dialect, sniff
 from dtmpm.readers.footer import SUMMARY, without_footer
@@ -42,7 +43,7 @@ def open_delimited(
 
 
 def _pieces(file: TextFile, dialect: Dialect, readers: int, in_order: bool) -> list[Piece]:
-    size = int(dialect.row_bytes * batch_rows(len(dialect.numeric))) + 1
+    size = int(dialect.row_bytes * block_rows(len(dialect.numeric))) + 1
     in_order = in_order or dialect.has_quoted_breaks
     plan = plan_runs(
         file, dialect.start, size, dialect.delimiter if dialect.quoting else None, readers, in_order

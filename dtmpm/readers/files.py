@@ -10,8 +10,10 @@ from glob import has_magic
 
 import chardet
 import fsspec
+from dask.utils import natural_sort_key
 
 from dtmpm.errors import InputError
+from dtmpm.files import filesystem
 from dtmpm.readers.base import TableFile
 from dtmpm.readers.delimited import open_delimited
 from dtmpm.readers.excel import sheet_as_csv
@@ -32,7 +34,7 @@ def find_files(sources: Sequence[str]) -> dict[str, int]:
     """Return the size of each file that some paths, URLs, globs and folders name, in order."""
     sizes: dict[str, int] = {}
     for source in map(os.fspath, sources):
-        files, path = fsspec.url_to_fs(source, use_listings_cache=False)
+        files, path = filesystem(source)
         if files.isdir(path):
             found = _folder(files, path, source)
         elif files.exists(path):
@@ -43,7 +45,7 @@ def find_files(sources: Sequence[str]) -> dict[str, int]:
         if not paths:
             problem = "is not a regular file or a folder of them" if files.exists(path) else "does not exist"
             raise InputError(f"{source} {'matches no file' if has_magic(source) else problem}.")
-        for name in sorted(paths, key=_natural):
+        for name in sorted(paths, key=natural_sort_key):
             is_local = "file" in files.protocol
             url = name if is_local else files.unstrip_protocol(name)
             if url in sizes:
@@ -66,11 +68,6 @@ def _folder(files: fsspec.AbstractFileSystem, path: str, source: str) -> dict[st
             f"partitions, or give the glob '{source.rstrip('/')}/**/*.parquet' to do without those columns."
         )
     return dict(visible.values())
-
-
-def _natural(name: str) -> list[str | int]:
-    """Sort part.2 before part.10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def open_table(url: str, size: int, options: TableOptions, expected: Collection[str] = ()) -> TableFile:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, NamedTuple
 
-import fsspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm.errors import InputError
+from dtmpm.files import filesystem
 from dtmpm.readers.base import CutInsideQuotes
 
 MAX_LINE_BYTES = 2**25
@@ -38,7 +38,7 @@ class TextFile:
         if self.content is not None:
             yield io.BytesIO(self.content)
             return
-        files, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+        files, path = filesystem(self.url)
         try:
             with files.open(path, "rb", compression=self.compression) as stream:
                 yield stream

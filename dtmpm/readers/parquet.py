@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-import fsspec
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
-from dtmpm.readers.base import Batch, Piece, TableFile, batch_rows
+from dtmpm.files import filesystem
+from dtmpm.readers.base import Batch, Piece, TableFile
 from dtmpm.readers.header import Header
 
 
@@ -23,7 +24,7 @@ def open_parquet(url: str) -> TableFile:
 
 @contextmanager
 def _opened(url: str) -> Iterator[ParquetFile]:
-    files, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    files, path = filesystem(url)
     with files.open(path, "rb") as stream:
         try:
             yield ParquetFile(stream, buffer_size=2**18, pre_buffer=False, page_checksum_verification=True)
@@ -39,7 +40,7 @@ def _pieces(url: str, columns: list[str], sizes: list[int], readers: int, in_ord
     for group, size in enumerate(sizes):
         groups.append(group)
         rows += size
-        if rows and (rows >= 0.75 * batch_rows(len(columns)) or group == len(sizes) - 1):
+        if rows and (rows >= 0.75 * block_rows(len(columns)) or group == len(sizes) - 1):
             pieces.append(partial(_batches, url, columns, groups, start, rows))
             groups, start, rows = [], start + rows, 0
     return pieces
@@ -48,7 +49,7 @@ def _pieces(url: str, columns: list[str], sizes: list[int], readers: int, in_ord
 def _batches(
     url: str, columns: list[str], groups: list[int], start: int, rows: int, verbatim: frozenset[int]
 ) -> Iterator[Batch]:
-    count = max(round(rows / batch_rows(len(columns))), 1)
+    count = max(round(rows / block_rows(len(columns))), 1)
     with _opened(url) as file:
         wanted = set(columns)
         kept = [at for at, name in enumerate(file.schema_arrow.names) if name in wanted]

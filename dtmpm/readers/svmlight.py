@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
-from dtmpm.readers.base import BATCH_ROWS, Batch, Piece, SparseRows, TableFile
+from dtmpm.readers.base import Batch, Piece, SparseRows, TableFile
 from dtmpm.readers.lines import Run, TextFile, plan_runs
 from dtmpm.readers.spelling import quoted
 
@@ -29,7 +30,7 @@ def is_svmlight(head: bytes) -> bool:
 
 
 def open_svmlight(file: TextFile, head: bytes) -> TableFile:
-    size = min(len(head) // (head.count(b"\n") or 1) * BATCH_ROWS, _RUN_BYTES)
+    size = min(len(head) // (head.count(b"\n") or 1) * block_rows(), _RUN_BYTES)
     return TableFile(file.url, "svmlight", None, partial(_pieces, file, size))
 
 

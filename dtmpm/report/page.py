@@ -6,16 +6,15 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
-from dtmpm.jobs.inputs import reopen, run_encoding
-from dtmpm.jobs.lookup import ids_of, pass_bytes
 from dtmpm.jobs.outputs import require_free
+from dtmpm.jobs.run_rows import ids_of, pass_bytes, reopen, run_encoding
 from dtmpm.report.figures import COLOURS, rounds_chart, score_chart
 from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain, score_source
-from dtmpm.store import files
 from dtmpm.store.runs import Run
 
 _LISTED_FEATURES = 12

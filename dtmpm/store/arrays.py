@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dtmpm.errors import DamagedDataError
-from dtmpm.store.files import absolute, is_local, join, read_bytes, read_json, replacing, write_json
+from dtmpm.files import absolute, is_local, join, read_bytes, read_json, replacing, write_json
 
 _CHECKSUM_BYTES = 4
 _MAPPED_FROM_BYTES = 2**20  # A mapping holds a file descriptor, so small chunks are simply read.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from dtmpm.store import files
-from dtmpm.store.models import read_archive, write_archive
+from dtmpm import files
+from dtmpm.store.archives import read_archive, write_archive
 
 _FORMAT = "dtmpm-checkpoint"
 _VERSION = 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from scipy import sparse
 
 from dtmpm.core.arrays import Matrix
+from dtmpm.files import join
 from dtmpm.store.arrays import ArraySpec, read_array, write_array, write_group
-from dtmpm.store.files import join
 from dtmpm.store.schema import CSR_ARRAYS
 
 

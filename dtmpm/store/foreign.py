@@ -18,8 +18,8 @@ from dtmpm.engine.source import Block, Source
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
+from dtmpm.files import absolute, exists, filesystem, join
 from dtmpm.readers.markers import class_numbers, count_labels, sorted_classes
-from dtmpm.store.files import absolute, exists, filesystem, join
 from dtmpm.store.zarr_rows import ZarrRows, absent_chunks, row_blocks, warn_of_absent_chunks
 
 _LABELS_PER_TASK = 2**22

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtmpm.core.arrays import UNLABELED, Ints, Matrix
+from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
 from dtmpm.features.encoding import Encoding

@@ -7,7 +7,6 @@ Only one writer can create it, so no lock has to outlive a process that is kille
 import hashlib
 import json
 import os
-import posixpath
 import re
 import uuid
 from collections.abc import Collection, Iterator
@@ -17,8 +16,8 @@ from typing import Any
 
 import locket
 
+from dtmpm import files
 from dtmpm.errors import DamagedDataError, InputError, JobError
-from dtmpm.store import files
 from dtmpm.store.arrays import write_group
 from dtmpm.store.schema import MANIFESTS, SEGMENTS
 
@@ -66,16 +65,12 @@ def _manifest_url(url: str, generation: int) -> str:
     return files.join(url, MANIFESTS, f"{generation:08d}.json")
 
 
-def _names(url: str) -> list[str]:
-    system, path = files.filesystem(url)
-    try:
-        return [posixpath.basename(name.rstrip("/")) for name in system.ls(path, detail=False)]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
 def _generations(url: str) -> list[int]:
-    return [int(name[:-5]) for name in _names(files.join(url, MANIFESTS)) if re.fullmatch(r"\d+\.json", name)]
+    return [
+        int(name[:-5])
+        for name in files.names_in(files.join(url, MANIFESTS))
+        if re.fullmatch(r"\d+\.json", name)
+    ]
 
 
 def _newest(url: str) -> int:
@@ -137,7 +132,7 @@ class Transaction:
         for older in _generations(self.url):
             if older < generation:
                 files.remove(_manifest_url(self.url, older))
-        for name in _names(files.join(self.url, SEGMENTS)):
+        for name in files.names_in(files.join(self.url, SEGMENTS)):
             found = re.fullmatch(r"(\d+)-[0-9a-f]{12}", name)
             if found and int(found[1]) <= generation and f"{SEGMENTS}/{name}" not in kept:
                 files.remove(files.join(self.url, SEGMENTS, name))
@@ -164,7 +159,7 @@ def transaction(url: str, kind: str, version: int) -> Iterator[Transaction]:
 def _holds_other_files(url: str) -> bool:
     system, path = files.filesystem(url)
     leftover = re.compile(r"\.lock|\.zarr\.json\.\w+\.partial")
-    return system.isfile(path) or not all(map(leftover.fullmatch, _names(url)))
+    return system.isfile(path) or not all(map(leftover.fullmatch, files.names_in(url)))
 
 
 @contextmanager
@@ -188,7 +183,7 @@ def _clean_up(change: Transaction, existed: bool) -> None:
     with suppress(OSError):
         for folder in change.folders:
             files.remove(files.join(change.url, folder))
-        others = set(_names(files.join(change.url, SEGMENTS))) - {"zarr.json"}
+        others = set(files.names_in(files.join(change.url, SEGMENTS))) - {"zarr.json"}
         # On object storage, other folders may belong to a writer that is still at work.
         if not _newest(change.url) and (files.is_local(change.url) or not others):
             for name in (SEGMENTS, MANIFESTS, "zarr.json", _LOCK):

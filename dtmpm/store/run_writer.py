@@ -4,7 +4,6 @@ Each attempt writes into a folder of its own, and one rename of the manifest mak
 """
 
 import json
-import posixpath
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,10 +11,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+from dtmpm import files
 from dtmpm.errors import InputError, JobError
 from dtmpm.learners.base import Hooks
 from dtmpm.learners.model import Model
-from dtmpm.store import files
 from dtmpm.store.arrays import write_group
 from dtmpm.store.checkpoints import StoredCheckpoint
 from dtmpm.store.models import write_model
@@ -66,7 +65,7 @@ class RunWriter:
         if self._finished is not None and not (overwrite or resume):
             raise InputError(f"{url} already holds a run. Choose another --out, or add --overwrite.")
         unclaimed = self._existed and self._finished is None and self._earlier is None
-        if unclaimed and not all(map(_HALF_WRITTEN.fullmatch, self._names())):
+        if unclaimed and not all(map(_HALF_WRITTEN.fullmatch, files.names_in(self.url))):
             raise InputError(f"{url} exists and is not a run, so it is left alone. Choose another --out.")
 
     def claim(self) -> None:
@@ -124,7 +123,7 @@ class RunWriter:
                 return False
             self._sweep(manifest and manifest["folder"])
             files.remove(self.marker)
-        if not self._existed and not self._names():
+        if not self._existed and not files.names_in(self.url):
             files.remove(self.url)
         return False
 
@@ -142,17 +141,10 @@ class RunWriter:
 
     def _sweep(self, *kept: Any) -> None:
         """Remove what earlier attempts left, and nothing that anyone else has put here."""
-        for name in self._names():
+        for name in files.names_in(self.url):
             if name not in kept and any(p.fullmatch(name) for p in (_ATTEMPT, _CHECKPOINTS, _HALF_WRITTEN)):
                 with suppress(OSError):  # A task of a killed fit may still be writing there.
                     files.remove(files.join(self.url, name))
-
-    def _names(self) -> list[str]:
-        filesystem, path = files.filesystem(self.url)
-        try:
-            return [posixpath.basename(entry.rstrip("/")) for entry in filesystem.ls(path, detail=False)]
-        except FileNotFoundError:
-            return []
 
 
 def _require_same(url: str, earlier: dict[str, Any], job: dict[str, Any]) -> None:

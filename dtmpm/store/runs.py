@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.engine.source import Block
 from dtmpm.errors import DamagedDataError, InputError, JobError
 from dtmpm.learners.model import Model
-from dtmpm.store import files
+from dtmpm.store.archives import require_format
 from dtmpm.store.arrays import ArraySpec, read_array, write_array, write_group
-from dtmpm.store.models import read_model, require_format
+from dtmpm.store.models import read_model
 from dtmpm.store.strings import pack_strings, unpack_strings
 from dtmpm.store.tables import open_store
 

@@ -11,9 +11,9 @@ import numpy as np
 from dtmpm.core.arrays import Floats, slabs
 from dtmpm.core.moments import Moments
 from dtmpm.errors import DamagedDataError
+from dtmpm.files import join
 from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, read_array, write_array
-from dtmpm.store.files import join
 
 _MAX_COLUMNS = 256  # Beyond this, summing them would slow ingest noticeably.
 _LEAST_ROWS_PER_COLUMN = 64

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.files import join
 from dtmpm.readers.columns import Numbers, Words, side_by_side
 from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.store.csr import write_csr
-from dtmpm.store.files import join
 from dtmpm.store.segment_moments import are_worth_storing, write_moments
 from dtmpm.store.segments import Segment
 from dtmpm.store.strings import pack_strings

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
+from dtmpm.files import join
 from dtmpm.readers.columns import Numbers, Words
 from dtmpm.readers.labels import class_numbers
 from dtmpm.store import schema
 from dtmpm.store.arrays import ArraySpec, read_array
 from dtmpm.store.csr import read_csr
-from dtmpm.store.files import join
 from dtmpm.store.segment_moments import read_moments
 from dtmpm.store.strings import unpack_strings
 
@@ -110,7 +110,9 @@ class SegmentRows:
         """Return the moments of `matrix(names)`, if they are stored and these rows are the whole segment."""
         if not self._layout.get(schema.MOMENTS) or self.n_rows != self.segment.n_rows:
             return None
-        stored = {name: at for at, name in enumerate(self._layout[schema.BYTES] + self._layout[schema.FLOATS])}
+        stored = {
+            name: at for at, name in enumerate(self._layout[schema.BYTES] + self._layout[schema.FLOATS])
+        }
         places = [stored.get(self._stored(name), -1) for name in names]
         if -1 in places:
             return None

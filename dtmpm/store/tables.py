@@ -10,15 +10,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Source, block_rows
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.features.encoding import EMPTY, NUMBER, Encoding
-from dtmpm.readers.base import BATCH_ROWS, batch_rows
 from dtmpm.readers.spelling import quoted, spell_number
-from dtmpm.store import files
 from dtmpm.store.arrays import ArraySpec
 from dtmpm.store.manifest import digest, is_marked, read_manifest
 from dtmpm.store.schema import STORE_KIND, STORE_VERSION
@@ -148,7 +147,7 @@ class Store:
             self.url, encoding, self._stored_as(encoding), first_index, self.classes, self.manifest["id_type"]
         )
         is_sparse = first_index is not None or encoding.is_sparse
-        parts = list(self._parts(view, BATCH_ROWS if is_sparse else batch_rows(encoding.n_features)))
+        parts = list(self._parts(view, block_rows(1 if is_sparse else encoding.n_features)))
         sizes = [part.stop - part.start for part in parts]
         return Source(parts, sizes, encoding.n_features, tuple(self.class_counts.values()), is_sparse)
 

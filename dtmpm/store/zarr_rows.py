@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dtmpm.core.arrays import Floats, Ints, stack_rows
+from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.errors import DamagedDataError, DtmpmWarning
+from dtmpm.files import filesystem, join
 from dtmpm.store.arrays import read_chunk
-from dtmpm.store.files import filesystem, join
 
 if TYPE_CHECKING:
     import zarr
 
-BLOCK_ROWS = 125_000
-_BLOCK_VALUES = 2**24
+_MAX_CHUNK_VALUES = 2**26
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ def row_blocks(
 ) -> tuple[list[ZarrRows | PlainChunkRows], list[int]]:
     """Return a reader and a size for each block. With its `url`, the array's chunks are accounted for."""
     n_rows, n_columns = array.shape
-    chunk_rows, target = array.chunks[0], max(min(BLOCK_ROWS, _BLOCK_VALUES // max(n_columns, 1)), 1)
-    whole_chunks = min(chunk_rows, n_rows) * n_columns <= 4 * _BLOCK_VALUES
+    chunk_rows, target = array.chunks[0], block_rows(n_columns)
+    whole_chunks = min(chunk_rows, n_rows) * n_columns <= _MAX_CHUNK_VALUES
     step = chunk_rows * max(target // chunk_rows, 1) if whole_chunks else target
     if not whole_chunks:
         warnings.warn(
@@ -80,7 +80,7 @@ def row_blocks(
             DtmpmWarning,
             stacklevel=2,
         )
-    spans = [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    spans = row_spans(n_rows, step)
     sizes = [stop - start for start, stop in spans]
     complete = url is not None and _account_for_chunks(array, url)
     codecs = _codec_names(array)

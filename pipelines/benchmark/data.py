@@ -9,7 +9,7 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from dtmpm.core.arrays import Floats, Ints, dense
-from dtmpm.jobs.ingest import ingest_blocks
+from dtmpm.jobs.ingest.job import ingest_blocks
 from pipelines.datasets import load
 
 CHUNK_ROWS = 125_000

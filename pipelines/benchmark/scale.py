@@ -12,7 +12,7 @@ from pipelines.benchmark.contenders import OURS, PEERS, floor
 from pipelines.benchmark.data import Inputs
 from pipelines.benchmark.measure import measure, warm_cache
 
-_PRELOAD = ["zarr", "dtmpm.jobs.fit", "dtmpm.learners.tmpm", "pipelines.benchmark.contenders"]
+_PRELOAD = ["zarr", "dtmpm.jobs.fit", "dtmpm.learners.tmpm.fit", "pipelines.benchmark.contenders"]
 
 
 def race(inputs: Inputs, workers: int, methods: Sequence[str], repeats: int) -> list[dict[str, Any]]:

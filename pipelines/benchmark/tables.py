@@ -19,7 +19,7 @@ from pipelines.benchmark.data import Inputs
 from pipelines.benchmark.measure import command
 
 _FILES = {"adult": "adult.data.gz", "kddcup": "kddcup.data_10_percent.gz"}
-_PRELOAD = ["zarr", "dtmpm.jobs.ingest", "dtmpm.jobs.predict", "dtmpm.jobs.fit", __name__]
+_PRELOAD = ["zarr", "dtmpm.jobs.ingest.job", "dtmpm.jobs.predict", "dtmpm.jobs.fit", __name__]
 
 
 def ingest_speed(name: str, data_folder: Path, n_rows: int, folder: Path) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def test_resuming_starts_from_the_checkpoint_and_gives_the_same_labels(dtmpm, st
     assert "unfinished" in dtmpm.fails("export run --out labels.csv")
     assert "reg was 0.1, not 2" in dtmpm.fails(FIT, "--out=run", "--resume", "--reg=2")
     dtmpm(FIT, "--out=whole")
-    monkeypatch.delattr("dtmpm.learners.tmpm.find_start")
+    monkeypatch.delattr("dtmpm.learners.tmpm.fit.find_start")
     dtmpm(FIT, "--out=run", "--resume")
     pd.testing.assert_frame_equal(dtmpm.export("run"), dtmpm.export("whole"))
     assert len(os.listdir("run")) == 2

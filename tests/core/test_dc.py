@@ -11,8 +11,8 @@ from dtmpm.core.dc import descend
 from dtmpm.core.losses import LOSSES
 from dtmpm.core.newton import solve_convex
 from dtmpm.engine.source import Source
-from dtmpm.learners.large_margin import LargeMarginSettings, formulate
-from dtmpm.learners.large_margin_problem import Rows
+from dtmpm.learners.large_margin.fit import LargeMarginSettings, formulate
+from dtmpm.learners.large_margin.problem import Rows
 from dtmpm.learners.space import fit_space
 
 N_LABELED = 8

@@ -7,7 +7,7 @@ import pytest
 
 from dtmpm.errors import InputError
 from dtmpm.features.encoding import Encoding
-from dtmpm.jobs.ingest import ingest
+from dtmpm.jobs.ingest.job import ingest
 from dtmpm.readers.options import TableOptions
 from tests.tabular import CLEAN, FEATURES, IDS, NAMES, ROWS, as_csv, contents, ingested, with_batch_rows
 

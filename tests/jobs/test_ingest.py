@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.jobs.ingest import ingest
+from dtmpm.jobs.ingest.job import ingest
 from dtmpm.readers.options import TableOptions
 from dtmpm.store.tables import open_store
 from tests.tabular import (

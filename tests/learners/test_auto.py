@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from dtmpm import AutoLabeler, DtmpmWarning, InputError, load_model, save_model
 from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.source import Source
-from dtmpm.learners.auto import AutoSettings, fit_auto
-from dtmpm.learners.auto_columns import prepare
-from dtmpm.learners.auto_priors import MEANINGS, build_priors
-from dtmpm.learners.auto_verdict import usable_labels
+from dtmpm.learners.auto.columns import prepare
+from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.priors import MEANINGS, build_priors
+from dtmpm.learners.auto.verdict import usable_labels
 from dtmpm.learners.base import Hooks
 from pipelines.auto_sets import misleading_gap
 from tests.generated import in_blocks, two_gaussians

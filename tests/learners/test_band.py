@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from dtmpm.core.moments import Moments
 from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import BEFORE_ALL, Window
-from dtmpm.learners.band import Claim, Net, Rule, review
-from dtmpm.learners.boundary import Boundary
 from dtmpm.learners.model import Model
+from dtmpm.learners.tmpm.band import Claim, Net, Rule, review
+from dtmpm.learners.tmpm.boundary import Boundary
 from tests.generated import in_blocks
 from tests.references import switchable_pairs
 

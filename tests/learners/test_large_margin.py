@@ -9,11 +9,16 @@ from sklearn.svm import SVC
 from dtmpm.core.losses import LOSSES
 from dtmpm.engine.source import ArrayPart, Source
 from dtmpm.errors import InputError
-from dtmpm.learners import large_margin_band as band
 from dtmpm.learners.base import Hooks
-from dtmpm.learners.large_margin import LargeMarginSettings, fit_large_margin, fit_large_margin_in, formulate
-from dtmpm.learners.large_margin_problem import Rows
-from dtmpm.learners.large_margin_tuning import Refits, perturb, perturbation_estimate
+from dtmpm.learners.large_margin import band
+from dtmpm.learners.large_margin.fit import (
+    LargeMarginSettings,
+    fit_large_margin,
+    fit_large_margin_in,
+    formulate,
+)
+from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.tuning import Refits, perturb, perturbation_estimate
 from dtmpm.learners.space import fit_space
 
 

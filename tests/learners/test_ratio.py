@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from dtmpm.learners.auto.ratio import crowding, estimate_ratio
 from dtmpm.learners.calibration import fit_sharpness, held_out_sharpness
-from dtmpm.learners.ratio import crowding, estimate_ratio
 
 
 def scored(rng, n_rows, ratio):

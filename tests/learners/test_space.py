@@ -10,7 +10,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from dtmpm import MPM, TMPM, InputError, load_model, save_model
 from dtmpm.engine import memory
-from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.source import ArrayPart, Source
 from dtmpm.learners.space import SpaceSettings, fit_space
 
@@ -164,12 +163,6 @@ def test_routes(shape, options, route, dimensions, reg_kind):
     assert isinstance(features, np.ndarray)
     assert features.shape[1] == space.details["space"]["dimensions"] == dimensions
     np.testing.assert_array_equal(features, space.sample.X)
-
-
-def test_a_given_sample_saves_the_pass():
-    source = Source.of_arrays(*wide_rows())
-    fit_space(source, SpaceSettings(kernel="rbf"), draw_sample(source, 100, 0))
-    assert source.meter.passes == 1
 
 
 def test_the_landmarks_are_distinct_and_hold_the_labelled_rows():

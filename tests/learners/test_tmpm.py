@@ -1,12 +1,15 @@
 import math
+from copy import deepcopy
 
 import numpy as np
 import pytest
 
 from dtmpm.engine.source import Source
-from dtmpm.learners import space, start, tmpm
+from dtmpm.learners import space
 from dtmpm.learners.base import Hooks
-from dtmpm.learners.tmpm import TMPMSettings, fit_tmpm
+from dtmpm.learners.tmpm import fit as tmpm
+from dtmpm.learners.tmpm import start
+from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 from tests.generated import in_blocks, two_gaussians
 from tests.references import algorithm_1, mpm_by_cone_program, switchable_pairs
 
@@ -174,10 +177,10 @@ def test_a_resumed_fit_ends_where_an_undisturbed_one_does(limits):
 
     class Recorder:
         def __init__(self, state=None):
-            self.load = lambda name: state
+            self.load = lambda name: deepcopy(state)
 
         def save(self, name, state):
-            saved.append({key: np.array(value) for key, value in state.items()})
+            saved.append(deepcopy(state))
 
     expected, _, passes = fit(X, y, [3_000], Hooks(checkpoint=Recorder()))
     for state in saved.copy():

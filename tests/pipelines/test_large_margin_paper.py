@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 from dtmpm.engine.source import Source
-from dtmpm.learners.large_margin import fit_large_margin
-from dtmpm.learners.large_margin_tuning import candidates
+from dtmpm.learners.large_margin.fit import fit_large_margin
+from dtmpm.learners.large_margin.tuning import candidates
 from pipelines import large_margin_paper as paper
 
 

@@ -7,14 +7,14 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from dtmpm.errors import InputError
-from dtmpm.jobs.ingest import ingest
+from dtmpm.jobs.ingest.job import ingest
 from tests.tabular import CLEAN, contents, ingested, saved
 
 
 @pytest.mark.parametrize("zero_based", [False, True])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_rows_equal_what_scikit_learn_wrote(tmp_path, monkeypatch, zero_based, pack):
-    monkeypatch.setattr("dtmpm.readers.svmlight.BATCH_ROWS", 20)
+    monkeypatch.setattr("dtmpm.engine.source.BLOCK_ROWS", 20)
     X = sparse.random(100, 12, density=0.3, format="lil", dtype=np.float32, random_state=0).toarray()
     X[:-1, 0], X[-1, 0], X[0] = 0, 1, 0  # Only the last batch shows where the indices begin.
     y = np.arange(100) % 3 - 1

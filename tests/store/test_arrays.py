@@ -6,8 +6,8 @@ import pytest
 import zarr
 
 from dtmpm.errors import DamagedDataError
+from dtmpm.files import read_bytes, replacing
 from dtmpm.store.arrays import ArraySpec, read_array, write_array, write_group
-from dtmpm.store.files import read_bytes, replacing
 
 ARRAYS = [
     np.arange(400_000, dtype="float32").reshape(-1, 4),

@@ -14,7 +14,7 @@ CHECKED = {"chunks": (300, 4), "compressors": [Crc32cCodec()]}
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(zarr_rows, "BLOCK_ROWS", 250)
+    monkeypatch.setattr("dtmpm.engine.source.BLOCK_ROWS", 250)
 
 
 def write(folder, X=X, y=Y, zarr_format=3, **layout):
@@ -97,7 +97,8 @@ def test_the_papers_labels_need_unlabeled(tmp_path):
 
 
 def test_chunks_that_span_too_many_rows_get_a_warning(tmp_path, monkeypatch):
-    monkeypatch.setattr(zarr_rows, "_BLOCK_VALUES", 400)
+    monkeypatch.setattr("dtmpm.engine.source.BLOCK_VALUES", 400)
+    monkeypatch.setattr(zarr_rows, "_MAX_CHUNK_VALUES", 1_600)
     with pytest.warns(DtmpmWarning, match="Rechunk it to about 100 rows"):
         group = ForeignGroup(write(tmp_path, chunks=(1_000, 1)))
     np.testing.assert_array_equal(read(group)[0], X)

@@ -6,10 +6,10 @@ import pytest
 
 from dtmpm.core.moments import Moments
 from dtmpm.errors import DamagedDataError
-from dtmpm.jobs.ingest import ingest_blocks
+from dtmpm.jobs.ingest.job import ingest_blocks
 from dtmpm.learners import space
 from dtmpm.learners.mpm import MPMSettings, fit_mpm
-from dtmpm.learners.tmpm import TMPMSettings, fit_tmpm
+from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 from dtmpm.store.labels import with_labels
 from dtmpm.store.tables import open_store
 from tests.generated import in_blocks, two_gaussians
@@ -27,7 +27,9 @@ def assert_moments_match(part):
 
 def stored(folder, X, y, rows=2_000):
     calls = [(start,) for start in range(0, len(y), rows)]
-    return ingest_blocks(lambda at: (X[at : at + rows], y[at : at + rows]), calls, str(folder / "store")).store
+    return ingest_blocks(
+        lambda at: (X[at : at + rows], y[at : at + rows]), calls, str(folder / "store")
+    ).store
 
 
 def test_they_follow_the_features_however_the_columns_are_stored_or_asked_for(tmp_path):
@@ -39,7 +41,9 @@ def test_they_follow_the_features_however_the_columns_are_stored_or_asked_for(tm
 
 
 def test_version_1_is_still_read():
-    assert_moments_match(open_store(str(Path(__file__).parents[1] / "fixtures/store-v1-moments")).source().parts[0])
+    assert_moments_match(
+        open_store(str(Path(__file__).parents[1] / "fixtures/store-v1-moments")).source().parts[0]
+    )
 
 
 @pytest.mark.parametrize(

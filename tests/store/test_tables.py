@@ -8,7 +8,7 @@ import zarr
 from scipy import sparse
 
 from dtmpm.errors import DamagedDataError, InputError, JobError
-from dtmpm.jobs.ingest import ingest, ingest_blocks
+from dtmpm.jobs.ingest.job import ingest, ingest_blocks
 from dtmpm.store.manifest import read_manifest, transaction
 from dtmpm.store.tables import open_store
 from tests.tabular import CLEAN, FEATURES, IDS, LABELS, as_csv, contents, ingested, saved, with_batch_rows
@@ -88,7 +88,7 @@ def test_chosen_rows_of_wide_blocks_equal_the_whole(tmp_path, monkeypatch):
     store = ingested(tmp_path, as_csv([list("pqrs"), *zip(*columns, strict=True)])).store
     X = contents(store).X
     assert np.array_equal(X[:, :3], np.array(columns[:3], np.float32).T)
-    monkeypatch.setattr("dtmpm.readers.base.BATCH_VALUES", 30 * 11)
+    monkeypatch.setattr("dtmpm.engine.source.BLOCK_VALUES", 30 * 11)
     source = store.source()
     assert source.sizes == [30, 30, 30]
     assert np.array_equal(source.parts[1].features(np.array([0, 7])), X[[30, 37]])

@@ -9,9 +9,9 @@ from scipy import sparse
 from dtmpm.core.arrays import Floats, Ints, Mask, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.features.anchors import AnchorMap, anchor_ties, place_anchors, smooth_functions
-from dtmpm.learners.auto_columns import BASELINE, COMMON, FILLED, Prepared, principal_axes
+from dtmpm.learners.auto.columns import BASELINE, COMMON, FILLED, Prepared, principal_axes
 from dtmpm.learners.model import Model
-from dtmpm.learners.rounds import Band, Problem, Training
+from dtmpm.learners.tmpm.rounds import Band, Problem, Training
 
 ANY_DIRECTION = "any direction"
 ONE_COLUMN = "one column"

@@ -9,8 +9,8 @@ from scipy.special import log_ndtr, ndtr, softmax
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.probit import fit_probit
-from dtmpm.learners.auto_columns import BASELINE, FILLED
-from dtmpm.learners.auto_priors import ANY_DIRECTION, ONE_COLUMN, SPLIT_CANDIDATES, Priors
+from dtmpm.learners.auto.columns import BASELINE, FILLED
+from dtmpm.learners.auto.priors import ANY_DIRECTION, ONE_COLUMN, SPLIT_CANDIDATES, Priors
 
 REGS = (1 / 2, 1 / 12, 1 / 72)  # The noise's variance over the scores': from blurred classes to crisp.
 

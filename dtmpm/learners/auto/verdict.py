@@ -10,11 +10,11 @@ from scipy.special import expit
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.sample import Sample
-from dtmpm.learners.auto_average import REGS, Average, Trial, run_trials
-from dtmpm.learners.auto_priors import GRAPH_CANDIDATES, Priors
+from dtmpm.learners.auto.average import REGS, Average, Trial, run_trials
+from dtmpm.learners.auto.priors import GRAPH_CANDIDATES, Priors
+from dtmpm.learners.auto.ratio import RatioEstimate, crowding, estimate_ratio
 from dtmpm.learners.calibration import held_out_sharpness
 from dtmpm.learners.model import Model
-from dtmpm.learners.ratio import RatioEstimate, crowding, estimate_ratio
 
 _MAX_LABELS = 10_000
 _MAX_LABEL_CLASS_PAIRS = 100_000  # Each class is fitted against all labels.

@@ -19,8 +19,8 @@ from dtmpm.core.losses import Grouping, Loss
 from dtmpm.core.objective import Objective
 from dtmpm.engine.source import Block, require_finite
 from dtmpm.learners.base import Checkpoint
-from dtmpm.learners.large_margin_problem import Formulation, Rows
-from dtmpm.learners.large_margin_settings import LargeMarginSettings
+from dtmpm.learners.large_margin.problem import Formulation, Rows
+from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from dtmpm.learners.space import Space
 
 BAND_BYTES = 2**27  # In float64. The driver holds up to twice this while it gathers the band.

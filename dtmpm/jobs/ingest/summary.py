@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtmpm.features.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column
-from dtmpm.jobs.ingest_pass import Findings
+from dtmpm.jobs.ingest.writing import Findings
 from dtmpm.readers.columns import WORDS
 from dtmpm.readers.delimited import TITLE_LINES
 from dtmpm.readers.header import listed

@@ -7,22 +7,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from dtmpm import files
 from dtmpm.engine.cluster import require_visible
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
-from dtmpm.features.encoding_fit import fit_encoding, must_reread, settle
-from dtmpm.jobs.ingest_pass import Findings, write_segments
-from dtmpm.jobs.ingest_plan import Plan, expected_names, plan_append, plan_new, plan_predict
-from dtmpm.jobs.ingest_summary import IngestSummary
+from dtmpm.features.encoding_fit import fit_encoding, settle_all
+from dtmpm.jobs.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
+from dtmpm.jobs.ingest.summary import IngestSummary
+from dtmpm.jobs.ingest.writing import Findings, write_segments
 from dtmpm.readers.base import TableFile
 from dtmpm.readers.files import find_files, open_table
 from dtmpm.readers.generated import LABEL, open_generated
 from dtmpm.readers.labels import count_classes, find_class, unlabeled_marker
 from dtmpm.readers.options import TableOptions
 from dtmpm.readers.spelling import quoted, value_key
-from dtmpm.readers.tally import Tally
-from dtmpm.store import files
 from dtmpm.store.labels import find_ids
 from dtmpm.store.manifest import Transaction, digest, transaction
 from dtmpm.store.schema import STORE_KIND, STORE_VERSION
@@ -31,12 +30,13 @@ from dtmpm.store.tables import Store, open_store
 
 _NO_OPTIONS = TableOptions()
 _COMPRESSION_RATIO = 8
+_PARSING_COST = 4
 
 
-def input_bytes(sources: Sequence[str]) -> int:
-    """Return roughly how much there is to parse."""
+def work_of_parsing(sources: Sequence[str]) -> int:
+    """Estimate it in bytes of stored features, the unit in which a cluster is judged worth starting."""
     sizes = find_files(sources).items()
-    return sum(
+    return _PARSING_COST * sum(
         size * (_COMPRESSION_RATIO if url.endswith((".gz", ".bz2", ".xz")) else 1) for url, size in sizes
     )
 
@@ -155,13 +155,9 @@ def _read(
     chosen = {number: (tables[number], plan.roles[number]) for number in numbers}
     while True:
         findings = write_segments(change, chosen, plan.readings)
-        locate = partial(findings.locate, tables)
-        tallies = {name: findings.tallies.get(name) or Tally() for name in plan.readings}
-        used = plan.readings
-        plan = replace(
-            plan, readings={name: settle(name, tallies[name], used[name], locate) for name in used}
-        )
-        if not any(must_reread(tallies[name], used[name], plan.readings[name]) for name in used):
+        readings, misread = settle_all(findings.tallies, plan.readings, partial(findings.locate, tables))
+        plan = replace(plan, readings=readings)
+        if not misread:
             return plan, findings
 
 

@@ -15,9 +15,9 @@ from dtmpm.core.ranking import Cut, Window
 from dtmpm.core.switching import has_partner
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.base import Sink
-from dtmpm.learners.boundary import Boundary
 from dtmpm.learners.model import Model
-from dtmpm.learners.rounds import Band
+from dtmpm.learners.tmpm.boundary import Boundary
+from dtmpm.learners.tmpm.rounds import Band
 
 _PARTNERS_PER_BLOCK = 8
 

@@ -10,8 +10,8 @@ from dtmpm.core.dc import descend
 from dtmpm.core.losses import Hinge, Loss
 from dtmpm.core.objective import Objective, Term
 from dtmpm.engine.source import Source
-from dtmpm.learners.large_margin_problem import Rows
-from dtmpm.learners.tmpm import TMPMSettings, fit_tmpm
+from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 
 _SVM_COST = 10.0  # For rows at unit distance from their mean.
 

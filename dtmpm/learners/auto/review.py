@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dtmpm.learners.auto_priors import MEANINGS
-from dtmpm.learners.auto_verdict import Assessment, Verdict
+from dtmpm.learners.auto.priors import MEANINGS
+from dtmpm.learners.auto.verdict import Assessment, Verdict
 
 _FEW_LABELS = 10
 _NOTABLE_SHARE = 0.05

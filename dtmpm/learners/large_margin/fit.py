@@ -17,16 +17,14 @@ from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
 from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, write_scores
 from dtmpm.learners.calibration import fit_sharpness
-from dtmpm.learners.large_margin_band import BAND_WIDTH, MAX_PASSES, refine
-from dtmpm.learners.large_margin_problem import Formulation, Rows, fit_coordinates
-from dtmpm.learners.large_margin_settings import LargeMarginSettings
-from dtmpm.learners.large_margin_starts import start_functions
-from dtmpm.learners.large_margin_tuning import Candidate, candidates, choose, estimate_errors
+from dtmpm.learners.large_margin.band import BAND_WIDTH, MAX_PASSES, refine
+from dtmpm.learners.large_margin.problem import Formulation, Rows, fit_coordinates
+from dtmpm.learners.large_margin.settings import LargeMarginSettings
+from dtmpm.learners.large_margin.starts import start_functions
+from dtmpm.learners.large_margin.tuning import Candidate, candidates, choose, estimate_errors
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
 from dtmpm.learners.space import Space, fit_space
-
-__all__ = ["LargeMarginSettings", "fit_large_margin", "fit_large_margin_in"]
 
 _FIRST_ROWS = 5_000
 _GROWTH = 5

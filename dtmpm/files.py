@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -33,6 +34,15 @@ def filesystem(url: str) -> tuple[AbstractFileSystem, str]:
 def exists(url: str) -> bool:
     files, path = filesystem(url)
     return bool(files.exists(path))
+
+
+def names_in(url: str) -> list[str]:
+    """List a folder. One that is absent holds nothing."""
+    files, path = filesystem(url)
+    try:
+        return [posixpath.basename(name.rstrip("/")) for name in files.ls(path, detail=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def remove(url: str) -> None:

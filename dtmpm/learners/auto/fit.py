@@ -4,19 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
-from dtmpm.learners.auto_average import REGS
-from dtmpm.learners.auto_columns import prepare
-from dtmpm.learners.auto_priors import build_priors
-from dtmpm.learners.auto_review import doubts, explain, ratio_doubts
-from dtmpm.learners.auto_verdict import reach_verdict, usable_labels
+from dtmpm.learners.auto.average import REGS
+from dtmpm.learners.auto.columns import prepare
+from dtmpm.learners.auto.priors import build_priors
+from dtmpm.learners.auto.review import doubts, explain, ratio_doubts
+from dtmpm.learners.auto.verdict import reach_verdict, usable_labels
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
 from dtmpm.learners.checks import require_count, require_number
 from dtmpm.learners.one_vs_rest import require_two_classes
-from dtmpm.learners.space import WIDE_COLUMNS
+from dtmpm.learners.space import WIDE_COLUMNS, require_room_for_sample
 
 SAMPLE_ROWS = 10_000
 
@@ -56,9 +55,7 @@ def _sample_rows(source: Source) -> int:
         return SAMPLE_ROWS
     rows = int(np.clip(_SAMPLE_VALUES // source.n_outputs, 1_000, SAMPLE_ROWS))
     held = min(rows, source.n_unlabeled) + sum(min(rows, count) for count in source.class_counts)
-    what = f"A sample of {held:,} dense rows of {source.n_outputs:,} columns"
-    fix = "Give the data as a sparse matrix or svmlight file."
-    require_memory(_SAMPLE_COPIES * 8 * held * source.n_outputs, what, fix)
+    require_room_for_sample(held, source.n_outputs, _SAMPLE_COPIES)
     return rows
 
 

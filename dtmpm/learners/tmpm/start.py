@@ -12,8 +12,8 @@ from dtmpm.core.ranking import Cut, cut_after, leading, window_around
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import Scored, cut_at_rank
 from dtmpm.engine.source import Block, Source
-from dtmpm.learners.band import Claim, Net, Outliers, Rule, nearness, split
-from dtmpm.learners.rounds import Band, Problem, Training, train_on_sample
+from dtmpm.learners.tmpm.band import Claim, Net, Outliers, Rule, nearness, split
+from dtmpm.learners.tmpm.rounds import Band, Problem, Training, train_on_sample
 
 BAND_BYTES = 3 * 2**26
 _FIRST_SAMPLE_SHARE = 4

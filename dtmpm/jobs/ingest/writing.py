@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dtmpm import files
 from dtmpm.engine.tasks import current_client, run_tasks
 from dtmpm.errors import InputError
 from dtmpm.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
 from dtmpm.readers.columns import WORDS, Reading, Words, as_text, read_column
 from dtmpm.readers.labels import label_key, require_few_classes
 from dtmpm.readers.tally import Cell, Tally, add_tallies
-from dtmpm.store import files
 from dtmpm.store.manifest import Transaction
 from dtmpm.store.segment_writer import SegmentWriter
 from dtmpm.store.segments import Segment

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dtmpm.errors import InputError
 from dtmpm.features.encoding import CATEGORY, EMPTY, TEXT, Encoding
 from dtmpm.features.encoding_fit import readings_of
-from dtmpm.jobs.ingest_pass import Roles
+from dtmpm.jobs.ingest.writing import Roles
 from dtmpm.readers.base import TableFile
 from dtmpm.readers.columns import WORDS, Reading
 from dtmpm.readers.header import Header, listed

@@ -18,9 +18,9 @@ from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.core.losses import Logistic
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.learners.large_margin_problem import Formulation, Rows
-from dtmpm.learners.large_margin_settings import AUTO_GRIDS, LargeMarginSettings
-from dtmpm.learners.large_margin_starts import start_functions, supervised
+from dtmpm.learners.large_margin.problem import Formulation, Rows
+from dtmpm.learners.large_margin.settings import AUTO_GRIDS, LargeMarginSettings
+from dtmpm.learners.large_margin.starts import start_functions, supervised
 
 REDRAW_RATE = 0.5
 

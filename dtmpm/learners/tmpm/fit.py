@@ -12,19 +12,19 @@ from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import cut_at_rank
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
-from dtmpm.learners.band import Claim, merged, review
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
-from dtmpm.learners.boundary import Boundary
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.choices import choose_tmpm_problem
 from dtmpm.learners.model import Model
 from dtmpm.learners.mpm import EQUAL_MEANS, RegularisedSettings, class_moments
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
-from dtmpm.learners.rounds import Problem, Training, train_on_sample
 from dtmpm.learners.space import Space, fit_space
-from dtmpm.learners.start import Gauge, Start, find_start, score_unlabeled
-from dtmpm.learners.tmpm_checkpoint import load_start, save_start
+from dtmpm.learners.tmpm.band import Claim, merged, review
+from dtmpm.learners.tmpm.boundary import Boundary
+from dtmpm.learners.tmpm.checkpoint import load_start, save_start
+from dtmpm.learners.tmpm.rounds import Problem, Training, train_on_sample
+from dtmpm.learners.tmpm.start import Gauge, Start, find_start, score_unlabeled
 
 MAX_REVIEWS = 12
 

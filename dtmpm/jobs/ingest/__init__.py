@@ -1,0 +1,1 @@
+"""Read tables into a store. Start at `job`."""

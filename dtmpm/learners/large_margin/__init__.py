@@ -1,0 +1,1 @@
+"""Semi-supervised SVM and psi-learning. Start at `fit`."""
