@@ -14,11 +14,13 @@ from threadpoolctl import threadpool_limits
 if TYPE_CHECKING:
     from distributed import Client
 
-# Dask tells glibc to hand back every freed temporary at once, and faulting each in again makes a pass
-# several times slower.
-_KEEP_FREED_MEMORY = {
+_SETTINGS = {
+    # Dask tells glibc to hand back every freed temporary at once, and faulting each in again makes a
+    # pass several times slower.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    # Only the dashboard, which is off, would show these samples.
+    "distributed.worker.profile.enabled": False,
 }
 
 
@@ -27,7 +29,7 @@ def local_cluster(workers: int) -> Iterator["Client"]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
-        with _signals_held(), dask.config.set(_KEEP_FREED_MEMORY):
+        with _signals_held(), dask.config.set(_SETTINGS):
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
@@ -36,7 +38,7 @@ def local_cluster(workers: int) -> Iterator["Client"]:
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
-            client = stack.enter_context(Client(stack.enter_context(cluster)))
+            client = stack.enter_context(Client(stack.enter_context(cluster), direct_to_workers=True))
         yield client
 
 
