@@ -53,6 +53,11 @@ class Words(NamedTuple):
     def original(self) -> pa.Array:
         return self.spellings.take(self.codes)
 
+    def first_row(self, wanted: Mask) -> int:
+        """Return the first row that holds one of the `wanted` spellings. It is mostly near the top."""
+        top = wanted[self.codes[:1000]]
+        return int((top if top.any() else wanted[self.codes]).argmax())
+
     def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.spellings))
 
@@ -148,7 +153,7 @@ def _from_words(
         values = np.where(gaps, np.nan, values)
         setattr(tally, kind, int(counts[~np.isnan(values)].sum()))
         if (strays := np.isnan(values) & ~gaps).any():
-            row = int(strays[words.codes].argmax())
+            row = words.first_row(strays)
             tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
         if reading.kind == kind or not strays.any():
             return Numbers(values[words.codes], are_dates=kind == DATES)

@@ -118,6 +118,7 @@ def _parse(
                 column_types={
                     name: pa.float64() if numeric[at] else words[at] for at, name in enumerate(names)
                 },
+                check_utf8=not text.isascii(),
                 null_values=_GAPS,
                 decimal_point=dialect.decimal or ".",
             ),

@@ -29,6 +29,8 @@ def parse_numbers(cells: pa.Array, decimal: str | None) -> Floats:
     >>> parse_numbers(pa.array(["$1,200.50", "(3)", "12%", "1,5", "x"]), ".").tolist()
     [1200.5, -3.0, 0.12, nan, nan]
     """
+    if not matches(cells, r"\d|inf").any():  # Compiling the patterns below costs more than most columns.
+        return np.full(len(cells), np.nan)
     if decimal != ",":
         with suppress(pa.ArrowInvalid):
             plain = pc.if_else(pc.equal(cells, ""), None, cells)
@@ -67,8 +69,7 @@ def date_orders(cells: pa.Array) -> set[str]:
 def parse_dates(cells: pa.Array, order: str | None) -> tuple[Floats, set[str]]:
     """Return days since 1970, NaN for what is not a date, and what the dates show of their order."""
     days = np.full(len(cells), np.nan)
-    found = matches(cells, _DATE)
-    if not found.any():
+    if not matches(cells, r"\d").any() or not (found := matches(cells, _DATE)).any():
         return days, set()
     import pandas as pd
 
