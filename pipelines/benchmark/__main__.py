@@ -3,10 +3,8 @@
 import argparse
 import itertools
 import json
-import multiprocessing
 import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +30,9 @@ def main() -> None:
         results.setdefault(part, []).append(record)
         (args.out / "results.json").write_text(json.dumps(results, indent=1))
     for part, records in results.items():
-        print(f"\n{part}\n{pd.DataFrame(records).round(3).to_string(index=False)}")
+        print(
+            f"\n{part}\n{pd.DataFrame(records).drop(columns='runs', errors='ignore').round(3).to_string(index=False)}"
+        )
     if "scale" in results:
         plot_ratios(results["scale"], args.out / "results.png")
 
@@ -66,9 +66,8 @@ def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
             with connect(2):
                 inputs = write_inputs(name, args.data_folder, rows, order == "sorted", Path(folder))
             methods = [method for method in args.methods if method in OURS or rows <= args.peer_rows]
-            for workers in args.workers if "scale" in args.parts else ():
-                for record in _in_new_process(race, inputs, workers, methods, args.repeats):
-                    yield "scale", {"rows": rows, "data": name, "order": order, "workers": workers, **record}
+            for record in race(inputs, args.workers, methods, args.repeats) if "scale" in args.parts else ():
+                yield "scale", {"rows": rows, "data": name, "order": order, **record}
             if "predict" in args.parts and (name, order) == (args.data[0], args.order[0]):
                 yield "predict", predict_speed(inputs)
     for name in args.data if "ingest" in args.parts else ():
@@ -78,12 +77,6 @@ def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
         from pipelines.benchmark.small import in_memory
 
         yield "memory", in_memory(name, args.data_folder)
-
-
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """So that the driver's peak memory owes nothing to earlier work."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 if __name__ == "__main__":

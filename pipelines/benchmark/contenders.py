@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -30,6 +29,11 @@ def floor(inputs: Inputs) -> Result:
     return {"passes": 1}
 
 
+def warm_floor(inputs: Inputs) -> None:
+    """zarr's first read in a process is slow, which would flatter everything set against it."""
+    Client.current().run(_gram, zarr.open_array(inputs.group / "X", mode="r"), 0)
+
+
 def _gram(X: Any, start: int) -> Floats:
     chunk = X[start : start + CHUNK_ROWS]
     return chunk.T @ chunk
@@ -37,17 +41,16 @@ def _gram(X: Any, start: int) -> Floats:
 
 def dtmpm_fit(method: str, inputs: Inputs, *, foreign: bool = False) -> Result:
     """TMPM is given `reg` and the true class ratio, as in its paper; the others run at their defaults."""
-    run: Path = inputs.store.with_name("run")
     known = ["--reg", REG, "--ratio", inputs.truth.mean()] if method == "tmpm" else []
     source = inputs.group if foreign else inputs.store
-    summary = command("fit", source, "--method", method, *known, "--out", run, "--overwrite")
+    summary = command("fit", source, "--method", method, *known, "--out", inputs.run)
     return {
         **{name: summary[name] for name in ("passes", "rounds", "converged")},
-        "labels": lambda: np.concatenate([block.labels() for block in open_run(str(run)).blocks]),
+        "labels": lambda: np.concatenate([block.labels() for block in open_run(str(inputs.run)).blocks]),
     }
 
 
-def plain_dask_tmpm(inputs: Inputs, max_rounds: int = 30) -> Result:
+def plain_dask_tmpm(inputs: Inputs, max_rounds: int = 100) -> Result:
     """TMPM as one would first write it with Dask arrays: two full reads in every round."""
     X, given = da.from_zarr(inputs.group / "X"), inputs.given
     unlabeled = np.flatnonzero(given < 0)

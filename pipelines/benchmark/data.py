@@ -26,6 +26,10 @@ class Inputs:
     truth: Ints
     given: Ints
 
+    @property
+    def run(self) -> Path:
+        return self.store.with_name("run")
+
     def error(self, predicted: Ints) -> float:
         return float(np.mean((predicted != self.truth)[self.given < 0]))
 

@@ -56,7 +56,7 @@ def command(*arguments: object) -> dict[str, Any]:
 
 
 def _loopback_bytes() -> int:
-    """Dask's own counters only estimate sizes. A result crosses twice, by way of the scheduler."""
+    """Dask's own counters only estimate sizes. For dtmpm, nearly all of these go to the driver."""
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 

@@ -1,47 +1,75 @@
-"""Every contender beside the floor, on one input and one cluster."""
+"""Every contender beside the floor, on one input, with each number of workers."""
 
+import multiprocessing
 import os
-from collections.abc import Sequence
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from statistics import median
 from typing import Any
 
 from distributed import Client
 
 from dtmpm.engine.cluster import connect
-from pipelines.benchmark.contenders import OURS, PEERS, floor
+from dtmpm.learners.methods import METHODS
+from pipelines.benchmark.contenders import OURS, PEERS, floor, warm_floor
 from pipelines.benchmark.data import Inputs
 from pipelines.benchmark.measure import measure, warm_cache
 
-_PRELOAD = ["zarr", "dtmpm.jobs.fit", "dtmpm.learners.tmpm.fit", "pipelines.benchmark.contenders"]
+Record = dict[str, Any]
+
+_PRELOAD = ["dtmpm.jobs.fit", *{method.module for method in METHODS.values()}, floor.__module__]
+_REPEATED = ("tmpm", "tmpm-zarr")
+_MEDIANS = ("seconds", "ratio", "speed_up", "network_mib", "driver_mib", "worker_mib")
 
 
-def race(inputs: Inputs, workers: int, methods: Sequence[str], repeats: int) -> list[dict[str, Any]]:
-    """Return one record a method. The floor and TMPM take turns `repeats` times, and the medians count."""
+def race(inputs: Inputs, workers: Sequence[int], methods: Sequence[str], repeats: int) -> Iterator[Record]:
+    """Yield the medians for each method and number of workers. Only the floor and TMPM are repeated.
+
+    A machine's speed drifts, so the clusters take turns, and every ratio is taken within one turn.
+    """
     os.sync()  # Or the floor would compete with the writing of its own input.
+    runs = defaultdict(list)
+    for repeat in range(repeats):
+        names = [name for name in methods if repeat == 0 or name in _REPEATED]
+        turn = {count: _in_new_process(inputs, count, names) for count in workers}
+        for count, records in turn.items():
+            for name, record in records.items():
+                if "seconds" in record:
+                    record["ratio"] = record["seconds"] / records["floor"]["seconds"]
+                    if count > 1 and "seconds" in (alone := turn.get(1, {}).get(name, {})):
+                        record["speed_up"] = alone["seconds"] / record["seconds"]
+                runs[count, name].append(record)
+    for (count, name), records in runs.items():
+        medians = {key: median(run[key] for run in records) for key in _MEDIANS if key in records[0]}
+        each = {"runs": [run["seconds"] for run in records]} if len(records) > 1 else {}
+        yield {"workers": count, "method": name, **records[0], **medians, **each}
+
+
+def _in_new_process(inputs: Inputs, workers: int, methods: Sequence[str]) -> dict[str, Record]:
+    """So that the driver's peak memory owes nothing to earlier turns."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_on_new_cluster, inputs, workers, methods).result()
+
+
+def _on_new_cluster(inputs: Inputs, workers: int, methods: Sequence[str]) -> dict[str, Record]:
     with connect(workers, preload=_PRELOAD) as client:
         assert client is not None
-        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ("floor", *methods)}
-        for name in [name for name in runs if name in ("floor", "tmpm", "tmpm-zarr")] * repeats:
-            runs[name].append(_run(client, name, inputs))
-        for name in [name for name in runs if not runs[name]]:
-            try:
-                runs[name].append(_run(client, name, inputs))
-            except Exception as error:
-                if name in OURS:
-                    raise
-                runs[name].append({"failed": f"{type(error).__name__}: {error}"})
-    records = {
-        name: sorted(tries, key=lambda run: run.get("seconds", 0))[len(tries) // 2]
-        for name, tries in runs.items()
-    }
-    for record in records.values():
-        if "seconds" in record:
-            record["ratio"] = record["seconds"] / records["floor"]["seconds"]
-    return [{"method": name, **record} for name, record in records.items()]
+        warm_floor(inputs)
+        return {name: _run(client, name, inputs) for name in ("floor", *methods)}
 
 
-def _run(client: Client, name: str, inputs: Inputs) -> dict[str, Any]:
+def _run(client: Client, name: str, inputs: Inputs) -> Record:
     warm_cache(inputs.store if name in ("tmpm", "psi", "auto") else inputs.group)
-    record = measure(client, partial({"floor": floor, **OURS, **PEERS}[name], inputs))
-    labels = record.pop("labels", None)
-    return record if labels is None else {**record, "error": inputs.error(labels())}
+    try:
+        record = measure(client, partial({"floor": floor, **OURS, **PEERS}[name], inputs))
+    except Exception as error:
+        if name not in PEERS:
+            raise
+        return {"failed": f"{type(error).__name__}: {error}"}
+    if labels := record.pop("labels", None):
+        record["error"] = inputs.error(labels())
+    shutil.rmtree(inputs.run, ignore_errors=True)
+    return record

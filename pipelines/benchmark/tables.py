@@ -2,8 +2,9 @@
 
 import gzip
 import os
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,40 +17,42 @@ from dtmpm.engine.source import Block
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.store.tables import open_store
 from pipelines.benchmark.data import Inputs
-from pipelines.benchmark.measure import command
+from pipelines.benchmark.measure import command, warm_cache
 
 _FILES = {"adult": "adult.data.gz", "kddcup": "kddcup.data_10_percent.gz"}
-_PRELOAD = ["zarr", "dtmpm.jobs.ingest.job", "dtmpm.jobs.predict", "dtmpm.jobs.fit", __name__]
+_PRELOAD = ["dtmpm.jobs.ingest.job", "dtmpm.jobs.predict", "dtmpm.jobs.fit", __name__]
+_TURNS = 5
 
 
 def ingest_speed(name: str, data_folder: Path, n_rows: int, folder: Path) -> dict[str, Any]:
-    """The CSV file is the raw table's lines, drawn at random."""
+    """The CSV file is the raw table's lines, drawn at random. From 3.1, pandas parses on every core."""
     lines = np.array(gzip.decompress((data_folder / _FILES[name]).read_bytes()).strip().split(b"\n"), object)
-    table = folder / "table.csv"
+    table, out = folder / "table.csv", folder / "table"
     table.write_bytes(b"\n".join(np.random.default_rng(0).choice(lines, n_rows)))
     os.sync()
-    options = ["--no-header", "--label", -1, "--out", folder / "table", "--overwrite"]
-    parse = _median_seconds(lambda: pd.read_csv(table, header=None))
+    contenders = {
+        "ingest": lambda: command("ingest", table, "--no-header", "--label", -1, "--out", out),
+        "pandas": lambda: pd.read_csv(table, header=None),
+    }
+    if hasattr(pd.options.mode, "max_threads"):
+        contenders["pandas_one_thread"] = pd.option_context("mode.max_threads", 1)(contenders["pandas"])
     with connect(2, preload=_PRELOAD):
-        ingest = _median_seconds(lambda: command("ingest", table, *options))
-    return {"data": name, "rows": n_rows, "pandas": parse, "ingest": ingest, "ratio": ingest / parse}
+        return {"data": name, "rows": n_rows, **_in_turns(contenders, folder, out)}
 
 
 def predict_speed(inputs: Inputs) -> dict[str, Any]:
     """A read is timed twice: with the zarr library, as in the floor, and with dtmpm's own reader."""
-    run, out = inputs.store.with_name("run"), inputs.store.with_name("predicted.parquet")
+    out = inputs.store.with_name("predicted")
     arrays = [(str(path.parent),) for path in inputs.store.rglob("zarr.json") if (path.parent / "c").exists()]
+    source = open_store(str(inputs.store)).source()
+    contenders = {
+        "predict": lambda: command("predict", inputs.run, inputs.store, "--out", out / "labels.parquet"),
+        "zarr_read": lambda: list(run_tasks(_read_with_zarr, arrays, title=None)),
+        "own_read": lambda: list(source.scan(_read_block, None)),
+    }
     with connect(2, preload=_PRELOAD):
-        command("fit", inputs.store, "--method", "mpm", "--reg", 1, "--out", run, "--overwrite")
-        source = open_store(str(inputs.store)).source()
-        seconds = {
-            "zarr_read": _median_seconds(lambda: list(run_tasks(_read_with_zarr, arrays, title=None))),
-            "own_read": _median_seconds(lambda: list(source.scan(_read_block, None))),
-            "predict": _median_seconds(
-                lambda: command("predict", run, inputs.store, "--out", out, "--overwrite")
-            ),
-        }
-    return {"rows": source.n_rows, **seconds, "ratio": seconds["predict"] / seconds["zarr_read"]}
+        command("fit", inputs.store, "--method", "mpm", "--reg", 1, "--out", inputs.run)
+        return {"rows": source.n_rows, **_in_turns(contenders, inputs.store, out)}
 
 
 def _read_with_zarr(url: str) -> None:
@@ -60,10 +63,18 @@ def _read_block(block: Block) -> None:
     block.features()
 
 
-def _median_seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+def _in_turns(contenders: Mapping[str, Callable[[], object]], read: Path, written: Path) -> dict[str, float]:
+    """Return median seconds, and the median ratio of the first contender's time to each other's."""
+    seconds = np.empty((_TURNS, len(contenders)))
+    for turn in seconds:
+        for place, work in enumerate(contenders.values()):
+            shutil.rmtree(written, ignore_errors=True)
+            warm_cache(read)
+            started = time.perf_counter()
+            work()
+            turn[place] = time.perf_counter() - started
+    ratios = zip(contenders, np.median(seconds[:, :1] / seconds, axis=0).tolist(), strict=True)
+    return {
+        **dict(zip(contenders, np.median(seconds, axis=0).tolist(), strict=True)),
+        **{f"ratio_to_{name}": ratio for name, ratio in list(ratios)[1:]},
+    }

@@ -1,0 +1,22 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
+    options = "--rows 20000 --csv-rows 5000 --data adult --order sorted --repeats 1"
+    methods = ["tmpm", "tmpm-zarr", "psi", "auto", "plain-dask", "self-training"]
+    command = [sys.executable, "-m", "pipelines.benchmark", data_dir, "--out", tmp_path / "out"]
+    subprocess.run(
+        [*command, *options.split(), "--methods", *methods], cwd=Path(__file__).parents[2], check=True
+    )
+    results = json.loads((tmp_path / "out/results.json").read_text())
+    runs = {(run["workers"], run["method"]): run for run in results["scale"]}
+    assert runs.keys() == {(workers, method) for workers in (1, 2) for method in ["floor", *methods]}
+    ours, plain = runs[2, "tmpm"], runs[2, "plain-dask"]
+    assert abs(ours["error"] - plain["error"]) < 0.002
+    assert ours["passes"] == 2 < plain["passes"]
+    assert ours["speed_up"] == runs[1, "tmpm"]["seconds"] / ours["seconds"]
+    assert results.keys() == {"scale", "predict", "ingest", "memory"}
+    assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")
