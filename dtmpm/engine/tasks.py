@@ -50,7 +50,9 @@ def run_tasks(
         run = partial(_on_cluster, client, function, partial(_share_out, threads, 1 if lazy else _TASK_CALLS))
         results = _in_batches(run, calls, _CLUSTER_BATCH * threads)
     elif lazy:
-        results = _in_batches(partial(_on_local_scheduler, function), calls, _LOCAL_BATCH * (os.cpu_count() or 1))
+        results = _in_batches(
+            partial(_on_local_scheduler, function), calls, _LOCAL_BATCH * (os.cpu_count() or 1)
+        )
     else:
         results = (function(*call) for call in calls)
     yield from tracked(results, title, len(calls))
@@ -87,7 +89,8 @@ class _Opaque:
 
 def _apply(function: _Opaque, calls: Calls) -> list[Any]:
     return [
-        function.value(*(item.value if isinstance(item, _Opaque) else item for item in call)) for call in calls
+        function.value(*(item.value if isinstance(item, _Opaque) else item for item in call))
+        for call in calls
     ]
 
 

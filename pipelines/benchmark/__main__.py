@@ -30,9 +30,8 @@ def main() -> None:
         results.setdefault(part, []).append(record)
         (args.out / "results.json").write_text(json.dumps(results, indent=1))
     for part, records in results.items():
-        print(
-            f"\n{part}\n{pd.DataFrame(records).drop(columns='runs', errors='ignore').round(3).to_string(index=False)}"
-        )
+        table = pd.DataFrame(records).drop(columns="runs", errors="ignore")
+        print(f"\n{part}\n{table.round(3).to_string(index=False)}")
     if "scale" in results:
         plot_ratios(results["scale"], args.out / "results.png")
 
