@@ -7,6 +7,8 @@ import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, Mask, Matrix, dense, slab_buffer, slabs
 
+_LEAST_REST = 1e-3  # A scatter left by subtracting a far larger one is mostly the rounding of that one.
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -92,13 +94,17 @@ class Moments:
 
 
 def moments_by_group(X: Matrix, groups: Sequence[Mask], total: Moments | None = None) -> list[Moments]:
-    """Each row is in one of `groups`. Given the `total` of all rows, the largest group costs nothing."""
+    """Each row is in one of `groups`. Given the `total` of all rows, the largest is seldom summed."""
     rows = [np.flatnonzero(group) for group in groups]
     if total is None:
         return [Moments.of(X, chosen) for chosen in rows]
     largest = int(np.argmax([len(chosen) for chosen in rows]))
     others = [Moments.of(X, chosen) for chosen in rows[:largest] + rows[largest + 1 :]]
-    return [*others[:largest], total - sum(others[1:], others[0]), *others[largest:]]
+    summed = sum(others[1:], others[0])
+    rest = total - summed
+    if (rest.scatter.diagonal() < _LEAST_REST * summed.scatter.diagonal()).any():
+        rest = Moments.of(X, rows[largest])
+    return [*others[:largest], rest, *others[largest:]]
 
 
 def _out_of_range(gram: Floats, slab: Floats) -> bool:

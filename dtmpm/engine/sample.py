@@ -8,6 +8,7 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.moments import Moments
 from dtmpm.engine.source import Block, RowMap, Source, apply_maps, require_finite
 
 _LEAST_PER_CLASS = 64  # So that no class can drop out of a sample by chance.
@@ -31,6 +32,11 @@ class Sample:
     @property
     def is_whole(self) -> bool:
         return len(self.y) == sum(self.class_counts) + self.n_unlabeled
+
+    def class_moments(self) -> list[Moments]:
+        """Return the moments of each class's labelled rows, weighted to stand for all in the source."""
+        drawn = [Moments.of(self.X, np.flatnonzero(self.y == k)) for k in range(len(self.class_counts))]
+        return [each * (count / each.count) for each, count in zip(drawn, self.class_counts, strict=True)]
 
     def mapped(self, maps: Sequence[RowMap]) -> "Sample":
         return replace(self, X=apply_maps(maps, self.X))

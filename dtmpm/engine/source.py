@@ -19,6 +19,8 @@ T = TypeVar("T")
 BLOCK_ROWS = 125_000
 BLOCK_VALUES = 2**24
 
+_BLOCKS_PER_TASK = 8
+_NARROW_COLUMNS = 256  # A task holds the d x d results of all its blocks, so wider ones go singly.
 _MAPPED_ROWS = 12 * 384  # Kernel maps work in tiles of 384 rows.
 
 
@@ -32,16 +34,18 @@ def row_spans(n_rows: int, step: int) -> list[tuple[int, int]]:
 
 
 class Part(Protocol):
-    """A small, picklable recipe for one block of stored rows.
-
-    One that knows the `Moments` of its rows without reading them also has a method `moments`.
-    """
+    """A small, picklable recipe for one block of stored rows."""
 
     def features(self, rows: Ints | None = None) -> Matrix:
         """Read all rows, or those at the given increasing positions. The result may be read-only."""
 
     def labels(self) -> Ints:
         """Read each row's class number, or UNLABELED."""
+
+
+def stored_moments(part: Part) -> Moments | None:
+    """Some parts know the moments of their rows without reading them."""
+    return part.moments() if hasattr(part, "moments") else None
 
 
 class RowMap(Protocol):
@@ -107,7 +111,7 @@ class Block:
         return apply_maps(self.maps, self.part.features(rows))
 
     def stored_moments(self) -> Moments | None:
-        return self.part.moments() if hasattr(self.part, "moments") and not self.maps else None
+        return None if self.maps else stored_moments(self.part)
 
     def labels(self) -> Ints:
         labels = self.part.labels()
@@ -184,7 +188,8 @@ class Source:
             if size
         ]
         visit = partial(_visit, step, self.maps, self.class_map)
-        return run_tasks(visit, calls, title=title, local=self.in_memory)
+        most = _BLOCKS_PER_TASK if self.n_outputs <= _NARROW_COLUMNS else 1
+        return run_tasks(visit, calls, title=title, local=self.in_memory, most_per_task=most)
 
 
 def _visit(

@@ -19,7 +19,6 @@ Calls = Sequence[Sequence[Any]]
 # Calls a thread that are started together. This bounds the results that can wait for a slow caller.
 _CLUSTER_BATCH = 48
 _LOCAL_BATCH = 8
-_TASK_CALLS = 8  # A task costs the scheduler several milliseconds, and a call often takes only twenty.
 
 
 def current_client() -> "Client | None":
@@ -33,13 +32,20 @@ def current_client() -> "Client | None":
 
 
 def run_tasks(
-    function: Callable[..., T], calls: Calls, *, title: str | None, local: bool = False
+    function: Callable[..., T],
+    calls: Calls,
+    *,
+    title: str | None,
+    local: bool = False,
+    most_per_task: int = 1,
 ) -> Iterator[T]:
     """Yield function(*call) for each call, in order, so that the caller can fold and forget them.
 
     A call may hold Dask `Delayed` values. Each task must depend only on its arguments and on stored
     data: one that is lost with its worker is run again. `function` is sent to the cluster once, so
     bind large arguments to it with `functools.partial`. With `local`, no cluster is used.
+
+    A task costs the scheduler several milliseconds. Raise `most_per_task` for quick calls with small results.
     """
     client = None if local else current_client()
     lazy = any(map(_is_lazy, chain.from_iterable(calls)))
@@ -47,7 +53,9 @@ def run_tasks(
     if client is not None:
         threads = max(sum(client.nthreads().values()), 1)
         # The values of a task's Delayed arguments are all in memory at once.
-        run = partial(_on_cluster, client, function, partial(_share_out, threads, 1 if lazy else _TASK_CALLS))
+        run = partial(
+            _on_cluster, client, function, partial(_share_out, threads, 1 if lazy else most_per_task)
+        )
         results = _in_batches(run, calls, _CLUSTER_BATCH * threads)
     elif lazy:
         results = _in_batches(

@@ -17,7 +17,7 @@ from dtmpm.core.arrays import Ints
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.inputs import is_lazy, is_zarr, with_known_sizes
-from dtmpm.readers.markers import class_numbers, count_labels, sorted_classes
+from dtmpm.readers.markers import count_labels, number_labels, sorted_classes
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Targets:
 
 
 def _numbered(y: NDArray[Any], classes: tuple[Any, ...]) -> Ints:
-    return class_numbers(y, list(classes))
+    return number_labels(y, list(classes))
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

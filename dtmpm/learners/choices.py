@@ -19,7 +19,7 @@ from dtmpm.learners.auto.columns import leave_as_given, prepare, principal_axes
 from dtmpm.learners.auto.priors import build_priors
 from dtmpm.learners.auto.verdict import Verdict, reach_verdict, usable_labels
 from dtmpm.learners.space import Space
-from dtmpm.learners.tmpm.rounds import Problem, labeled_moments, train_on_sample
+from dtmpm.learners.tmpm.rounds import Problem, train_on_sample
 
 _REGS = (100.0, 10.0, 1.0, 0.1, 0.01, 0.001)  # In mean column variances; ties go to the first.
 _SAMPLE_ROWS = 4_000
@@ -31,7 +31,7 @@ _LEAST_POOL = 30
 def choose_mpm_reg(space: Space, reg_kind: str) -> float:
     sample, verdict = _consult(space.sample, reg_kind)
     narrow = _Narrow.of(sample, reg_kind, space.smoothing)
-    negative, positive = labeled_moments(narrow.sample)
+    negative, positive = narrow.sample.class_moments()
     X = narrow.sample.X[~sample.labeled]
 
     def label(reg: float) -> Mask:

@@ -16,7 +16,6 @@ from dtmpm.learners.choices import choose_mpm_reg
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
 from dtmpm.learners.space import Space, SpaceSettings, fit_space
-from dtmpm.learners.tmpm.rounds import labeled_moments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +82,7 @@ EQUAL_MEANS = (
 def class_moments(space: Space) -> tuple[Moments, Moments, Floats]:
     """Return the negative and the positive class's moments, and the variances over all rows."""
     if space.sample.is_whole:
-        negative, positive = labeled_moments(space.sample)
+        negative, positive = space.sample.class_moments()
         return negative, positive, column_variances(space.sample.X)
     totals = [Moments.empty(space.source.n_outputs)] * 3
     for parts in space.source.scan(_block_moments, "Summing moments"):

@@ -159,8 +159,8 @@ def _require_room(source: Source, settings: SpaceSettings, plan: _Plan) -> None:
     basis_values = min(source.n_outputs, MAX_COLUMNS) * plan.svd_components
     require_memory(_SQUARE_MATRICES * 8 * plan.width**2 + 4 * 4 * basis_values, what, fix)
     if plan.landmarks or plan.svd_components or source.is_sparse:
-        block_rows = max(source.sizes)
-        require_memory(8 * block_rows * plan.width, f"{what}, in blocks of {block_rows:,} rows,", fix)
+        largest = max(source.sizes)
+        require_memory(8 * largest * plan.width, f"{what}, in blocks of {largest:,} rows,", fix)
     if not source.is_sparse and not source.in_memory:
         require_room_for_sample(min(plan.sample_rows, source.n_rows), source.n_outputs)
     if settings.manifold:

@@ -17,7 +17,7 @@ from dtmpm.engine.sample import Sample
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.model import Model
 from dtmpm.learners.tmpm.boundary import Boundary
-from dtmpm.learners.tmpm.rounds import Problem, Training, labeled_moments, train_on_sample
+from dtmpm.learners.tmpm.rounds import Problem, Training, train_on_sample
 
 _SHARES = (0.015, 0.04, 0.1, 0.2, 0.35, 0.5, 0.7, 0.88)
 _SEARCH_COMPONENTS = 32
@@ -143,13 +143,13 @@ def _merit(division: _Division, replies: Mask) -> float:
 
 def _oddness(division: _Division) -> float:
     """Return how untypical the labelled spam is of the spam side, as a negative log-likelihood."""
-    labeled, side = labeled_moments(division.sample)[1], division.training.positive
+    labeled, side = division.sample.class_moments()[1], division.training.positive
     gap, covariance = labeled.mean - side.mean, side.covariance + 0.15 * division.training.regulariser
     return float(labeled.count * gap @ np.linalg.lstsq(covariance, gap)[0] / 2)
 
 
 def _from_labels(sample: Sample, reg: float) -> tuple[Floats, float]:
-    ham, spam = labeled_moments(sample)
+    ham, spam = sample.class_moments()
     separation = solve_mpm(spam, ham, _regulariser(sample, reg))
     return separation.weights, separation.intercept
 

@@ -1,12 +1,12 @@
 """Parse a message's structure and decode its text, within limits, whatever is wrong with it."""
 
+import binascii
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from email.message import Message
 from email.parser import BytesParser
-from email.policy import Compat32, default
+from email.policy import Compat32
 from itertools import count
 from typing import Any
 
@@ -14,6 +14,7 @@ MAX_DEPTH = 20
 MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 2_000
 
+_ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Mail that declares one of these is, in practice, written in its superset.
 _SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949"}
@@ -82,10 +83,36 @@ def charset_of(part: Message) -> str | None:
 
 def header_text(value: str, charset: str | None = None) -> str:
     """Decode a header onto one line. Raw 8-bit bytes are in the `charset` that the message declares."""
-    if not value.isascii() or "\x1b" in value:
-        value = decode(value.encode("utf-8", "surrogateescape"), charset)
-    value = value.replace("\n ", " ").replace("\n\t", " ")
-    if "=?" in value:
-        with suppress(ValueError):  # Some malformed encoded words make the library raise.
-            value = str(default.header_factory("subject", value))
-    return _UNPRINTABLE.sub(" ", value).strip()
+    if not value.isascii() or "=?" in value or "\x1b" in value:
+        value = "".join(decode(bytes(run), name) for run, name in _runs(_bytes(value), charset))
+    return _UNPRINTABLE.sub(" ", value.replace("\n ", " ").replace("\n\t", " ")).strip()
+
+
+def _bytes(value: str) -> bytes:
+    return value.encode("utf-8", "surrogateescape")
+
+
+def _runs(value: bytes, charset: str | None) -> list[tuple[bytearray, str | None]]:
+    """Cut a header into runs of one charset; senders split characters between encoded words.
+
+    `email.header.decode_header` would do, but it garbles 8-bit text beside an encoded word, and
+    `email.headerregistry` cannot be told the supersets.
+    """
+    if value.isascii() and b"\x1b" not in value:
+        charset = "ascii"  # Even if the body is in UTF-16.
+    pieces = _ENCODED_WORD.split(value)
+    runs = [(bytearray(pieces[0]), charset)]
+    for name, encoding, text, plain in zip(*(pieces[start::4] for start in (1, 2, 3, 4)), strict=True):
+        for content, declared in ((_unpack(encoding, text), name.decode("latin-1")), (plain, charset)):
+            if declared == runs[-1][1]:
+                runs[-1][0].extend(content)
+            elif content:
+                runs.append((bytearray(content), declared))
+    return runs
+
+
+def _unpack(encoding: bytes, text: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(text + b"==") if encoding in b"bB" else binascii.a2b_qp(text, header=True)
+    except binascii.Error:
+        return text

@@ -36,9 +36,8 @@ def sorted_classes(counts: Counter[Any], unlabeled: Any) -> list[Any]:
         raise InputError(f"The labels mix text and numbers: {classes[:5]}. Use one kind.") from error
 
 
-def class_numbers(y: NDArray[Any], classes: list[Any]) -> Ints:
+def number_labels(y: NDArray[Any], classes: list[Any]) -> Ints:
     codes, values = pd.factorize(y)
     numbers = {value: number for number, value in enumerate(classes)}
-    return np.array([*(numbers.get(value, UNLABELED) for value in values.tolist()), UNLABELED], np.int32)[
-        codes
-    ]
+    by_code = [numbers.get(value, UNLABELED) for value in values.tolist()]
+    return np.array([*by_code, UNLABELED], np.int32)[codes]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
-from dtmpm.engine.source import Part, Source
+from dtmpm.engine.source import Part, Source, stored_moments
 from dtmpm.features.encoding import Encoding
 
 
@@ -17,8 +17,6 @@ class NamedPart(Part, Protocol):
 
     def ids(self) -> pa.Array:
         """Read each row's id: int64 in every block of a dataset, or text in every block."""
-
-    def moments(self) -> Moments | None: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Relabelled:
         return self.part.ids()
 
     def moments(self) -> Moments | None:
-        return self.part.moments()
+        return stored_moments(self.part)
 
 
 class Dataset(Protocol):

@@ -19,7 +19,7 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.features.encoding import Encoding
 from dtmpm.files import absolute, exists, filesystem, join
-from dtmpm.readers.markers import class_numbers, count_labels, sorted_classes
+from dtmpm.readers.markers import count_labels, number_labels, sorted_classes
 from dtmpm.store.zarr_rows import ZarrRows, absent_chunks, row_blocks, warn_of_absent_chunks
 
 _LABELS_PER_TASK = 2**22
@@ -40,13 +40,10 @@ class ForeignPart:
     def labels(self) -> Ints:
         if self.y is None:
             return np.full(self.size, UNLABELED, np.int32)
-        return class_numbers(self.y.values().ravel(), self.class_values)
+        return number_labels(self.y.values().ravel(), self.class_values)
 
     def ids(self) -> pa.Array:
         return pa.array(np.arange(self.start, self.start + self.size))
-
-    def moments(self) -> None:
-        return None
 
 
 class ForeignGroup:

@@ -29,9 +29,7 @@ from dtmpm.store.runs import (
     write_block,
 )
 
-_ATTEMPT = re.compile(r"fit-[0-9a-f]{12}")
-_CHECKPOINTS = re.compile(r"checkpoints-[0-9a-f]{12}")
-_HALF_WRITTEN = re.compile(r"\.(run|unfinished)\.json\.\w+\.partial")
+_LEFTOVER = re.compile(r"(fit|checkpoints)-[0-9a-f]{12}|\.(run|unfinished)\.json\.\w+\.partial")
 _HEADER = {"format": RUN_FORMAT, "version": RUN_VERSION}
 
 
@@ -65,7 +63,7 @@ class RunWriter:
         if self._finished is not None and not (overwrite or resume):
             raise InputError(f"{url} already holds a run. Choose another --out, or add --overwrite.")
         unclaimed = self._existed and self._finished is None and self._earlier is None
-        if unclaimed and not all(map(_HALF_WRITTEN.fullmatch, files.names_in(self.url))):
+        if unclaimed and not all(map(_LEFTOVER.fullmatch, files.names_in(self.url))):
             raise InputError(f"{url} exists and is not a run, so it is left alone. Choose another --out.")
 
     def claim(self) -> None:
@@ -142,7 +140,7 @@ class RunWriter:
     def _sweep(self, *kept: Any) -> None:
         """Remove what earlier attempts left, and nothing that anyone else has put here."""
         for name in files.names_in(self.url):
-            if name not in kept and any(p.fullmatch(name) for p in (_ATTEMPT, _CHECKPOINTS, _HALF_WRITTEN)):
+            if name not in kept and _LEFTOVER.fullmatch(name):
                 with suppress(OSError):  # A task of a killed fit may still be writing there.
                     files.remove(files.join(self.url, name))
 

@@ -77,6 +77,9 @@ class RunBlock:
 
 def write_block(folder: str, block: Block, model: Model, scores: Floats) -> None:
     """Store one block's results. With `folder` bound, this is a learner's sink."""
+    # A task cannot be stopped from outside, and would otherwise write on after a failed fit has cleaned up.
+    if not files.exists(files.join(folder, "zarr.json")):
+        raise JobError(f"{folder} is gone. Another fit may have taken its place: give each its own --out.")
     given = block.labels()
     n_classes = 2 if scores.ndim == 1 else scores.shape[1]
     labels = model.classes(scores, given)

@@ -1,4 +1,4 @@
-"""The names in a store. docs/formats.md describes them; a change needs a new version."""
+"""The names in a store. docs/formats.md describes them; a change of meaning needs a new version."""
 
 STORE_KIND = "store"
 STORE_VERSION = 1
@@ -7,7 +7,7 @@ MANIFESTS = "manifests"
 SEGMENTS = "segments"
 
 # The arrays of a segment of n rows. One that would be empty is left out.
-LAYOUT = "layout"  # uint8: JSON that says where each column is, and each array's shape and checksum
+LAYOUT = "layout"  # uint8: JSON that says where each column is, with those arrays' shapes and checksums
 FLOATS = "floats"  # n x k float32: numeric columns, rounded, with NaN for gaps
 BYTES = "bytes"  # n x k uint8: numeric columns of whole numbers from 0 to 255
 EXACT = "exact"  # k x n float64: the columns that cannot be restored from float32

@@ -22,7 +22,7 @@ from dtmpm.store.strings import unpack_strings
 
 
 class Segment(NamedTuple):
-    """What the manifest records. The layout holds the other arrays' checksums, so `digest` covers them."""
+    """What the manifest records. The layout holds the rows' checksums, so `digest` covers them."""
 
     path: str
     n_rows: int

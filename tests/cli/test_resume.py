@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 import zarr
 
+from dtmpm.errors import InputError, JobError
 from dtmpm.store.checkpoints import StoredCheckpoint
 from dtmpm.store.run_writer import RunWriter
+from dtmpm.store.runs import write_block
 
 FIT = "fit group.zarr --method tmpm --reg 0.1 --ratio 0.5"
 
@@ -70,3 +72,24 @@ def test_of_two_fits_into_one_run_the_later_stands(dtmpm, store, monkeypatch):
     assert "Another fit" in dtmpm.fails("fit store --out run", status=1)
     assert dtmpm.json("info run --verify")["method"] == "mpm"
     assert len(os.listdir("run")) == 2
+
+
+def test_a_task_that_outlives_a_failed_fit_writes_nothing(dtmpm, store, monkeypatch):
+    late = []
+
+    def fail(*arguments):
+        late.append(arguments)
+        raise InputError("Bad row.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("dtmpm.store.run_writer.write_block", fail)
+        dtmpm.fails("fit store --out run")
+    with pytest.raises(JobError, match="is gone"):
+        write_block(*late[0])
+    assert not Path("run").exists()
+
+
+def test_what_such_a_task_was_just_writing_does_not_block_the_next_fit(dtmpm, store):
+    Path("run/fit-0123456789ab/7").mkdir(parents=True)
+    dtmpm("fit store --out run")
+    assert not Path("run/fit-0123456789ab").exists()

@@ -37,6 +37,15 @@ def test_groups_have_the_same_moments_with_the_total_as_without(owners):
             assert_moments_of(moments, X[group])
 
 
+@pytest.mark.parametrize("spread", [0, 10, 1e3, 1e5, 1e6])
+def test_a_tight_large_group_is_not_lost_in_the_rounding_of_a_wide_small_one(spread):
+    rng = np.random.default_rng(0)
+    small = rng.random(50_000) < 0.3
+    X = (rng.random((len(small), 2)) * np.where(small, 1e6, spread)[:, None]).astype(np.float32)
+    _, large = moments_by_group(X, [small, ~small], Moments.of(X.astype(float)))
+    np.testing.assert_allclose(large.covariance.diagonal(), X[~small].var(axis=0, dtype=float), rtol=1e-3)
+
+
 def test_a_weight_counts_as_copies():
     X = np.random.default_rng(0).normal(size=(12, 2))
     assert_moments_of(Moments.of(X[:8]) + Moments.of(X[8:]) * 3, np.vstack([X, X[8:], X[8:]]))

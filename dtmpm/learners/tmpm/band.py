@@ -158,7 +158,7 @@ def _review_block(claim: Claim, net: Net, model: Model, sink: Sink | None, block
     outside = (block.labels() == UNLABELED) & ~_among(row_numbers, claim.band_rows)
     strays = outside & claim.boundary.strays(scores, assigned)
     partners = _partners(claim, scores, assigned, outside)
-    caught = net.thinned(strays | (outside & net.holds(X, scores, row_numbers)), row_numbers)
+    caught = net.thinned(strays | (outside & net.window.holds(scores, row_numbers)), row_numbers)
     caught = np.union1d(caught, partners[:_PARTNERS_PER_BLOCK]) if len(partners) else caught
     tied = assigned[outside & (scores == claim.boundary.upper)]
     recruits = Band(X[caught], row_numbers[caught], assigned[caught])

@@ -132,7 +132,7 @@ def train_on_sample(sample: Sample, problem: Problem, start: Floats | None = Non
     unlabeled = ~sample.labeled
     X = sample.X[unlabeled]
     weight = sample.n_unlabeled / max(len(X), 1)
-    negative, positive = labeled_moments(sample)
+    negative, positive = sample.class_moments()
     if start is None:
         start = solve_mpm(positive, negative, problem.regulariser(column_variances(sample.X))).weights
     assigned = leading(project(X, start), problem.n_positive(len(X)))
@@ -143,11 +143,3 @@ def train_on_sample(sample: Sample, problem: Problem, start: Floats | None = Non
     band = Band(X, sample.row_numbers[unlabeled], assigned, weight)
     training.settle(band)
     return training, band
-
-
-def labeled_moments(sample: Sample) -> list[Moments]:
-    """Return each class's moments, weighted to stand for all its labelled rows."""
-    drawn = [Moments.of(sample.X, np.flatnonzero(sample.y == k)) for k in range(len(sample.class_counts))]
-    return [
-        moments * (count / moments.count) for moments, count in zip(drawn, sample.class_counts, strict=True)
-    ]
