@@ -146,7 +146,10 @@ def test_a_huge_tie_goes_whole_to_the_side_that_keeps_the_ratio_closest(
     )
     y = np.full(len(x), -1)
     y[[x.argmin(), x.argmax()]] = 0, 1
-    _, positive, _ = fit(x[:, None], y, [2_000], class_ratio=ratio)
+    written = []
+    hooks = Hooks(lambda block, *_: written.append(block.index))
+    _, positive, _ = fit(x[:, None], y, [2_000], hooks, class_ratio=ratio)
+    assert written == [0, 1]
     assert positive.tolist() == (x >= 0 if tie_is_positive else x > 0).tolist()
 
 

@@ -1,6 +1,6 @@
 """Where the final cut falls between the two classes' scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Boundary:
             return -(self.upper + self.lower) / 2
         margin = max(self.margin, 4 * np.spacing(abs(self.upper)))
         return float(-self.upper + (margin if self.tied_lead >= 0 else -margin))
+
+    def joined(self, tied_lead: int) -> "Boundary":
+        """Count in more rows of the tie."""
+        return replace(self, tied_lead=self.tied_lead + tied_lead)
 
     def strays(self, scores: Floats, assigned: Mask) -> Mask:
         """Mark the rows whose label is on the wrong side."""

@@ -1,6 +1,6 @@
 """The transductive minimax probability machine, in a number of passes that does not grow with its rounds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -149,7 +149,8 @@ def _review(source: Source, space: Space, state: Start, gauge: Gauge, hooks: Hoo
     claim = Claim(state.rule, band.row_numbers, training.separation, boundary, *stuck_scores)
     cut = cut_after(scores, band.row_numbers, min(max(count, 1), len(scores)))
     net = gauge.recruiting_net(claim, cut, state.reach, state.reviews)
-    model = _model(space, training, boundary.intercept)
+    guessed = boundary.joined(gauge.tied_lead(claim)).intercept
+    model = _model(space, training, guessed)
     result = review(space.source, claim, net, model, hooks.sink)
     state.reviews += 1
     if result.n_objections:
@@ -157,8 +158,8 @@ def _review(source: Source, space: Space, state: Start, gauge: Gauge, hooks: Hoo
         state.band = merged([band, result.recruits])
         return None
     # Only now is it known which side holds most of a tie that reaches beyond the band.
-    intercept = replace(boundary, tied_lead=boundary.tied_lead + result.tied_lead).intercept
-    if intercept != boundary.intercept:
+    intercept = boundary.joined(result.tied_lead).intercept
+    if intercept != guessed:
         model = _model(space, training, intercept)
         write_scores(source, model, hooks.sink)
     return model

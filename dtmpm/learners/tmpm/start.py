@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, project
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, project
 from dtmpm.core.leverage import Leverage
 from dtmpm.core.ranking import Cut, cut_after, leading, window_around
 from dtmpm.engine.sample import Sample
@@ -60,10 +60,16 @@ class Gauge:
         scores = project(self.X, claim.separation.weights)
         places = self._places(min(reach, self._widest_reach) / 2)
         net = self._window_net(scores, cut, places, _MAX_THINNED_PASSES + 1 + attempt)
-        flipped = np.isin(self.row_numbers, claim.rule.flipped)
-        assigned = claim.rule.cut.admits(project(self.X, claim.rule.weights), self.row_numbers) ^ flipped
-        n_strays = float(claim.boundary.strays(scores, assigned).mean()) * self.n_unlabeled
+        n_strays = float(claim.boundary.strays(scores, self._assigned(claim.rule)).mean()) * self.n_unlabeled
         return replace(net, rate=self.budget / max(2 * n_strays, self.budget))
+
+    def tied_lead(self, claim: Claim) -> int:
+        """Guess the `Boundary.tied_lead` of the rows outside the band."""
+        if claim.boundary.upper > claim.boundary.lower:
+            return 0
+        tied = project(self.X, claim.separation.weights) == claim.boundary.upper
+        assigned = self._assigned(claim.rule)[tied & ~np.isin(self.row_numbers, claim.band_rows)]
+        return round((2 * int(assigned.sum()) - len(assigned)) * self.n_unlabeled / len(self.X))
 
     def drift(self, before: Floats, after: Floats, count: int) -> float:
         """Return the reach at which a net would hold every row that crosses between two directions."""
@@ -76,6 +82,10 @@ class Gauge:
     @property
     def _widest_reach(self) -> float:
         return self.budget / self.n_unlabeled / 2
+
+    def _assigned(self, rule: Rule) -> Mask:
+        flipped = np.isin(self.row_numbers, rule.flipped)
+        return rule.cut.admits(project(self.X, rule.weights), self.row_numbers) ^ flipped
 
     def _places(self, reach: float) -> int:
         return max(math.ceil(reach * len(self.X)), _LEAST_SAMPLE_REACH)
