@@ -83,6 +83,9 @@ def dask_ml_logistic(inputs: Inputs) -> Result:
     from dask_ml.linear_model import LogisticRegression
 
     X = da.from_zarr(inputs.group / "X")
+    top = X[:CHUNK_ROWS].compute()
+    if not (varied := np.ptp(top, axis=0) > 0).all():  # It refuses constant columns.
+        X = X[:, varied]
     model = LogisticRegression(solver="lbfgs").fit(X, da.from_array(inputs.truth, X.chunks[:1]))
     labels = model.predict(X).compute()
     return {"passes": 2, "labels": lambda: labels}

@@ -22,13 +22,13 @@ Record = dict[str, Any]
 
 _PRELOAD = ["dtmpm.jobs.fit", *{method.module for method in METHODS.values()}, floor.__module__]
 _REPEATED = ("tmpm", "tmpm-zarr")
-_MEDIANS = ("seconds", "ratio", "speed_up", "network_mib", "driver_mib", "worker_mib")
+_MEDIANS = ("seconds", "speed_up", "network_mib", "driver_mib", "worker_mib")
 
 
 def race(inputs: Inputs, workers: Sequence[int], methods: Sequence[str], repeats: int) -> Iterator[Record]:
     """Yield the medians for each method and number of workers. Only the floor and TMPM are repeated.
 
-    A machine's speed drifts, so the clusters take turns, and every ratio is taken within one turn.
+    A machine's speed drifts, so the clusters take turns, and a speed-up is taken within one turn.
     """
     os.sync()  # Or the floor would compete with the writing of its own input.
     runs = defaultdict(list)
@@ -37,13 +37,14 @@ def race(inputs: Inputs, workers: Sequence[int], methods: Sequence[str], repeats
         turn = {count: _in_new_process(inputs, count, names) for count in workers}
         for count, records in turn.items():
             for name, record in records.items():
-                if "seconds" in record:
-                    record["ratio"] = record["seconds"] / records["floor"]["seconds"]
-                    if count > 1 and "seconds" in (alone := turn.get(1, {}).get(name, {})):
-                        record["speed_up"] = alone["seconds"] / record["seconds"]
+                alone = turn.get(1, {}).get(name, {})
+                if count > 1 and "seconds" in record and "seconds" in alone:
+                    record["speed_up"] = alone["seconds"] / record["seconds"]
                 runs[count, name].append(record)
     for (count, name), records in runs.items():
         medians = {key: median(run[key] for run in records) for key in _MEDIANS if key in records[0]}
+        if medians:
+            medians["ratio"] = medians["seconds"] / median(run["seconds"] for run in runs[count, "floor"])
         each = {"runs": [run["seconds"] for run in records]} if len(records) > 1 else {}
         yield {"workers": count, "method": name, **records[0], **medians, **each}
 
