@@ -30,7 +30,7 @@ class Leverage:
         buffer = slab_buffer(len(X), X.shape[1], X.dtype)
         squares = np.empty(len(X), X.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            # NumPy is twice as fast on operands of one shape as when it broadcasts short rows.
+            # Operands of one shape spare NumPy a separate inner loop for each short row.
             center, scale = (
                 np.tile(values.astype(X.dtype), (len(buffer), 1))
                 for values in (self.center, np.minimum(self.scale, np.finfo(X.dtype).max))
