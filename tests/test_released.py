@@ -1,0 +1,96 @@
+"""What the first release stored still opens, and gives what it gave then."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dtmpm import load_model
+
+TABLE_OF = {
+    **{name: name for name in ("text", "mixed", "many")},
+    **dict.fromkeys(["graph", "kernel", "manifold", "psi", "mpm"], "moons"),
+    "many-tmpm": "many",
+    "svd": "text",
+}
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "release-1.tar.xz", folder)
+    return folder / "release-1"
+
+
+@pytest.fixture
+def old(dtmpm, unpacked):
+    """Copy the named things into the test's own folder."""
+
+    def copy(*names):
+        for name in names:
+            (shutil.copytree if (unpacked / name).is_dir() else shutil.copy)(unpacked / name, name)
+
+    copy("expected")
+    return copy
+
+
+def assert_as_expected(name, path="out.csv"):
+    expected = pd.read_csv(f"expected/{name}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(path).head(len(expected)), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "table"), TABLE_OF.items())
+def test_a_run_exports_predicts_and_suggests(dtmpm, old, name, table):
+    old(f"run-{name}", f"{table}.csv")
+    dtmpm(f"info run-{name} --verify")
+    dtmpm(f"export run-{name} --out out.csv")
+    assert_as_expected(f"export-{name}")
+    dtmpm(f"predict run-{name} {table}.csv --out out.csv --overwrite")
+    assert_as_expected(f"predict-{name}")
+    dtmpm(f"suggest run-{name} --out sheet.csv -n 5")
+    assert len(pd.read_csv("sheet.csv")) == 5
+
+
+@pytest.mark.parametrize("name", ["text", "mixed", "many"])
+def test_a_store_gives_its_features_grows_and_can_be_fitted(dtmpm, old, name):
+    old(f"run-{name}", f"store-{name}", f"{name}.csv")
+    dtmpm(f"predict run-{name} store-{name} --out out.csv")
+    assert_as_expected(f"store-{name}")
+    table = pd.read_csv(f"{name}.csv")
+    table.assign(key="new-" + table["key"]).to_csv("more.csv", index=False)
+    dtmpm(f"ingest more.csv --out store-{name} --append")
+    assert dtmpm.json(f"fit store-{name} --out run")["rows"] == 2 * len(table)
+
+
+@pytest.mark.parametrize("name", ["mixed", "many", "graph", "kernel"])
+def test_a_saved_estimator_gives_its_probabilities(old, name):
+    old(f"model-{name}.zip", f"{TABLE_OF[name]}.csv")
+    model, expected = load_model(f"model-{name}.zip"), pd.read_csv(f"expected/model-{name}.csv")
+    X = pd.read_csv(f"{TABLE_OF[name]}.csv").drop(columns=["key", "kind"])
+    assert list(model.classes_) == list(expected.columns)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-5)
+
+
+def test_a_filled_sheet_and_an_earlier_run_give_a_new_fit(dtmpm, old):
+    old("run-many", "many.csv", "sheet.csv")
+    assert dtmpm.json("fit many.csv --like run-many --labels sheet.csv --out run")["labeled"] == 18 + 6
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("tmpm", "--reg 0.1 --ratio 0.5 --positive yes"), ("psi", "")], ids=["tmpm", "psi"]
+)
+def test_a_stopped_fit_resumes(dtmpm, old, name, options):
+    old("store-long", f"stopped-{name}")
+    dtmpm(f"fit store-long --out stopped-{name} --resume --method {name} {options}")
+    expected = pd.read_csv(f"expected/stopped-{name}.csv")
+    assert list(dtmpm.export(f"stopped-{name}")["label"][: len(expected)]) == list(expected["label"])
+
+
+def test_a_mail_state_keeps_its_verdicts_and_labels(dtmpm, old):
+    old("mail-state", "Maildir")
+    dtmpm("mail export --state mail-state --out out.csv")
+    assert_as_expected("mail")
+    summary = dtmpm.json("mail sync --state mail-state Maildir --no-watch")
+    assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 10, "spam": 4})
