@@ -117,7 +117,7 @@ def _label(data: UciSet, folder: Path, args: argparse.Namespace) -> dict[str, An
     source = [folder / "scaled" / "*.parquet"] if args.rows else [path, "--no-header", "--drop", "-1"]
     options = ["--labels", folder / "given.csv", "--positive", data.classes[1]]
     options += [f"{flag}={value}" for flag in _FIT_FLAGS if (value := getattr(args, flag[2:]))]
-    with connect(args.workers, args.scheduler, preload=["dtmpm.jobs.fit", "dtmpm.jobs.export"]):
+    with connect(args.workers, args.scheduler, preload=["dtmpm.runs.fit", "dtmpm.runs.export"]):
         started = time.perf_counter()
         _run("ingest", *source, "--out", folder / "store")
         summary = _run("fit", folder / "store", *options, "--out", folder / "run")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import dense
-from dtmpm.jobs.ingest.job import ingest
-from dtmpm.readers.options import TableOptions
+from dtmpm.data.ingest.job import ingest
+from dtmpm.data.readers.options import TableOptions
 
 ROWS = [
     ["007", "1.5", "1200", "Zürich", "2024-01-13", "spam"],

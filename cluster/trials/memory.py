@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from distributed import Client
 
+from dtmpm.data.ingest.job import ingest_blocks
 from dtmpm.engine.source import block_rows, row_spans
-from dtmpm.jobs.ingest.job import ingest_blocks
 
 FEATURES, LABELS = 123, 40
 

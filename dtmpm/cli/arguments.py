@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from dtmpm.readers.options import TableOptions
+from dtmpm.data.readers.options import TableOptions
 
 
 def whole_number(minimum: int) -> Callable[[str], int]:

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tempfile import TemporaryDirectory
 
-    from dtmpm.jobs.demo import demo
+    from dtmpm.labeling.demo import demo
 
     with nullcontext(args.out) if args.out else TemporaryDirectory(prefix="dtmpm-demo-") as folder:
         summary = demo(

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.jobs.export import export
-    from dtmpm.store.runs import open_run
+    from dtmpm.runs.export import export
+    from dtmpm.runs.run import open_run
 
     n_rows = export(
         open_run(args.run_url),

@@ -59,9 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = chosen_settings(args)
 
-    from dtmpm.jobs.fit import FitOptions, fit
-    from dtmpm.jobs.inputs import Input, chosen_options
-    from dtmpm.store.runs import open_run
+    from dtmpm.data.inputs import Input, chosen_options
+    from dtmpm.runs.fit import FitOptions, fit
+    from dtmpm.runs.run import open_run
 
     data = Input.of(args.inputs)
     earlier = open_run(args.like) if args.like else None

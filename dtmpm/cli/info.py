@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.jobs.info import info
+    from dtmpm.runs.info import info
 
     found = info(args.url, verify=args.verify, workers=args.workers, scheduler=args.scheduler)
     parts = (

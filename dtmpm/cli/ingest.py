@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.data.ingest.job import ingest, work_of_parsing
     from dtmpm.engine.cluster import connect
-    from dtmpm.jobs.ingest.job import ingest, work_of_parsing
-    from dtmpm.jobs.outputs import placing
+    from dtmpm.outputs import placing
 
     size = work_of_parsing(args.sources)
     with placing(args.out), connect(args.workers, args.scheduler, size=size, preload=[ingest.__module__]):

@@ -140,8 +140,8 @@ def _classify(args: argparse.Namespace) -> None:
 
 def _write(args: argparse.Namespace, render: Callable[["State"], tuple[bytes, int]]) -> None:
     from dtmpm.files import replacing
-    from dtmpm.jobs.outputs import require_free
     from dtmpm.mail.state import open_state, reading
+    from dtmpm.outputs import require_free
 
     if args.out == "-" and args.json:
         raise InputError("--json needs --out FILE, since both would go to standard output.")

@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.jobs.inputs import Input
-    from dtmpm.jobs.predict import predict
-    from dtmpm.store.runs import open_run
+    from dtmpm.data.inputs import Input
+    from dtmpm.runs.predict import predict
+    from dtmpm.runs.run import open_run
 
     n_rows = predict(
         open_run(args.run_url),

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from dtmpm.report.page import write_report
-    from dtmpm.store.runs import open_run
+    from dtmpm.runs.run import open_run
 
     finished = open_run(args.run_url)
     out = args.out or f"{finished.url}.html"

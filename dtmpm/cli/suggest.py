@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.jobs.inputs import Input, chosen_options
-    from dtmpm.jobs.suggest import suggest_for_input, suggest_for_run
-    from dtmpm.store.runs import is_run, open_run
+    from dtmpm.data.inputs import Input, chosen_options
+    from dtmpm.labeling.suggest_job import suggest_for_input, suggest_for_run
+    from dtmpm.runs.run import is_run, open_run
 
     table, first = table_options(args), args.inputs[0]
     options = {name: getattr(args, name) for name in ("seed", "overwrite", "workers", "scheduler")}

@@ -1,7 +1,7 @@
 """A bounded, uniform sample of a source that includes its labelled rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.moments import Moments
+from dtmpm.core.origins import Origins
 from dtmpm.engine.source import Block, RowMap, Source, apply_maps, require_finite
 
 _LEAST_PER_CLASS = 64  # So that no class can drop out of a sample by chance.
@@ -24,6 +25,7 @@ class Sample:
     class_counts: tuple[int, ...]
     n_unlabeled: int
     seed: int
+    origins: Origins = field(default_factory=Origins)
 
     @property
     def labeled(self) -> Mask:
@@ -55,7 +57,13 @@ def draw_sample(source: Source, size: int, seed: int) -> Sample:
     rates = _rates(source.class_counts, source.n_unlabeled, size)
     X, y, row_numbers = zip(*source.scan(partial(_draw, rates, seed), "Sampling"), strict=True)
     return Sample(
-        stack_rows(X), stack_rows(y), stack_rows(row_numbers), source.class_counts, source.n_unlabeled, seed
+        stack_rows(X),
+        stack_rows(y),
+        stack_rows(row_numbers),
+        source.class_counts,
+        source.n_unlabeled,
+        seed,
+        source.origins,
     )
 
 

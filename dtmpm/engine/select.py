@@ -23,8 +23,15 @@ class Scored(NamedTuple):
     fingerprints: Ints | None = None
 
     def first(self, count: int) -> "Scored":
-        positions = best(self.scores, self.row_numbers, count, self.fingerprints)
+        return self.at(best(self.scores, self.row_numbers, count, self.fingerprints))
+
+    def at(self, positions: Ints) -> "Scored":
         return Scored._make(None if values is None else values[positions] for values in self)
+
+    def joined(self, other: "Scored") -> "Scored":
+        return Scored._make(
+            None if a is None else stack_rows([a, b]) for a, b in zip(self, other, strict=True)
+        )
 
 
 Scorer = Callable[[Block], Scored]
@@ -32,12 +39,8 @@ Scorer = Callable[[Block], Scored]
 
 def top_k(source: Source, scorer: Scorer, count: int, title: str | None = "Selecting") -> Scored:
     """Return the `count` highest-scoring distinct rows, best first, in one pass."""
-
-    def merge(left: Scored, right: Scored) -> Scored:
-        both = zip(left, right, strict=True)
-        return Scored._make(None if a is None else stack_rows([a, b]) for a, b in both).first(count)
-
-    return reduce(merge, source.scan(partial(_first_of_block, scorer, count), title))
+    firsts = source.scan(partial(_first_of_block, scorer, count), title)
+    return reduce(lambda left, right: left.joined(right).first(count), firsts)
 
 
 def _first_of_block(scorer: Scorer, count: int, block: Block) -> Scored:

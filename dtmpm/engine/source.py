@@ -11,6 +11,7 @@ from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
 from dtmpm.core.moments import Moments
+from dtmpm.core.origins import Origins
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
@@ -141,6 +142,7 @@ class Source:
     in_memory: bool = False
     maps: tuple[RowMap, ...] = ()
     class_map: Ints | None = None
+    origins: Origins = field(default_factory=Origins)
     meter: Meter = field(default_factory=Meter)
 
     @classmethod

@@ -17,6 +17,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.data.readers.markers import sorted_classes
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.frames import encode_frame, learn_encoding, needs_encoding
@@ -27,7 +28,6 @@ from dtmpm.features.linear import input_weights
 from dtmpm.learners.base import Fit, Hooks
 from dtmpm.learners.model import Model
 from dtmpm.learners.space import SpaceSettings
-from dtmpm.readers.markers import sorted_classes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

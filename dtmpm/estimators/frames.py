@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 
 from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.data.encoding import Encoding
+from dtmpm.data.encoding_fit import fit_encoding, readings_of, settle, settle_all
+from dtmpm.data.readers.columns import WORDS, Numbers, Reading, Words, read_column, side_by_side
+from dtmpm.data.readers.header import Header
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
-from dtmpm.features.encoding import Encoding
-from dtmpm.features.encoding_fit import fit_encoding, readings_of, settle, settle_all
-from dtmpm.readers.columns import WORDS, Numbers, Reading, Words, read_column, side_by_side
-from dtmpm.readers.header import Header
-from dtmpm.readers.spelling import quoted
-from dtmpm.readers.tally import Cell, Tally, add_tallies
 
 
 def needs_encoding(X: Any) -> bool:

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Ints, Matrix
+from dtmpm.data.store.zarr_rows import as_floats, row_blocks
 from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.errors import InputError
 from dtmpm.files import absolute, join
-from dtmpm.store.zarr_rows import as_floats, row_blocks
 
 Reader = Callable[..., Matrix]
 

@@ -8,12 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 import dtmpm
 from dtmpm import files
+from dtmpm.data.encoding import Encoding
 from dtmpm.errors import InputError
 from dtmpm.estimators.base import Labeler
-from dtmpm.features.encoding import Encoding
 from dtmpm.learners.methods import METHODS
-from dtmpm.store.models import read_model, write_model
-from dtmpm.store.runs import open_run
+from dtmpm.runs.models import read_model, write_model
+from dtmpm.runs.run import open_run
 
 _ESTIMATORS = sorted({method.estimator for method in METHODS.values()})
 _SAVED_APART = ("model_", "classes_", "encoding_", "transduction_")

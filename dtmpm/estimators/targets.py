@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from dtmpm.core.arrays import Ints
+from dtmpm.data.readers.markers import count_labels, number_labels, sorted_classes
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.inputs import is_lazy, is_zarr, with_known_sizes
-from dtmpm.readers.markers import count_labels, number_labels, sorted_classes
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from dtmpm.data.readers.markers import sorted_classes
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.mpm import MPM, TMPM
 from dtmpm.estimators.targets import Targets
 from dtmpm.features.kernel import DEFAULT_WIDTH
 from dtmpm.learners.checks import require_count, require_number
 from dtmpm.learners.validation import REGS, WIDTHS, Trial, best_trial, try_regs
-from dtmpm.readers.markers import sorted_classes
 
 Estimator = TypeVar("Estimator", MPM, TMPM)
 

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.data.readers.cells import csv_header, csv_rows
 from dtmpm.errors import InputError
-from dtmpm.learners.suggest import suggest_rows
+from dtmpm.labeling.suggest import suggest_rows
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.space import Rows
 from dtmpm.mail.state import State
 from dtmpm.mail.verdicts import HAM, NAMES, SPAM, UNSURE, Verdicts
-from dtmpm.readers.cells import csv_header, csv_rows
 
 _MILDEST_FIRST = (HAM, UNSURE, SPAM)
 _ROWS_AT_ONCE = 50_000
@@ -40,7 +40,7 @@ def suggestions(state: State, count: int) -> tuple[bytes, int]:
     verdicts, labels, stored = state.verdicts(), state.labels(), Stored.of(state)
     embedded = Stored({name: stored.keys[name] for name in state.manifest.embedded})
     rows = Rows.of(embedded, {*verdicts.keys, *labels}, labels)
-    picked = suggest_rows(rows.source(state, embedded=True), state.model(), count) if rows.keys else ()
+    picked = suggest_rows(rows.source(state, embedded=True), state.model(), count)[0] if rows.keys else ()
     chosen = np.array([verdicts.rows[rows.keys[row]] for row in picked], np.int64)
     return _csv(state, verdicts, chosen), len(chosen)
 

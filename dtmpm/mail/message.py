@@ -13,7 +13,7 @@ from email.message import Message
 from selectolax.lexbor import LexborHTMLParser
 
 from dtmpm.core.arrays import Mask, Matrix
-from dtmpm.features.text import hash_words, words
+from dtmpm.data.text import hash_words, words
 from dtmpm.mail.identity import bare
 from dtmpm.mail.mime import charset_of, decode, header_text, parse
 

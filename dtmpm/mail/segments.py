@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import Ints, Matrix, stack_rows
+from dtmpm.data.store.arrays import read_array, write_array
+from dtmpm.data.store.csr import read_csr, write_csr
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.files import read_json, write_json
 from dtmpm.mail.catalog import Place
@@ -17,8 +19,6 @@ from dtmpm.mail.identity import bare, message_key, pack_keys, unpack_keys
 from dtmpm.mail.mbox import READ_ERRORS, is_compressed, open_mail
 from dtmpm.mail.message import count_words, read_message
 from dtmpm.mail.state import State, read_piece, write_piece
-from dtmpm.store.arrays import read_array, write_array
-from dtmpm.store.csr import read_csr, write_csr
 
 SEGMENT_ROWS = 2_000
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints, Mask, Matrix
+from dtmpm.data.store.arrays import read_array, write_array
 from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.source import Source
 from dtmpm.engine.tasks import run_tasks
@@ -14,7 +15,6 @@ from dtmpm.features.svd import SvdMap, fit_svd
 from dtmpm.mail.message import N_FEATURES, are_replies
 from dtmpm.mail.segments import Stored, read_counts, read_keys
 from dtmpm.mail.state import State, read_piece
-from dtmpm.store.arrays import read_array, write_array
 
 N_COMPONENTS = 128
 SAMPLE_ROWS = 20_000

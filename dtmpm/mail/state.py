@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dtmpm.data.store.manifest import Transaction, is_marked, read_manifest, transaction
+from dtmpm.data.store.schema import MANIFESTS, SEGMENTS
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.learners.model import Model
 from dtmpm.mail.identity import pack_keys, unpack_keys
 from dtmpm.mail.verdicts import Cutoffs, Verdicts
-from dtmpm.store.archives import read_archive, write_archive
-from dtmpm.store.manifest import Transaction, is_marked, read_manifest, transaction
-from dtmpm.store.schema import MANIFESTS, SEGMENTS
+from dtmpm.runs.archives import read_archive, write_archive
 
 T = TypeVar("T")
 

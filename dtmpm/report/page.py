@@ -10,12 +10,12 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
-from dtmpm.jobs.outputs import require_free
-from dtmpm.jobs.run_rows import ids_of, pass_bytes, reopen, run_encoding
+from dtmpm.outputs import require_free
 from dtmpm.report.figures import COLOURS, rounds_chart, score_chart
 from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain, score_source
-from dtmpm.store.runs import Run
+from dtmpm.runs.rows import ids_of, pass_bytes, reopen, run_encoding
+from dtmpm.runs.run import Run
 
 _LISTED_FEATURES = 12
 _LISTED_ROWS = 15

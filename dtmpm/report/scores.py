@@ -9,7 +9,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.select import Scored, top_k
 from dtmpm.engine.source import Block, Source
-from dtmpm.store.runs import Run, RunBlock
+from dtmpm.runs.run import Run, RunBlock
 
 _BINS = 60
 _MARKS_PER_CLASS = 150

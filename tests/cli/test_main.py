@@ -72,7 +72,7 @@ def test_a_traceback_comes_only_when_asked_for(error, phrase, dtmpm, monkeypatch
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("dtmpm.jobs.info.info", fail)
+    monkeypatch.setattr("dtmpm.runs.info.info", fail)
     plain = dtmpm("info x", status=1).err
     assert phrase in plain
     assert len(plain.splitlines()) == 1
@@ -81,7 +81,7 @@ def test_a_traceback_comes_only_when_asked_for(error, phrase, dtmpm, monkeypatch
 
 def test_sigterm_stops_a_command_and_the_handler_is_put_back(dtmpm, monkeypatch):
     before = signal.getsignal(signal.SIGTERM)
-    monkeypatch.setattr("dtmpm.jobs.info.info", lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM))
+    monkeypatch.setattr("dtmpm.runs.info.info", lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM))
     assert dtmpm.fails("info x", status=1) == "dtmpm: Stopped."
     assert signal.getsignal(signal.SIGTERM) == before
 

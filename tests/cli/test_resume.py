@@ -7,9 +7,9 @@ import pytest
 import zarr
 
 from dtmpm.errors import InputError, JobError
-from dtmpm.store.checkpoints import StoredCheckpoint
-from dtmpm.store.run_writer import RunWriter
-from dtmpm.store.runs import write_block
+from dtmpm.runs.checkpoints import StoredCheckpoint
+from dtmpm.runs.run import write_block
+from dtmpm.runs.writer import RunWriter
 
 FIT = "fit group.zarr --method tmpm --reg 0.1 --ratio 0.5"
 
@@ -82,7 +82,7 @@ def test_a_task_that_outlives_a_failed_fit_writes_nothing(dtmpm, store, monkeypa
         raise InputError("Bad row.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("dtmpm.store.run_writer.write_block", fail)
+        patch.setattr("dtmpm.runs.writer.write_block", fail)
         dtmpm.fails("fit store --out run")
     with pytest.raises(JobError, match="is gone"):
         write_block(*late[0])

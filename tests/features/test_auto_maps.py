@@ -6,7 +6,7 @@ from scipy import sparse, stats
 
 from dtmpm.features.anchors import anchor_ties, place_anchors, smooth_functions
 from dtmpm.features.scaling import TailMap, fit_tails, shape_of
-from dtmpm.store.models import read_model
+from dtmpm.runs.models import read_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -14,7 +14,7 @@ from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 from dtmpm.learners.auto.priors import MEANINGS, build_priors
 from dtmpm.learners.auto.verdict import usable_labels
 from dtmpm.learners.base import Hooks
-from pipelines.auto_sets import misleading_gap
+from pipelines.benchmarks.auto_sets import misleading_gap
 from tests.generated import in_blocks, two_gaussians
 
 doubtful = pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")

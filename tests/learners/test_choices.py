@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dtmpm import MPM, TMPM
-from pipelines.auto_sets import misleading_gap
+from pipelines.benchmarks.auto_sets import misleading_gap
 from tests.generated import two_gaussians
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.semi_supervised import LabelSpreading
 
-from pipelines import auto_accuracy, auto_sets
+from pipelines.benchmarks import auto_accuracy, auto_sets
 
 
 def test_the_pipeline_measures_every_protocol(data_dir, tmp_path, capsys):

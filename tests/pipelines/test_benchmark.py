@@ -7,7 +7,7 @@ from pathlib import Path
 def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
     options = "--rows 3000 --csv-rows 5000 --data adult --order sorted --repeats 1"
     methods = ["tmpm", "tmpm-zarr", "psi", "auto", "plain-dask", "self-training"]
-    command = [sys.executable, "-m", "pipelines.benchmark", data_dir, "--out", tmp_path / "out"]
+    command = [sys.executable, "-m", "pipelines.benchmarks.speed", data_dir, "--out", tmp_path / "out"]
     subprocess.run(
         [*command, *options.split(), "--methods", *methods], cwd=Path(__file__).parents[2], check=True
     )

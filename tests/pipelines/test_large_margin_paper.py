@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from dtmpm.engine.source import Source
 from dtmpm.learners.large_margin.fit import fit_large_margin
 from dtmpm.learners.large_margin.tuning import candidates
-from pipelines import large_margin_paper as paper
+from pipelines.papers import large_margin as paper
 
 
 def test_the_batch_of_candidates_is_what_ordinary_fits_give():

@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from pipelines import mail_accuracy, mail_benchmark, mail_daily
+from pipelines import mail_daily
+from pipelines.benchmarks import mail_accuracy, mail_benchmark
 from pipelines.mail_corpus import generate
 
 

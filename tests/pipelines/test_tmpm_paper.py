@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import multivariate_normal
 from sklearn.datasets import make_blobs
 
-from pipelines import tmpm_paper as paper
-from pipelines import tmpm_paper_methods as methods
+from pipelines.papers import tmpm as paper
+from pipelines.papers import tmpm_methods as methods
 
 
 @pytest.fixture

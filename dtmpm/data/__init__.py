@@ -1,0 +1,1 @@
+"""Every input as a dataset with labels. Readers and stores lie beneath."""

@@ -1,0 +1,136 @@
+"""Before any row is read: which column of which file plays what part, and how it is to be read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dtmpm.data.encoding import CATEGORY, EMPTY, TEXT, Encoding
+from dtmpm.data.encoding_fit import readings_of
+from dtmpm.data.ingest.writing import Roles
+from dtmpm.data.readers.base import TableFile
+from dtmpm.data.readers.columns import WORDS, Reading
+from dtmpm.data.readers.header import Header, listed
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.store.tables import require_same_form
+from dtmpm.errors import InputError
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`header` is None for sparse rows."""
+
+    header: Header | None
+    roles: list[Roles]
+    readings: dict[str, Reading] = field(default_factory=dict)
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+
+def expected_names(options: TableOptions, encoding: Encoding | None) -> list[str]:
+    """Return names that a header, if there is one, should hold."""
+    given = [options.label, options.id, *options.drop, *options.categorical, *options.text]
+    names = [name for name in given if name is not None]
+    if encoding is not None and encoding.header is not None and encoding.header.named:
+        names += encoding.header.names
+    return [name for name in names if any(map(str.isalpha, name))]
+
+
+def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
+    """The file with the most columns sets the header, so a file of unlabelled rows may lack the label."""
+    widest = max(tables, key=lambda table: len(table.header.names) if table.header else 0)
+    if widest.header is None:
+        return _plan_sparse(tables, options, keeps_labels=True)
+    header = widest.header.with_roles(options, widest.url)
+    categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
+    text = tuple(header.find(column, "--text", widest.url) for column in options.text)
+    readings = {
+        name: Reading(WORDS if name in categorical + text else None, options.date_order, options.missing)
+        for name in header.inputs
+    }
+    plan = Plan(header, [], readings, categorical, text)
+    for table in tables:
+        _add_file(plan, header, table, [*header.inputs, *filter(None, [header.id])])
+    return plan
+
+
+def plan_append(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str) -> Plan:
+    header = encoding.header
+    if header is None:
+        return _plan_sparse(tables, options, keeps_labels=True)
+    _require_same_roles(header, encoding, options, store)
+    plan = Plan(header, [], readings_of(encoding, options.date_order, options.missing))
+    for table in tables:
+        _add_file(
+            plan, header, table, [*(column.name for column in encoding.used), *filter(None, [header.id])]
+        )
+    return plan
+
+
+def _require_same_roles(header: Header, encoding: Encoding, options: TableOptions, store: str) -> None:
+    asked = header.with_roles(options, store)
+    kinds = {column.name: column.kind for column in encoding.columns}
+    agreements = {
+        "--label": asked.label in (None, header.label),
+        "--id": asked.id in (None, header.id),
+        "--drop": set(asked.dropped) <= set(header.dropped),
+    }
+    for flag, columns, kind in (
+        ("--categorical", options.categorical, CATEGORY),
+        ("--text", options.text, TEXT),
+    ):
+        agreements[flag] = all(
+            kinds.get(header.find(column, flag, store)) in (kind, EMPTY) for column in columns
+        )
+    for flag, agrees in agreements.items():
+        if not agrees:
+            raise InputError(
+                f"{store} was made with another {flag}. Leave it out: --append reuses the store's."
+            )
+
+
+def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding) -> Plan:
+    """Read only what the model needs. The ids are --id, else the column they were in at the fit, if any."""
+    for table in tables:
+        require_same_form(encoding, table.header is None, table.url)
+    if encoding.header is None or all(table.header is None for table in tables):
+        return _plan_sparse(tables, options, keeps_labels=False)
+    needed = [column.name for column in encoding.used]
+    roles = []
+    for table in tables:
+        own = _header_of(table).with_roles(options, table.url)
+        positions = encoding.header.positions_in(own, needed, table.url)
+        id_ = positions.get(encoding.header.id or "") if own.id is None else own.names.index(own.id)
+        roles.append(Roles({name: positions[name] for name in needed}, id=id_))
+    if len({role.id is None for role in roles}) > 1:
+        raise InputError(f"Only some of the files have the id column {quoted(encoding.header.id or '')}.")
+    return Plan(encoding.header, roles, readings_of(encoding, options.date_order, options.missing))
+
+
+def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_labels: bool) -> Plan:
+    for table in tables:
+        require_same_form(Encoding(None), table.header is None, table.url)
+    for name in ("label", "id", "drop", "categorical", "text", "missing"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name} does not apply to {tables[0].url}, which is an svmlight file. Leave it out."
+            )
+    return Plan(None, [Roles(keeps_labels=keeps_labels)] * len(tables))
+
+
+def _header_of(table: TableFile) -> Header:
+    if table.header is None:
+        raise InputError(f"{table.url} holds svmlight rows, unlike the other rows. Use one format.")
+    return table.header
+
+
+def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str]) -> None:
+    own = _header_of(table)
+    positions = header.positions_in(own, needed, table.url)
+    taken = set(positions.values())
+    if extra := [name for at, name in enumerate(own.names) if at not in taken]:
+        plan.notes.append(f"Not in the store, so left out of {table.url}: {listed(extra)}.")
+    if header.label is not None and header.label not in positions:
+        plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")
+    columns = {name: positions[name] for name in header.inputs if name in positions}
+    plan.roles.append(Roles(columns, positions.get(header.label or ""), positions.get(header.id or "")))

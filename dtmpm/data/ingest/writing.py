@@ -1,0 +1,202 @@
+"""One pass over the input files, in which workers parse batches, write segments and tally columns."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dtmpm import files
+from dtmpm.data.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
+from dtmpm.data.readers.columns import WORDS, Reading, Words, as_text, read_column
+from dtmpm.data.readers.labels import label_key, require_few_classes
+from dtmpm.data.readers.tally import Cell, Tally, add_tallies
+from dtmpm.data.store.manifest import Transaction
+from dtmpm.data.store.segment_writer import SegmentWriter
+from dtmpm.data.store.segments import Segment
+from dtmpm.engine.tasks import current_client, run_tasks
+from dtmpm.errors import InputError
+
+_PROBED_IDS = 10_000  # Enough to show that --id names the wrong column; hashing them all is slow.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The positions of the columns in one file."""
+
+    columns: dict[str, int] = field(default_factory=dict)
+    label: int | None = None
+    id: int | None = None
+    keeps_labels: bool = True
+
+
+@dataclass
+class Findings:
+    """What some batches held. Segments are keyed by the number of their file and of their batch."""
+
+    segments: dict[tuple[int, int], Segment] = field(default_factory=dict)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    labels: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
+    first_ids: dict[tuple[int, int], str] = field(default_factory=dict)
+    repeated_ids: int = 0
+    has_text_ids: bool = False
+    n_indices: int = 0
+    has_index_zero: bool = False
+
+    def add(self, other: "Findings") -> None:
+        self.segments.update(other.segments)
+        self.first_ids.update(other.first_ids)
+        add_tallies(self.tallies, other.tallies)
+        self.labels.update(other.labels)
+        self.skipped.update(other.skipped)
+        self.repeated_ids += other.repeated_ids
+        self.has_text_ids |= other.has_text_ids
+        self.n_indices = max(self.n_indices, other.n_indices)
+        self.has_index_zero |= other.has_index_zero
+
+    def by_file(self) -> dict[int, list[Segment]]:
+        groups = groupby(sorted(self.segments), key=lambda key: key[0])
+        return {file: [self.segments[key] for key in keys] for file, keys in groups}
+
+    def locate(self, tables: Sequence[TableFile], cell: Cell) -> str:
+        file = cell.batch[0]
+        before = sum(
+            segment.n_rows for key, segment in self.segments.items() if (file, 0) <= key < cell.batch
+        )
+        return f"{tables[file].url}, data row {before + cell.row + 1:,}"
+
+
+def write_segments(
+    change: Transaction, tables: Mapping[int, tuple[TableFile, Roles]], readings: Mapping[str, Reading]
+) -> Findings:
+    try:
+        return _write_all(change, tables, readings, in_order=False)
+    except CutInsideQuotes:
+        return _write_all(change, tables, readings, in_order=True)
+
+
+def _write_all(
+    change: Transaction,
+    tables: Mapping[int, tuple[TableFile, Roles]],
+    readings: Mapping[str, Reading],
+    in_order: bool,
+) -> Findings:
+    client = current_client()
+    readers = max((sum(client.nthreads().values()) if client else 1) // max(len(tables), 1), 1)
+    calls = [
+        (number, piece, roles, table.decimal)
+        for number, (table, roles) in tables.items()
+        for piece in table.pieces(readers, in_order)
+    ]
+    folder = change.new_folder()
+    findings, failure = Findings(), None
+    for result in run_tasks(partial(_write_piece, change.url, folder, readings), calls, title="Reading"):
+        if isinstance(result, Findings):
+            findings.add(result)
+        elif failure is None:
+            # Tasks cannot be stopped from outside, and one that ran on would write after the clean-up.
+            failure = result
+            files.remove(_permit(change.url, folder))
+    if failure is not None:
+        raise failure
+    return findings
+
+
+def _permit(store: str, folder: str) -> str:
+    """The file whose removal tells tasks to stop."""
+    return files.join(store, folder, "zarr.json")
+
+
+def _write_piece(
+    store: str,
+    folder: str,
+    readings: Mapping[str, Reading],
+    file: int,
+    piece: Piece,
+    roles: Roles,
+    decimal: str | None,
+) -> Findings | Exception:
+    words = [at for name, at in roles.columns.items() if readings[name].kind == WORDS]
+    batches = piece(frozenset(at for at in (*words, roles.label, roles.id) if at is not None))
+    findings = Findings()
+    try:
+        while files.exists(_permit(store, folder)):
+            if (batch := next(batches, None)) is None:
+                return findings
+            findings.skipped.update(batch.skipped)
+            if batch.n_rows:
+                key = (file, batch.number)
+                writer = SegmentWriter(store, f"{folder}/{file}-{batch.number}", batch.n_rows)
+                findings.add(_write_batch(writer, batch, key, roles, readings, decimal))
+    except (InputError, CutInsideQuotes, OSError) as error:
+        return error
+    return InputError(f"A worker cannot see {store}. Write to a path or URL that all the workers share.")
+
+
+def _write_batch(
+    writer: SegmentWriter,
+    batch: Batch,
+    key: tuple[int, int],
+    roles: Roles,
+    readings: Mapping[str, Reading],
+    decimal: str | None,
+) -> Findings:
+    findings, labels = Findings(), None
+    if isinstance(batch.rows, SparseRows):
+        X, labels = batch.rows
+        writer.add_sparse(X)
+        findings.n_indices, findings.has_index_zero = int(X.shape[1]), bool(X.indices.min(initial=1) == 0)
+    else:
+        columns = {}
+        for name, at in roles.columns.items():
+            column, findings.tallies[name] = read_column(
+                name, _column(batch, at), readings[name], decimal, key
+            )
+            if findings.tallies[name].present:
+                columns[name] = column
+        writer.add_columns(columns)
+        labels = None if roles.label is None else _column(batch, roles.label)
+    if labels is not None and roles.keeps_labels:
+        words = Words.of(labels)
+        findings.labels = _count_labels(words)
+        writer.add_labels(words)
+    if roles.id is not None:
+        writer.add_ids(ids := _ids(_column(batch, roles.id)))
+        findings.has_text_ids = pa.types.is_string(ids.type)
+        findings.first_ids[key] = str(ids[0].as_py())
+        probe = ids[:_PROBED_IDS]
+        findings.repeated_ids = len(probe) - pc.count_distinct(probe).as_py()
+    findings.segments[key] = writer.finish()
+    return findings
+
+
+def _column(batch: Batch, position: int) -> pa.Array:
+    column = batch.table.column(position)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _count_labels(words: Words) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    used = np.flatnonzero(rows := words.counts())
+    for spelling, count in zip(words.spellings.take(used).to_pylist(), rows[used].tolist(), strict=True):
+        counts[spelling] += count
+    require_few_classes(len(set(map(label_key, counts)) - {""}) - 1)  # One may be the --unlabeled marker.
+    return counts
+
+
+def _ids(column: pa.Array) -> pa.Array:
+    """Return integers if writing them out gives back the same text, and otherwise the text."""
+    if column.type == pa.int64() and not column.null_count:
+        return column
+    text = as_text(column)
+    try:
+        text[:100].cast(pa.int64())  # Failing is slow for many values.
+        numbers = text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return text
+    return numbers if numbers.cast(pa.string()).equals(text) else text

@@ -1,0 +1,99 @@
+"""Open whatever a command is given as INPUT: a store, someone else's zarr group, or tables."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
+
+from dtmpm import files
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.encoding import Encoding
+from dtmpm.data.ingest.job import ingest, work_of_parsing
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.store.foreign import ForeignGroup, is_foreign
+from dtmpm.data.store.tables import is_store, open_store
+from dtmpm.engine.cluster import require_visible
+from dtmpm.errors import DtmpmWarning, InputError
+
+STORE, ZARR, TABLES = "store", "zarr", "tables"
+RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
+RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
+
+
+@dataclass(frozen=True)
+class Input:
+    kind: str
+    urls: tuple[str, ...]
+
+    @classmethod
+    def of(cls, sources: Sequence[str]) -> "Input":
+        urls = tuple(map(files.absolute, sources))
+        kinds = [_kind(url) for url in urls]
+        if len(urls) > 1 and set(kinds) != {TABLES}:
+            raise InputError("Only tables can be given several at a time. Give one store or zarr group.")
+        return cls(kinds[0], urls)
+
+    def size(self) -> int:
+        """Return the work of one pass, in bytes of features."""
+        if self.kind == TABLES:
+            return work_of_parsing(self.urls)
+        if self.kind == ZARR:
+            group = ForeignGroup(self.urls[0])
+            return work_of_pass(group.n_rows, group.encoding.n_features, is_sparse=False)
+        source = open_store(self.urls[0]).source()
+        return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
+
+    def open(self, table: TableOptions, scratch: str, encoding: Encoding | None = None) -> Dataset:
+        """Tables are first read into a store at `scratch`. With an `encoding`, labels are not read."""
+        if self.kind == TABLES:
+            summary = ingest(self.urls, scratch, table, encoding=encoding)
+            for caveat in summary.caveats(learning=encoding is None):
+                warnings.warn(caveat, DtmpmWarning, stacklevel=2)
+            return summary.store
+        for name, value in chosen_options(table).items():
+            if (self.kind, name) != (ZARR, "unlabeled"):
+                flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
+                raise InputError(f"{flag} applies to tables, and {self.urls[0]} is not one. Leave it out.")
+        require_visible(*self.urls)
+        if self.kind == STORE:
+            return open_store(self.urls[0])
+        return ForeignGroup(self.urls[0], table.unlabeled)
+
+
+def work_of_pass(n_rows: int, n_features: int, *, is_sparse: bool) -> int:
+    return 4 * n_rows * (min(n_features, 256) if is_sparse else n_features)
+
+
+def _kind(url: str) -> str:
+    if is_store(url):
+        return STORE
+    if is_foreign(url):
+        return ZARR
+    if any(files.exists(files.join(url, name)) for name in (RUN_MANIFEST, RUN_UNFINISHED)):
+        raise InputError(f"{url} is a run, not data. Give a store, a table or a zarr group.")
+    if any(files.exists(files.join(url, name)) for name in ("zarr.json", ".zgroup", ".zarray")):
+        raise InputError(f"{url} is zarr, but has no array X. Give a group with arrays X and y.")
+    return TABLES
+
+
+def chosen_options(table: TableOptions) -> dict[str, Any]:
+    """Return the options that are not at their defaults, as JSON values."""
+    values = {field.name: getattr(table, field.name) for field in fields(table)}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in values.items()
+        if value not in (None, ())
+    }
+
+
+@contextmanager
+def opened(
+    data: Input, table: TableOptions, beside: str, encoding: Encoding | None = None
+) -> Iterator[Dataset]:
+    """Open an input for the length of one job. Tables go into a hidden store next to the output `beside`."""
+    scratch = files.partial_beside(beside)
+    try:
+        yield data.open(table, scratch, encoding)
+    finally:
+        files.remove(scratch)

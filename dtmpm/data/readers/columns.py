@@ -1,0 +1,204 @@
+"""Turn one batch of one column into numbers or words, and tally what it held."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dtmpm.core.arrays import Floats, Ints, Mask, slabs
+from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
+from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
+from dtmpm.data.readers.values import days_since_1970, parse_dates, parse_numbers, spell_dates
+from dtmpm.errors import InputError
+
+NUMBERS, DATES, WORDS = "numbers", "dates", "words"
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Numbers(NamedTuple):
+    """float32 where that loses nothing, else float64. NaN is a gap. Dates are days since 1970."""
+
+    values: Floats
+    are_dates: bool = False
+
+    def original(self) -> pa.Array:
+        values = self.values.astype(np.float64)
+        if self.are_dates:
+            return pa.array(spell_dates(values), pa.string())
+        if self.values.dtype == np.float32:  # Show 0.1 as its file did, not as 0.10000000149.
+            values = np.where(values % 1 == 0, values, self.values.astype(str).astype(np.float64))
+        return pa.array(values, from_pandas=True)
+
+
+class Words(NamedTuple):
+    """Row i holds spellings[codes[i]]. A gap that had no spelling of its own is the empty string."""
+
+    codes: Ints
+    spellings: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "Words":
+        if pa.types.is_dictionary(column.type) and pa.types.is_string(column.type.value_type):
+            encoded = column if column.null_count == 0 else column.dictionary_decode()
+        else:
+            encoded = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        if not pa.types.is_dictionary(encoded.type):
+            encoded = encoded.dictionary_encode(null_encoding="encode")
+        return cls(encoded.indices.to_numpy(), as_text(encoded.dictionary))
+
+    def original(self) -> pa.Array:
+        return self.spellings.take(self.codes)
+
+    def first_row(self, wanted: Mask) -> int:
+        """Return the first row that holds one of the `wanted` spellings. It is mostly near the top."""
+        top = wanted[self.codes[:1000]]
+        return int((top if top.any() else wanted[self.codes]).argmax())
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.spellings))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to take a column. Without `kind`, each batch is taken for what it seems to be."""
+
+    kind: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    """Return trimmed strings, with the empty string for a null."""
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    if pa.types.is_floating(values.type):
+        values = pa.array(map(spell_number, values.to_numpy(zero_copy_only=False)), pa.string())
+    return pc.utf8_trim_whitespace(pc.ascii_rtrim(values.cast(pa.string()).fill_null(""), "\0"))
+
+
+def side_by_side(columns: Sequence[Floats], n_rows: int, dtype: type) -> Floats:
+    """Return columns as a row-major matrix, turning a cache-sized slab at a time."""
+    matrix: Floats = np.empty((n_rows, len(columns)), dtype)
+    for rows in slabs(*matrix.shape) if columns else ():
+        matrix[rows] = np.array([column[rows] for column in columns], dtype).T
+    return matrix
+
+
+def read_column(
+    name: str, column: pa.Array, reading: Reading, decimal: str | None, batch: tuple[int, int]
+) -> tuple[Numbers | Words, Tally]:
+    tally = Tally(rows=len(column))
+    try:
+        result = _typed(column, reading, decimal, tally, batch)
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        raise InputError(
+            f"Column {quoted(name)} holds values of type {column.type}, which are not numbers, dates or "
+            "text. Leave it out with --drop."
+        ) from None
+    if isinstance(result, Numbers):
+        result = result._replace(values=_tally_numbers(result.values, tally, batch))
+    if tally.present:
+        tally.readings.add(WORDS if isinstance(result, Words) else DATES if result.are_dates else NUMBERS)
+    return result, tally
+
+
+def _typed(
+    column: pa.Array, reading: Reading, decimal: str | None, tally: Tally, batch: tuple[int, int]
+) -> Numbers | Words:
+    kind = column.type
+    if pa.types.is_duration(kind):
+        column = pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    elif pa.types.is_decimal(kind):
+        column = column.cast(pa.string()).cast(pa.float64())
+    if reading.kind in (None, NUMBERS) and (
+        pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    ):
+        numbers = _without_markers(column.to_numpy(zero_copy_only=False), reading.missing)
+        tally.numbers = len(numbers) - int(np.isnan(numbers).sum())
+        return Numbers(numbers)
+    if reading.kind in (None, DATES) and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        tally.dates = len(column) - column.null_count
+        return Numbers(days_since_1970(column.to_numpy(zero_copy_only=False)), are_dates=True)
+    return _from_words(Words.of(column), reading, decimal, tally, batch)
+
+
+def _without_markers(numbers: Floats, missing: tuple[str, ...]) -> Floats:
+    markers = [float(number) for value in missing if (number := as_number(value_key(value))) is not None]
+    markers += [sign * np.inf for value in missing if "inf" in value.lower() for sign in (1, -1)]
+    return (
+        np.where(np.isin(numbers, np.array(markers, np.result_type(numbers, np.float32))), np.nan, numbers)
+        if markers
+        else numbers
+    )
+
+
+def _from_words(
+    words: Words, reading: Reading, decimal: str | None, tally: Tally, batch: tuple[int, int]
+) -> Numbers | Words:
+    """Parse each distinct spelling once, and keep numbers or dates if all of them are."""
+    counts, spellings = words.counts(), words.spellings
+    lowered = pc.utf8_lower(spellings)
+    marked = _among(lowered, [value.strip().lower() for value in reading.missing])
+    gaps = marked | _among(lowered, list(MISSING)) | (counts == 0)
+    for kind in (NUMBERS, DATES) if reading.kind is None else {reading.kind} - {WORDS}:
+        cells = pc.if_else(gaps, "", spellings)
+        if kind == NUMBERS:
+            values = parse_numbers(cells, decimal)
+            gaps |= ~np.isnan(values) & np.isnan(_without_markers(values, reading.missing))
+        else:
+            values, tally.date_orders = parse_dates(cells, reading.date_order)
+        values = np.where(gaps, np.nan, values)
+        setattr(tally, kind, int(counts[~np.isnan(values)].sum()))
+        if (strays := np.isnan(values) & ~gaps).any():
+            row = words.first_row(strays)
+            tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
+        if reading.kind == kind or not strays.any():
+            return Numbers(values[words.codes], are_dates=kind == DATES)
+    if marked.any():
+        words = words._replace(spellings=pc.if_else(marked, "", spellings))
+    _tally_words(words.spellings, np.where(gaps, 0, counts), tally)
+    return words
+
+
+def _among(values: pa.Array, options: list[str]) -> Mask:
+    return pc.is_in(values, pa.array(options, pa.string())).to_numpy(zero_copy_only=False)
+
+
+def _tally_words(spellings: pa.Array, counts: Ints, tally: Tally) -> None:
+    tally.missing = tally.rows - int(counts.sum())
+    tally.distinct = int(np.count_nonzero(counts))
+    common = np.argsort(-counts, kind="stable")[: min(tally.distinct, KEPT_SPELLINGS)]
+    tally.spellings = Counter()
+    for spelling, count in zip(spellings.take(common).to_pylist(), counts[common].tolist(), strict=True):
+        tally.spellings[spelling] += count
+    # Scripts without spaces take three bytes a character and about two characters a word.
+    extra_bytes = pc.binary_length(spellings).to_numpy() - pc.utf8_length(spellings).to_numpy()
+    spaces = pc.count_substring(spellings, " ").to_numpy()
+    tally.words = int(counts @ np.where(spaces > 0, spaces + 1, np.maximum(extra_bytes // 4, 1)))
+
+
+def _tally_numbers(values: Floats, tally: Tally, batch: tuple[int, int]) -> Floats:
+    """Return the values as float32 if that changes none of them."""
+    exact = values.astype(np.float64, copy=False)
+    present = exact
+    if not np.abs(exact).max(initial=0) <= _LARGEST:
+        if (huge := np.abs(exact) > _LARGEST).any():
+            row = int(huge.argmax())
+            tally.examples["infinite"] = Cell(batch, row, spell_number(exact[row]))
+            values = exact = np.where(huge, np.nan, exact)
+        present = exact[~np.isnan(exact)]
+    tally.missing = len(exact) - len(present)
+    if len(present):
+        centred = present - present[0]
+        shift = centred.mean()
+        tally.mean = float(present[0] + shift)
+        tally.scatter = max(float(centred @ centred - len(centred) * shift**2), 0.0)
+    tally.counts_rows = bool(
+        len(present) == len(exact) and (np.diff(exact[:9]) == 1).all() and (np.diff(exact) == 1).all()
+    )
+    narrow = values.astype(np.float32, copy=False)
+    tally.fits_float32 = narrow is values or np.count_nonzero(narrow != exact) == tally.missing
+    return narrow if tally.fits_float32 else exact

@@ -1,0 +1,160 @@
+"""Someone else's zarr group, with arrays X and y, read in place and never written to."""
+
+import hashlib
+import json
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.data.encoding import Encoding
+from dtmpm.data.readers.markers import count_labels, number_labels, sorted_classes
+from dtmpm.data.store.zarr_rows import ZarrRows, absent_chunks, row_blocks, warn_of_absent_chunks
+from dtmpm.engine.source import Block, Source
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.files import absolute, exists, filesystem, join
+
+_LABELS_PER_TASK = 2**22
+
+
+def is_foreign(url: str) -> bool:
+    return any(exists(join(url, "X", name)) for name in ("zarr.json", ".zarray"))
+
+
+@dataclass(frozen=True)
+class ForeignPart:
+    features: Callable[..., Floats]
+    y: ZarrRows | None
+    class_values: list[Any]
+    start: int
+    size: int
+
+    def labels(self) -> Ints:
+        if self.y is None:
+            return np.full(self.size, UNLABELED, np.int32)
+        return number_labels(self.y.values().ravel(), self.class_values)
+
+    def ids(self) -> pa.Array:
+        return pa.array(np.arange(self.start, self.start + self.size))
+
+
+class ForeignGroup:
+    """A `Dataset`. `unlabeled` is the label, as typed, that means none; by default -1. `y` may be absent."""
+
+    def __init__(self, url: str, unlabeled: str | None = None) -> None:
+        self.url, self._unlabeled = absolute(url), unlabeled
+        self._X, self._y = self._open("X"), self._open("y")
+        if self._X is None or self._X.ndim != 2 or self._X.dtype.kind not in "biuf" or 0 in self._X.shape:
+            raise InputError(f"{url} needs an array X of numbers, with a row for each item.")
+        if self._y is not None and self._y.shape not in (self._X.shape[:1], (self._X.shape[0], 1)):
+            raise InputError(f"{url}: y has shape {self._y.shape}, but X has {self._X.shape[0]:,} rows.")
+        if self._y is not None and self._y.dtype.kind == "S":
+            raise InputError(f"{url}: y holds byte strings. Store the labels as numbers or text.")
+        self.n_rows: int = self._X.shape[0]
+        self.encoding = Encoding.of_matrix(self._X.shape[1])
+        self._readers, self._sizes = row_blocks(self._X, join(self.url, "X"))
+
+    def _open(self, name: str) -> Any:
+        import zarr
+
+        try:
+            return zarr.open_array(join(self.url, name), mode="r")
+        except FileNotFoundError:
+            return None
+
+    @cached_property
+    def identity(self) -> str:
+        """Another writer keeps no generation, so the files' sizes and times stand in for one."""
+        files, path = filesystem(self.url)
+        marks = [
+            [name[len(path) :], *(str(entry.get(key)) for key in ("size", "mtime", "ETag"))]
+            for name, entry in sorted(files.find(path, detail=True).items())
+        ]
+        return hashlib.sha256(json.dumps([marks, self._unlabeled]).encode()).hexdigest()
+
+    @cached_property
+    def _class_counts(self) -> dict[Any, int]:
+        if self._y is None:
+            return {}
+        starts = range(0, self.n_rows, _LABELS_PER_TASK)
+        calls = [(ZarrRows(self._y, start, start + _LABELS_PER_TASK),) for start in starts]
+        counts: Counter[Any] = sum(run_tasks(_count_labels, calls, title="Counting labels"), Counter())
+        if self._unlabeled is None and counts.keys() == {-1, 0, 1} and counts[0] > counts[-1]:
+            warnings.warn(
+                f"y in {self.url} has more 0s than -1s, and -1 is read as unlabelled. "
+                "If 0 means unlabelled, pass --unlabeled 0.",
+                DtmpmWarning,
+                stacklevel=2,
+            )
+        classes = sorted_classes(counts, self._marker())
+        if self._unlabeled is None and len(classes) == 1 and counts[-1]:
+            raise InputError(
+                f"y in {self.url} has only one class, as -1 means unlabelled. "
+                "If -1 is a class, name the marker with --unlabeled (for example --unlabeled nan)."
+            )
+        missing = [chunk for chunk, *_ in absent_chunks(self._y, join(self.url, "y")) if chunk]
+        if missing and self._y.fill_value in classes:
+            warn_of_absent_chunks(missing, self._y.fill_value)
+        return {value: counts[value] for value in classes}
+
+    def _marker(self) -> Any:
+        if self._unlabeled is None or self._y.dtype.kind not in "biuf":
+            return -1 if self._unlabeled is None else self._unlabeled
+        try:
+            return float(self._unlabeled)
+        except ValueError:
+            raise InputError(
+                f"--unlabeled {self._unlabeled} is not a number, but y in {self.url} holds numbers."
+            ) from None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(str(int(value) if isinstance(value, float) else value) for value in self._class_counts)
+
+    def source(self, encoding: Encoding | None = None) -> Source:
+        """With an `encoding` the rows are to be predicted, and `y` is left unread."""
+        n_columns = self.encoding.n_features
+        if encoding is not None and encoding.n_features != n_columns:
+            raise InputError(
+                f"X in {self.url} has {n_columns} columns, but the model needs {encoding.n_features}."
+            )
+        if encoding is not None and not encoding.is_plain:
+            raise InputError(
+                f"The model was fitted on a table that needs encoding, so it cannot read {self.url}."
+            )
+        counts = self._class_counts if encoding is None else {}
+        parts = [
+            ForeignPart(
+                read, ZarrRows(self._y, start, start + size) if counts else None, list(counts), start, size
+            )
+            for read, size, start in zip(
+                self._readers, self._sizes, accumulate(self._sizes, initial=0), strict=False
+            )
+        ]
+        return Source(parts, self._sizes, n_columns, tuple(counts.values()))
+
+    def originals(self, row_numbers: Ints) -> pa.Table:
+        values = self._X.oindex[np.asarray(row_numbers, np.intp), :]
+        return pa.table(dict(zip(self.encoding.feature_names(), values.T, strict=True)))
+
+    def verify(self) -> int:
+        """Decode every chunk. An altered one shows only if the array has checksums."""
+        for _ in self.source().scan(_read_block, "Verifying"):
+            pass
+        return sum(array.nchunks for array in (self._X, self._y) if array is not None)
+
+
+def _count_labels(y: ZarrRows) -> Counter[Any]:
+    return count_labels(y.values().ravel())
+
+
+def _read_block(block: Block) -> None:
+    block.features()

@@ -1,0 +1,155 @@
+"""Read the rows of one segment."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
+from dtmpm.core.moments import Moments
+from dtmpm.data.readers.columns import Numbers, Words
+from dtmpm.data.readers.labels import class_numbers
+from dtmpm.data.store import schema
+from dtmpm.data.store.arrays import ArraySpec, read_array
+from dtmpm.data.store.csr import read_csr
+from dtmpm.data.store.segment_moments import read_moments
+from dtmpm.data.store.strings import unpack_strings
+from dtmpm.files import join
+
+
+class Segment(NamedTuple):
+    """What the manifest records. The layout holds the rows' checksums, so `digest` covers them."""
+
+    path: str
+    n_rows: int
+    layout: ArraySpec
+    digest: str
+
+
+@dataclass
+class SegmentRows:
+    """Some rows of a segment, as `Columns`. Each array is read once, when it is first needed.
+
+    `stored_as` gives the stored name of a column that is asked for under another.
+    """
+
+    store: str
+    segment: Segment
+    rows: slice | Ints
+    stored_as: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self._url = join(self.store, self.segment.path)
+        self._layout = json.loads(read_array(join(self._url, schema.LAYOUT), self.segment.layout).tobytes())
+        self._arrays: dict[str, Floats] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return len(range(self.segment.n_rows)[self.rows] if isinstance(self.rows, slice) else self.rows)
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, int]]:
+        groups = (schema.BYTES, schema.FLOATS, schema.EXACT, schema.CODES, schema.TEXT)
+        return {group: {name: at for at, name in enumerate(self._layout[group])} for group in groups}
+
+    def column(self, name: str) -> Numbers | Words:
+        """A column with no value in this segment is not stored."""
+        name = self._stored(name)
+        if (at := self._places[schema.CODES].get(name)) is not None:
+            spellings = pa.array(self._layout[schema.CODES][name], pa.string())
+            return Words(self._array(schema.CODES)[at, self.rows], spellings)
+        if (at := self._places[schema.TEXT].get(name)) is not None:
+            return Words.of(self._strings(f"{schema.TEXT}-{at}"))
+        values: Floats = np.full(self.n_rows, np.nan, np.float32)
+        for group in (schema.EXACT, schema.FLOATS, schema.BYTES):
+            if (at := self._places[group].get(name)) is not None:
+                values = (self._array(group).T if group == schema.EXACT else self._array(group))[
+                    self.rows, at
+                ]
+                break
+        if places := self._layout["decimals"].get(name):
+            values = values.astype(np.float64).round(places)
+        return Numbers(values, name in self._layout["dates"])
+
+    def matrix(self, names: Sequence[str]) -> tuple[Floats, bool]:
+        names = [self._stored(name) for name in names]
+        has_gaps = not set(self._layout["gaps"]).isdisjoint(names)
+        runs = list(self._runs(names))
+        groups = {group: self._array(group)[self.rows] for group in {run[0] for run in runs} if group}
+        if len(runs) == 1 and groups:
+            group, start, _, length = runs[0]
+            return groups[group][:, start : start + length], has_gaps
+        matrix = np.empty((self.n_rows, len(names)), np.float32)
+        for rows in slabs(*matrix.shape):
+            for group, start, to, length in runs:
+                matrix[rows, to : to + length] = (
+                    groups[group][rows, start : start + length] if group else np.nan
+                )
+        return matrix, has_gaps or not all(run[0] for run in runs)
+
+    def _runs(self, names: Sequence[str]) -> Iterator[tuple[str, int, int, int]]:
+        """Yield (array, first column there, first column here, length) for columns that lie together."""
+        run = None
+        for to, name in enumerate(names):
+            group = next((g for g in (schema.FLOATS, schema.BYTES) if name in self._places[g]), "")
+            at = self._places[group][name] if group else to
+            if run and run[0] == group and run[1] + run[3] == at:
+                run = (*run[:3], run[3] + 1)
+                continue
+            if run:
+                yield run
+            run = (group, at, to, 1)
+        if run:
+            yield run
+
+    def moments(self, names: Sequence[str]) -> Moments | None:
+        """Return the moments of `matrix(names)`, if they are stored and these rows are the whole segment."""
+        if not self._layout.get(schema.MOMENTS) or self.n_rows != self.segment.n_rows:
+            return None
+        stored = {
+            name: at for at, name in enumerate(self._layout[schema.BYTES] + self._layout[schema.FLOATS])
+        }
+        places = [stored.get(self._stored(name), -1) for name in names]
+        if -1 in places:
+            return None
+        mean, scatter = read_moments(self._url, self.segment.digest, len(stored))
+        return Moments(float(self.n_rows), mean[places], scatter[np.ix_(places, places)])
+
+    def sparse(self) -> Matrix:
+        specs = {name: self._layout["arrays"][f"{schema.SPARSE}/{name}"] for name in schema.CSR_ARRAYS}
+        X = read_csr(join(self._url, schema.SPARSE), (self.segment.n_rows, self._layout["n_indices"]), specs)
+        return X if self.n_rows == self.segment.n_rows and isinstance(self.rows, slice) else X[self.rows]
+
+    def labels(self, classes: Sequence[str]) -> Ints:
+        if schema.LABELS not in self._layout:
+            return np.full(self.n_rows, UNLABELED, np.int32)
+        return class_numbers(self._layout[schema.LABELS], classes).take(self._array(schema.LABELS)[self.rows])
+
+    def ids(self) -> pa.Array:
+        if schema.IDS in self._layout["arrays"]:
+            return pa.array(self._array(schema.IDS)[self.rows])
+        return self._strings(schema.IDS)
+
+    def verify(self) -> int:
+        """Read every array and return the number of chunks."""
+        specs: dict[str, Any] = self._layout["arrays"]
+        sizes = [read_array(join(self._url, name), ArraySpec(*spec)).size for name, spec in specs.items()]
+        return 1 + sum(map(bool, sizes)) + (self.moments([]) is not None)
+
+    def _stored(self, name: str) -> str:
+        return name if self.stored_as is None else self.stored_as[name]
+
+    def _array(self, name: str) -> Floats:
+        if name not in self._arrays:
+            self._arrays[name] = read_array(join(self._url, name), ArraySpec(*self._layout["arrays"][name]))
+        return self._arrays[name]
+
+    def _strings(self, name: str) -> pa.Array:
+        strings = unpack_strings(*(self._array(f"{name}-{part}") for part in (schema.OFFSETS, schema.UTF8)))
+        return (strings[self.rows] if isinstance(self.rows, slice) else strings.take(self.rows)).cast(
+            pa.string()
+        )

@@ -1,0 +1,238 @@
+"""A store: a table in immutable segments, with its classes and its encoding."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from dtmpm import files
+from dtmpm.core.arrays import Ints, Matrix
+from dtmpm.core.moments import Moments
+from dtmpm.data.encoding import EMPTY, NUMBER, Encoding
+from dtmpm.data.readers.spelling import quoted, spell_number
+from dtmpm.data.store.arrays import ArraySpec
+from dtmpm.data.store.manifest import digest, is_marked, read_manifest
+from dtmpm.data.store.schema import STORE_KIND, STORE_VERSION
+from dtmpm.data.store.segments import Segment, SegmentRows
+from dtmpm.engine.source import Source, block_rows
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError
+
+
+def is_store(url: str) -> bool:
+    return is_marked(files.absolute(url), STORE_KIND)
+
+
+def open_store(url: str) -> "Store":
+    """Return the store as it is now. Rows appended later do not show in it."""
+    url = files.absolute(url)
+    if not is_store(url):
+        problem = "is not a dtmpm store" if files.exists(url) else "does not exist"
+        raise InputError(f"{url} {problem}. Make a store with `dtmpm ingest`.")
+    if (manifest := read_manifest(url, STORE_KIND, STORE_VERSION)) is None:
+        raise InputError(
+            f"{url} has no manifest: its ingest has not finished. If it was stopped, run it again."
+        )
+    return Store(url, manifest)
+
+
+@dataclass(frozen=True)
+class _View:
+    """What all the parts of one source share."""
+
+    url: str
+    encoding: Encoding
+    stored_as: Mapping[str, str] | None
+    first_index: int | None
+    classes: tuple[str, ...]
+    id_type: str | None
+
+
+@dataclass(frozen=True)
+class StorePart:
+    """Rows `start` to `stop` of a segment, of which the first is row `first_row` of the store."""
+
+    view: _View
+    segment: Segment
+    start: int
+    stop: int
+    first_row: int
+
+    def _rows(self, rows: Ints | None = None) -> SegmentRows:
+        chosen = slice(self.start, self.stop) if rows is None else np.asarray(rows, np.intp) + self.start
+        return SegmentRows(self.view.url, self.segment, chosen, self.view.stored_as)
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        if self.view.first_index is None:
+            return self.view.encoding.encode(self._rows(rows))
+        return _window(self._rows(rows).sparse(), self.view.first_index, self.view.encoding.n_features)
+
+    def moments(self) -> Moments | None:
+        encoding = self.view.encoding
+        return self._rows().moments([column.name for column in encoding.used]) if encoding.is_plain else None
+
+    def labels(self) -> Ints:
+        return self._rows().labels(self.view.classes)
+
+    def ids(self) -> pa.Array:
+        if self.view.id_type is None:
+            return pa.array(np.arange(self.first_row, self.first_row + self.stop - self.start))
+        return self._rows().ids().cast(self.view.id_type)
+
+
+def _window(X: Matrix, first: int, width: int) -> Matrix:
+    """Keep `width` indices from `first`. Those beyond were never seen in training, and have no weight."""
+    if X.shape[1] > first + width or (first and X.nnz and X.indices.min() < first):
+        X = X[:, first : first + width]
+        first = 0
+    return sparse.csr_array(
+        (X.data, X.indices - first if first else X.indices, X.indptr), (X.shape[0], width)
+    )
+
+
+@dataclass(frozen=True)
+class Store:
+    """One generation of a store, as a `Dataset`."""
+
+    url: str
+    manifest: dict[str, Any]
+
+    @property
+    def generation(self) -> int:
+        return self.manifest["generation"]
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        return [
+            Segment(**{**entry, "layout": ArraySpec(*entry["layout"])}) for entry in self.manifest["segments"]
+        ]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(segment.n_rows for segment in self.segments)
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        return dict(self.manifest["classes"])
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.class_counts)
+
+    @property
+    def unlabeled(self) -> str | None:
+        return self.manifest["unlabeled"]
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding.from_json(self.manifest["encoding"])
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(
+            [[s.digest for s in self.segments], self.manifest["encoding"], self.manifest["classes"]]
+        )
+
+    def source(self, encoding: Encoding | None = None) -> Source:
+        encoding = encoding or self.encoding
+        first_index = None
+        if self.encoding.header is None:
+            first_index = (encoding if encoding.header is None else self.encoding).first_index
+        view = _View(
+            self.url, encoding, self._stored_as(encoding), first_index, self.classes, self.manifest["id_type"]
+        )
+        is_sparse = first_index is not None or encoding.is_sparse
+        parts = list(self._parts(view, block_rows(1 if is_sparse else encoding.n_features)))
+        sizes = [part.stop - part.start for part in parts]
+        return Source(parts, sizes, encoding.n_features, tuple(self.class_counts.values()), is_sparse)
+
+    def _parts(self, view: _View, usual_rows: int) -> Iterator[StorePart]:
+        """Cut a segment into several blocks where indicators make it much wider than it is stored."""
+        first_rows = accumulate((segment.n_rows for segment in self.segments), initial=0)
+        for segment, first_row in zip(self.segments, first_rows, strict=False):
+            count = max(round(segment.n_rows / usual_rows), 1)
+            for start, stop in pairwise(segment.n_rows * cut // count for cut in range(count + 1)):
+                yield StorePart(view, segment, start, stop, first_row + start)
+
+    def _stored_as(self, encoding: Encoding) -> dict[str, str] | None:
+        """Match another encoding's columns to the stored ones."""
+        if encoding == self.encoding:
+            return None
+        require_same_form(encoding, self.encoding.header is None, self.url)
+        if encoding.header is None or self.encoding.header is None:
+            return None
+        stored = {column.name: column for column in self.encoding.columns}
+        needed = [column.name for column in encoding.used]
+        positions = encoding.header.positions_in(self.encoding.header, needed, self.url)
+        stored_as = {name: self.encoding.header.names[positions[name]] for name in needed}
+        for column in encoding.used:
+            found = stored.get(stored_as[column.name])
+            if found is None or (column.is_numeric and found.kind not in (column.kind, EMPTY)):
+                raise InputError(
+                    f"The model needs a {column.kind} column {quoted(column.name)}, which {self.url} does "
+                    "not hold as one. Give the table itself instead of the store."
+                )
+        return stored_as
+
+    def originals(self, row_numbers: Ints) -> pa.Table:
+        row_numbers = np.asarray(row_numbers, np.int64)
+        starts = np.cumsum([0, *(segment.n_rows for segment in self.segments)])
+        owners = np.searchsorted(starts, row_numbers, side="right") - 1
+        calls = [
+            (self.url, self.segments[owner], row_numbers[owners == owner] - starts[owner], self.encoding)
+            for owner in np.unique(owners).tolist() or [0]
+        ]
+        tables = list(run_tasks(_originals, calls, title=None))
+        return pa.concat_tables(tables).take(np.argsort(np.argsort(owners, kind="stable"))).combine_chunks()
+
+    def verify(self) -> int:
+        return sum(run_tasks(_verify, [(self.url, segment) for segment in self.segments], title="Verifying"))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "store": self.url,
+            "version": self.manifest["version"],
+            "generation": self.generation,
+            "identity": self.identity,
+            "rows": self.n_rows,
+            "features": self.encoding.n_features,
+            "labeled": sum(self.class_counts.values()),
+            "classes": list(self.classes),
+            "labeled_counts": list(self.class_counts.values()),
+            "segments": len(self.segments),
+            "files": len(self.manifest["files"]),
+        }
+
+
+def require_same_form(encoding: Encoding, is_sparse_file: bool, where: str) -> None:
+    """svmlight rows have no names, so they suit only an encoding that needs none."""
+    if encoding.header is None and not is_sparse_file:
+        raise InputError(
+            f"{where} is a table with columns, where svmlight rows are expected. Use one format."
+        )
+    if is_sparse_file and encoding.header is not None and (encoding.header.named or not encoding.is_plain):
+        raise InputError(
+            f"{where} holds svmlight rows, where a table with columns is expected. Use one format."
+        )
+
+
+def _verify(url: str, segment: Segment) -> int:
+    return SegmentRows(url, segment, slice(None)).verify()
+
+
+def _originals(url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> pa.Table:
+    rows = SegmentRows(url, segment, chosen)
+    if encoding.header is None:
+        X = rows.sparse()
+        pairs = [f"{index}:{spell_number(value)}" for index, value in zip(X.indices, X.data, strict=True)]
+        lines = [" ".join(pairs[start:stop]) for start, stop in pairwise(X.indptr)]
+        return pa.table({"features": pa.array(lines, pa.string())})
+    types = {
+        column.name: pa.float64() if column.kind == NUMBER else pa.string() for column in encoding.columns
+    }
+    return pa.table({name: rows.column(name).original().cast(kind) for name, kind in types.items()})

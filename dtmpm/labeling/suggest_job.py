@@ -1,0 +1,62 @@
+"""The suggest job: a sheet of the rows most worth labelling, to be filled in and given to `fit`."""
+
+from collections.abc import Sequence
+
+from dtmpm.core.origins import ORIGINS
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.inputs import Input, opened
+from dtmpm.data.labels import with_labels
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.engine.cluster import connect
+from dtmpm.errors import InputError
+from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.labeling.suggest import Suggestions, suggest_rows
+from dtmpm.runs.rows import pass_bytes, reopen
+from dtmpm.runs.run import Run
+
+
+def suggest_for_run(
+    run: Run,
+    out: str,
+    count: int,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Write the rows that the run is unsure of, and return their number."""
+    require_sheet(out, overwrite, [run.url, *run.sources])
+    with connect(workers, scheduler, size=pass_bytes(run), preload=[__name__]):
+        dataset, source = reopen(run)
+        return _write(out, dataset, suggest_rows(source, run.model, count, seed=seed))
+
+
+def suggest_for_input(
+    data: Input,
+    out: str,
+    count: int,
+    table: TableOptions,
+    labels: Sequence[str] = (),
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Write typical rows, unlike any that have a label, and return their number."""
+    require_sheet(out, overwrite, [*data.urls, *labels])
+    with (
+        connect(workers, scheduler, size=data.size(), preload=[__name__]),
+        opened(data, table, out) as stored,
+    ):
+        source = (with_labels(stored, labels) if labels else stored).source()
+        return _write(out, stored, suggest_rows(source, None, count, seed=seed))
+
+
+def _write(out: str, dataset: Dataset, suggestions: Suggestions) -> int:
+    rows, origins = suggestions
+    if len(rows) == 0:
+        raise InputError("There is nothing to suggest: every row has a label, or repeats one that has.")
+    write_sheet(out, dataset, rows, {"origin": [ORIGINS[origin] for origin in origins]})
+    return len(rows)

@@ -1,0 +1,1 @@
+"""Models and runs on disk, and the jobs that write and apply them."""

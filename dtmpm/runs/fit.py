@@ -1,0 +1,164 @@
+"""The fit job: from an input with a few labels to a finished run."""
+
+import json
+import platform
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from dtmpm import __version__, files
+from dtmpm.data.inputs import RUN_STORE, Input
+from dtmpm.data.labels import with_labels
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.engine.cluster import connect, require_visible
+from dtmpm.engine.source import Source
+from dtmpm.errors import DtmpmWarning
+from dtmpm.learners.base import Fit
+from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
+from dtmpm.outputs import placing, require_apart
+from dtmpm.runs.classes import choose_classes
+from dtmpm.runs.run import Run
+from dtmpm.runs.writer import RunWriter, writing_run
+
+_LIBRARIES = ("dask", "distributed", "numpy", "pyarrow", "scipy", "zarr")
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """What the user chose, as JSON values. `settings` and `table` leave out what is at its default."""
+
+    method: str = DEFAULT_METHOD
+    settings: dict[str, Any] = field(default_factory=dict)
+    positive: str | None = None
+    labels: list[str] = field(default_factory=list)
+    table: dict[str, Any] = field(default_factory=dict)
+
+    def like(self, run: Run, data: Input) -> "FitOptions":
+        """Take from an earlier run whatever is not chosen here. Its labels files come before these."""
+        earlier = FitOptions(**run.summary["options"])
+        return FitOptions(
+            self.method,
+            {**(earlier.settings if self.method == earlier.method else {}), **self.settings},
+            self.positive or earlier.positive,
+            [*(name for name in earlier.labels if name not in self.labels), *self.labels],
+            {**(earlier.table if data.kind == run.summary["input"]["kind"] else {}), **self.table},
+        )
+
+
+def fit(
+    data: Input,
+    out: str,
+    options: FitOptions,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Run:
+    options = replace(options, labels=list(map(files.absolute, options.labels)))
+    settings = make_settings(options.method, options.settings)
+    require_apart(out, [*data.urls, *options.labels])
+    size = data.size()
+    preload = [__name__, METHODS[options.method].module]
+    with (
+        placing(out),
+        writing_run(out, overwrite=overwrite, resume=resume) as writer,
+        connect(workers, scheduler, size=size, preload=preload),
+    ):
+        return _fit(data, writer, options, settings)
+
+
+def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> Run:
+    started = time.perf_counter()
+    require_visible(writer.marker)
+    with _noted_warnings() as input_warnings:
+        stored = data.open(TableOptions(**options.table), files.join(writer.folder, RUN_STORE))
+        dataset = with_labels(stored, options.labels) if options.labels else stored
+        class_ratio = options.settings.get("class_ratio")
+        source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
+    parameters = _plain(asdict(settings))
+    chosen = {"method": options.method, "positive": options.positive, **parameters, "dtmpm": __version__}
+    if finished := writer.begin({"data": dataset.identity, "options": chosen}):
+        return finished
+
+    result = METHODS[options.method].learner(source, settings, writer.hooks)
+
+    blocks = writer.blocks(source.sizes)
+    summary = _summary(source, classes, blocks, options.method, result)
+    summary |= {
+        "seconds": round(time.perf_counter() - started, 3),
+        "warnings": [*input_warnings, *result.warnings],
+        "input": {"kind": data.kind, "urls": data.urls, "identity": stored.identity},
+        "options": asdict(options),
+        "parameters": parameters,
+        "seed": settings.random_state,
+        "versions": _versions(),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    about = {
+        "estimator": METHODS[options.method].estimator,
+        "parameters": parameters,
+        "classes": list(classes),
+        "encoding": dataset.encoding.to_json(),
+        "origins": vars(source.origins),
+        "attributes": {
+            "n_features_in_": source.n_features,
+            "n_iter_": result.rounds,
+            "converged_": result.converged,
+            "history_": result.history,
+            **{f"{name}_": value for name, value in result.details.items()},
+        },
+    }
+    return writer.commit(result.model, about, {"summary": _plain(summary), "blocks": blocks})
+
+
+@contextmanager
+def _noted_warnings() -> Iterator[list[str]]:
+    """Collect doubts about the input, so that they are kept in the run and printed with the learner's."""
+    noted: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DtmpmWarning)
+        yield noted
+    noted += dict.fromkeys(str(note.message) for note in caught if note.category is DtmpmWarning)
+
+
+def _summary(
+    source: Source, classes: Sequence[str], blocks: list[dict[str, Any]], method: str, result: Fit
+) -> dict[str, Any]:
+    summary = {
+        "rows": source.n_rows,
+        "features": source.n_features,
+        "labeled": source.n_labeled,
+        "classes": classes,
+        "positive": classes[1] if len(classes) == 2 else None,
+        "labeled_counts": source.class_counts,
+        "counts": np.sum([block["counts"] for block in blocks], axis=0),
+        "method": method,
+        "reg": result.details.get("reg"),
+        "ratio": result.details.get("class_ratio"),
+        "rounds": result.rounds,
+        "converged": result.converged,
+        "passes": source.meter.passes,
+    }
+    details = {name: value for name, value in result.details.items() if name not in (*summary, "class_ratio")}
+    return {**summary, **details, "history": result.history}
+
+
+def _plain(value: Any) -> Any:
+    """Return strict JSON values: lists for arrays, and None for NaN and infinities."""
+    return json.loads(json.dumps(value, default=lambda item: item.tolist()), parse_constant=lambda _: None)
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "dtmpm": __version__,
+        "python": platform.python_version(),
+        **{name: version(name) for name in _LIBRARIES},
+    }

@@ -1,0 +1,74 @@
+"""Find the rows that a run was fitted on, and look up a few of them."""
+
+from dataclasses import replace
+from functools import partial
+
+from dtmpm import files
+from dtmpm.core.arrays import Ints
+from dtmpm.core.origins import Origins
+from dtmpm.data.dataset import Dataset, Relabelled
+from dtmpm.data.encoding import Encoding
+from dtmpm.data.inputs import RUN_STORE, STORE, TABLES, ZARR, Input, work_of_pass
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.engine.source import Block, Source
+from dtmpm.errors import InputError
+from dtmpm.runs.run import Run
+
+
+def run_encoding(run: Run) -> Encoding:
+    return Encoding.from_json(run.model_file[1]["encoding"])
+
+
+def run_input(run: Run) -> Input:
+    """Return where the rows of a run are now. A run holds its own copy of tables."""
+    described = run.summary["input"]
+    if described["kind"] == TABLES:
+        return Input(STORE, (files.join(run.folder, RUN_STORE),))
+    return Input(described["kind"], tuple(described["urls"]))
+
+
+def reopen(run: Run) -> tuple[Dataset, Source]:
+    """Return the input of a run, and its rows with the labels and class numbers that the fit was given."""
+    data = run_input(run)
+    url = data.urls[0]
+    if not files.exists(url):
+        raise InputError(
+            f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
+        )
+    table = TableOptions(**run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
+    dataset = data.open(table, "")
+    if dataset.identity != run.summary["input"]["identity"]:
+        raise InputError(
+            f"{url} has changed since {run.url} was fitted. "
+            f"Fit again: dtmpm fit {url} --like {run.url} --out RUN"
+        )
+    source = dataset.source()
+    return dataset, replace(
+        source,
+        parts=[Relabelled(source.parts[block.index], block.given_labels) for block in run.blocks],
+        sizes=[block.size for block in run.blocks],
+        class_counts=tuple(run.summary["labeled_counts"]),
+        class_map=None,
+        origins=Origins(**run.model_file[1].get("origins", {})),
+    )
+
+
+def pass_bytes(run: Run) -> int:
+    """Estimate the work of a pass over a run's input, which may be sparse or gone."""
+    return work_of_pass(run.summary["rows"], run.summary["features"], is_sparse=True)
+
+
+def ids_of(source: Source, rows: Ints) -> list[str]:
+    """Return the ids of a few rows, reading only the blocks that hold them."""
+    found: dict[int, object] = {}
+    for ids in source.scan(partial(_ids_in_block, rows), None, reads_features=False):
+        found |= ids
+    return [str(found[row]) for row in rows]
+
+
+def _ids_in_block(rows: Ints, block: Block) -> dict[int, object]:
+    inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
+    if len(inside) == 0:
+        return {}
+    ids = block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]
+    return dict(zip(inside.tolist(), ids.to_pylist(), strict=True))

@@ -1,0 +1,183 @@
+"""A finished run: the model, and each row's id, label and score."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm import files
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
+from dtmpm.data.inputs import RUN_MANIFEST, RUN_UNFINISHED
+from dtmpm.data.store.arrays import ArraySpec, read_array, write_array, write_group
+from dtmpm.data.store.strings import pack_strings, unpack_strings
+from dtmpm.data.store.tables import open_store
+from dtmpm.engine.source import Block
+from dtmpm.errors import DamagedDataError, InputError, JobError
+from dtmpm.learners.model import Model
+from dtmpm.runs.archives import require_format
+from dtmpm.runs.models import read_model
+
+RUN_FORMAT = "dtmpm-run"
+RUN_VERSION = 1
+
+MANIFEST, UNFINISHED = RUN_MANIFEST, RUN_UNFINISHED
+MODEL = "model.zip"
+
+# The arrays of a block. Ids are absent when they are the row numbers.
+_SCORES = "scores"
+_LABELS = "labels"
+_GIVEN = "given"
+_IDS = "ids"
+_ID_OFFSETS = "id_offsets"
+_ID_BYTES = "id_bytes"
+
+
+@dataclass(frozen=True)
+class RunBlock:
+    """A picklable recipe for the results of one block of rows. `index` is the block's in the input."""
+
+    url: str
+    index: int
+    start: int
+    size: int
+    arrays: dict[str, Any]
+
+    def scores(self) -> Floats:
+        return self._read(_SCORES)
+
+    def labels(self) -> Ints:
+        """Read every row's class number, given or assigned."""
+        return self._read(_LABELS)
+
+    def given(self) -> Mask:
+        """Read which rows came with their label."""
+        return self._read(_GIVEN)
+
+    def given_labels(self) -> Ints:
+        """Return the labels that the fit was given."""
+        return np.where(self.given(), self.labels(), UNLABELED).astype(np.int32)
+
+    def ids(self) -> pa.Array:
+        if _ID_BYTES in self.arrays:
+            return unpack_strings(self._read(_ID_OFFSETS), self._read(_ID_BYTES))
+        if _IDS in self.arrays:
+            return pa.array(self._read(_IDS))
+        return pa.array(np.arange(self.start, self.start + self.size))
+
+    def verify(self) -> int:
+        return len([self._read(name) for name in self.arrays])
+
+    def _read(self, name: str) -> np.ndarray:
+        return read_array(files.join(self.url, name), ArraySpec(*self.arrays[name]))
+
+
+def write_block(folder: str, block: Block, model: Model, scores: Floats) -> None:
+    """Store one block's results. With `folder` bound, this is a learner's sink."""
+    # A task cannot be stopped from outside, and would otherwise write on after a failed fit has cleaned up.
+    if not files.exists(files.join(folder, "zarr.json")):
+        raise JobError(f"{folder} is gone. Another fit may have taken its place: give each its own --out.")
+    given = block.labels()
+    n_classes = 2 if scores.ndim == 1 else scores.shape[1]
+    labels = model.classes(scores, given)
+    arrays = {
+        _SCORES: scores,
+        _LABELS: labels.astype(np.min_scalar_type(-n_classes)),
+        _GIVEN: given != UNLABELED,
+        **_id_arrays(block),
+    }
+    url = files.join(folder, block.index)
+    specs = {name: write_array(files.join(url, name), values) for name, values in arrays.items()}
+    counts = np.bincount(labels, minlength=n_classes).tolist()
+    place = {"index": block.index, "start": block.start, "size": block.size}
+    write_group(url, {**place, "counts": counts, "arrays": specs})
+
+
+def _id_arrays(block: Block) -> dict[str, np.ndarray]:
+    ids = block.part.ids()  # type: ignore[attr-defined]
+    if pa.types.is_integer(ids.type):
+        numbers = ids.to_numpy()
+        return {} if np.array_equal(numbers, block.row_numbers) else {_IDS: numbers}
+    offsets, text = pack_strings(ids)
+    return {_ID_OFFSETS: offsets, _ID_BYTES: text}
+
+
+@dataclass(frozen=True)
+class Run:
+    """`classes` are the labels as they are written, by class number; with two, the second is positive."""
+
+    url: str
+    manifest: dict[str, Any]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.manifest["summary"]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.summary["classes"])
+
+    @property
+    def sources(self) -> list[str]:
+        """The data and the labels files that the fit was given, and the tables behind a store."""
+        urls = self.summary["input"]["urls"]
+        tables = []
+        with suppress(InputError, JobError, OSError):  # A run outlives its store.
+            if self.summary["input"]["kind"] == "store" and files.is_local(urls[0]):
+                tables = [file["url"] for file in open_store(urls[0]).manifest["files"]]
+        return [*urls, *tables, *self.summary["options"]["labels"]]
+
+    @property
+    def folder(self) -> str:
+        return files.join(self.url, self.manifest["folder"])
+
+    @cached_property
+    def blocks(self) -> list[RunBlock]:
+        return [
+            RunBlock(files.join(self.folder, b["index"]), b["index"], b["start"], b["size"], b["arrays"])
+            for b in self.manifest["blocks"]
+        ]
+
+    @property
+    def model(self) -> Model:
+        return self.model_file[0]
+
+    @cached_property
+    def model_file(self) -> tuple[Model, dict[str, Any]]:
+        """The model, and what is saved with it: the classes, the encoding, the method and its settings."""
+        url = files.join(self.folder, MODEL)
+        try:
+            return read_model(url)
+        except FileNotFoundError as error:
+            raise DamagedDataError(f"{url} is missing.") from error
+
+
+def is_run(url: str) -> bool:
+    """Say whether a fit has begun here, finished or not."""
+    return any(read_document(url, name) is not None for name in (MANIFEST, UNFINISHED))
+
+
+def open_run(url: str) -> Run:
+    url = files.absolute(url)
+    manifest = read_document(url, MANIFEST)
+    if manifest is not None:
+        return Run(url, manifest)
+    if read_document(url, UNFINISHED) is not None:
+        raise InputError(f"{url} is an unfinished run. Finish it by repeating `dtmpm fit` with --resume.")
+    problem = "is not a run" if files.exists(url) else "does not exist"
+    raise InputError(f"{url} {problem}. Give the --out of a `dtmpm fit`.")
+
+
+def read_document(run_url: str, name: str) -> dict[str, Any] | None:
+    url = files.join(run_url, name)
+    try:
+        document = files.read_json(url)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise DamagedDataError(f"{url} is truncated or altered.") from error
+    require_format(url, document, RUN_FORMAT, RUN_VERSION)
+    return document

@@ -1,0 +1,159 @@
+"""Write a run so that, wherever the writer is killed, readers find the old run or the new one.
+
+Each attempt writes into a folder of its own, and one rename of the manifest makes it the run.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from dtmpm import files
+from dtmpm.data.store.arrays import write_group
+from dtmpm.errors import InputError, JobError
+from dtmpm.learners.base import Hooks
+from dtmpm.learners.model import Model
+from dtmpm.runs.checkpoints import StoredCheckpoint
+from dtmpm.runs.models import write_model
+from dtmpm.runs.run import (
+    MANIFEST,
+    MODEL,
+    RUN_FORMAT,
+    RUN_VERSION,
+    UNFINISHED,
+    Run,
+    read_document,
+    write_block,
+)
+
+_LEFTOVER = re.compile(r"(fit|checkpoints)-[0-9a-f]{12}|\.(run|unfinished)\.json\.\w+\.partial")
+_HEADER = {"format": RUN_FORMAT, "version": RUN_VERSION}
+
+
+@contextmanager
+def writing_run(url: str, *, overwrite: bool = False, resume: bool = False) -> Iterator["RunWriter"]:
+    """Claim `url`. Bad input leaves it as it was; any other failure leaves checkpoints to resume from."""
+    writer = RunWriter(files.absolute(url), overwrite=overwrite, resume=resume)
+    try:
+        writer.claim()
+        yield writer
+    except BaseException as error:
+        with suppress(OSError):
+            if writer.abandon(keep_checkpoints=not isinstance(error, InputError)):
+                error.add_note("Repeat `dtmpm fit` with --resume to go on from the last checkpoint.")
+        raise
+
+
+class RunWriter:
+    """A `job` is what a checkpoint is good for: {"data": the input's identity, "options": {...}}."""
+
+    def __init__(self, url: str, *, overwrite: bool, resume: bool) -> None:
+        self.url, self.overwrite, self.resume = url, overwrite, resume
+        self.name = f"fit-{uuid.uuid4().hex[:12]}"
+        self.folder = files.join(url, self.name)
+        self.marker = files.join(url, UNFINISHED)
+        self._existed = files.exists(url)
+        self._finished = read_document(url, MANIFEST)
+        self._earlier = read_document(url, UNFINISHED)
+        self._state: dict[str, Any] = {"job": None, "checkpoints": None, **(self._earlier or {})}
+        self._begun = False
+        if self._finished is not None and not (overwrite or resume):
+            raise InputError(f"{url} already holds a run. Choose another --out, or add --overwrite.")
+        unclaimed = self._existed and self._finished is None and self._earlier is None
+        if unclaimed and not all(map(_LEFTOVER.fullmatch, files.names_in(self.url))):
+            raise InputError(f"{url} exists and is not a run, so it is left alone. Choose another --out.")
+
+    def claim(self) -> None:
+        """Mark the folder as a run before anything else goes into it."""
+        files.write_json(self.marker, {**self._state, **_HEADER, "writer": self.name}, durable=True)
+
+    def begin(self, job: dict[str, Any]) -> Run | None:
+        """Start or resume the fit. Return the run if resuming finds it already finished."""
+        if self.resume and self._finished is not None and self._finished["job"] == job:
+            return self._finish(self._finished)
+        if self.resume and self._state["job"] is not None:
+            _require_same(self.url, self._state["job"], job)
+        elif self._finished is not None and not self.overwrite:
+            _require_same(self.url, self._finished["job"], job)
+        else:
+            self._state = {"job": job, "checkpoints": self.name.replace("fit", "checkpoints")}
+        self._require_claim()
+        self._begun = True
+        self.claim()
+        self._sweep(self.name, self._state["checkpoints"], self._finished and self._finished["folder"])
+        write_group(self.folder)
+        return None
+
+    @property
+    def hooks(self) -> Hooks:
+        checkpoint = StoredCheckpoint(files.join(self.url, self._state["checkpoints"]))
+        return Hooks(partial(write_block, self.folder), checkpoint)
+
+    def blocks(self, sizes: Sequence[int]) -> list[dict[str, Any]]:
+        """Collect what the workers noted about the blocks that they wrote."""
+        self._require_claim()
+        filesystem, folder = files.filesystem(self.folder)
+        paths = [f"{folder}/{index}/zarr.json" for index, size in enumerate(sizes) if size]
+        notes = filesystem.cat_ranges(paths, None, None, on_error="raise")
+        return [json.loads(note)["attributes"] for note in notes]
+
+    def commit(self, model: Model, about: dict[str, Any], content: dict[str, Any]) -> Run:
+        write_model(files.join(self.folder, MODEL), model, about)
+        manifest = {**_HEADER, "folder": self.name, "job": self._state["job"], **content}
+        self._require_claim()
+        files.write_json(files.join(self.url, MANIFEST), manifest, durable=True)
+        return self._finish(manifest)
+
+    def abandon(self, *, keep_checkpoints: bool) -> bool:
+        """Remove what this attempt wrote, and say whether a fit is left to resume."""
+        manifest = read_document(self.url, MANIFEST)
+        if manifest is not None and manifest["folder"] == self.name:
+            return False
+        files.remove(self.folder)
+        if self._has_claim():
+            if self._begun and keep_checkpoints:
+                return True
+            if self._earlier is not None and not self._begun:
+                files.write_json(self.marker, self._earlier)
+                return False
+            self._sweep(manifest and manifest["folder"])
+            files.remove(self.marker)
+        if not self._existed and not files.names_in(self.url):
+            files.remove(self.url)
+        return False
+
+    def _finish(self, manifest: dict[str, Any]) -> Run:
+        self._sweep(manifest["folder"])
+        files.remove(self.marker)
+        return Run(self.url, manifest)
+
+    def _has_claim(self) -> bool:
+        return (read_document(self.url, UNFINISHED) or {}).get("writer") == self.name
+
+    def _require_claim(self) -> None:
+        if not self._has_claim():
+            raise JobError(f"Another fit has started to write {self.url}. Give each fit its own --out.")
+
+    def _sweep(self, *kept: Any) -> None:
+        """Remove what earlier attempts left, and nothing that anyone else has put here."""
+        for name in files.names_in(self.url):
+            if name not in kept and _LEFTOVER.fullmatch(name):
+                with suppress(OSError):  # A task of a killed fit may still be writing there.
+                    files.remove(files.join(self.url, name))
+
+
+def _require_same(url: str, earlier: dict[str, Any], job: dict[str, Any]) -> None:
+    fix = "Repeat the original command, or start afresh with --overwrite in place of --resume."
+    before, now = earlier["options"], job["options"]
+    changes = [
+        f"{name} was {before.get(name)!r}, not {now.get(name)!r}"
+        for name in {**before, **now}
+        if before.get(name) != now.get(name)
+    ]
+    if changes:
+        raise InputError(f"Cannot resume {url}, which was begun with other options: {changes[0]}. {fix}")
+    if earlier["data"] != job["data"]:
+        raise InputError(f"Cannot resume {url}, which was begun on other data or labels. {fix}")

@@ -1,1 +1,0 @@
-"""Everything on disk: stores, runs and models."""

@@ -1,0 +1,82 @@
+"""Time dtmpm beside the floor and its peers; write results.json and results.png."""
+
+import argparse
+import itertools
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dtmpm.engine.cluster import connect
+from pipelines.benchmarks.speed.contenders import OURS, PEERS
+from pipelines.benchmarks.speed.data import write_inputs
+from pipelines.benchmarks.speed.scale import race
+from pipelines.benchmarks.speed.tables import ingest_speed, predict_speed
+
+PARTS = ("scale", "predict", "ingest", "memory")
+
+
+def main() -> None:
+    import pandas as pd
+
+    from pipelines.benchmarks.speed.plot import plot_ratios
+
+    args = _parser().parse_args()
+    args.out.mkdir(parents=True)
+    results: dict[str, list[dict[str, Any]]] = {}
+    for part, record in _records(args):
+        print(part, json.dumps(record), flush=True)
+        results.setdefault(part, []).append(record)
+        (args.out / "results.json").write_text(json.dumps(results, indent=1))
+    for part, records in results.items():
+        table = pd.DataFrame(records).drop(columns="runs", errors="ignore")
+        print(f"\n{part}\n{table.round(3).to_string(index=False)}")
+    if "scale" in results:
+        plot_ratios(results["scale"], args.out / "results.png")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m pipelines.benchmarks.speed", description=__doc__)
+    parser.add_argument("data_folder", type=Path, help="holds the adult and kddcup files")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder, with 1 GB free a million rows")
+    lists = {
+        "--parts": PARTS,
+        "--data": ("adult", "kddcup"),
+        "--order": ("shuffled", "sorted"),
+        "--methods": (*OURS, *PEERS),
+    }
+    for flag, choices in lists.items():
+        parser.add_argument(flag, nargs="+", choices=choices, default=choices)
+    parser.add_argument("--rows", nargs="+", type=int, default=[1_000_000, 10_000_000])
+    parser.add_argument("--workers", nargs="+", type=int, default=[2, 1])
+    parser.add_argument("--peer-rows", type=int, default=1_000_000, help="the most rows to give the peers")
+    parser.add_argument("--csv-rows", type=int, default=3_000_000)
+    parser.add_argument("--repeats", type=int, default=3, help="of the floor and TMPM")
+    return parser
+
+
+def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
+    cases = (
+        itertools.product(args.rows, args.data, args.order) if {"scale", "predict"} & {*args.parts} else ()
+    )
+    for rows, name, order in cases:
+        with tempfile.TemporaryDirectory(dir=args.out.absolute()) as folder:
+            with connect(2):
+                inputs = write_inputs(name, args.data_folder, rows, order == "sorted", Path(folder))
+            methods = [method for method in args.methods if method in OURS or rows <= args.peer_rows]
+            for record in race(inputs, args.workers, methods, args.repeats) if "scale" in args.parts else ():
+                yield "scale", {"rows": rows, "data": name, "order": order, **record}
+            if "predict" in args.parts and (name, order) == (args.data[0], args.order[0]):
+                yield "predict", predict_speed(inputs)
+    for name in args.data if "ingest" in args.parts else ():
+        with tempfile.TemporaryDirectory(dir=args.out.absolute()) as folder:
+            yield "ingest", ingest_speed(name, args.data_folder, args.csv_rows, Path(folder))
+    for name in args.data if "memory" in args.parts else ():
+        from pipelines.benchmarks.speed.small import in_memory
+
+        yield "memory", in_memory(name, args.data_folder)
+
+
+if __name__ == "__main__":
+    main()
