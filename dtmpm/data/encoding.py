@@ -10,6 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.spans import WORDS_SPAN, Span
 from dtmpm.data.readers.columns import Numbers, Words, as_text
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.spelling import category_key
@@ -104,6 +105,11 @@ class Encoding:
     @property
     def is_sparse(self) -> bool:
         return all(column.kind == TEXT for column in self.used)
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        bounds = zip(self.used, self._starts.tolist(), strict=False) if self.is_sparse else ()
+        return tuple(Span(WORDS_SPAN, start, start + column.width, column.name) for column, start in bounds)
 
     @property
     def is_plain(self) -> bool:

@@ -12,6 +12,7 @@ from scipy import sparse
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
 from dtmpm.core.moments import Moments
 from dtmpm.core.origins import Origins
+from dtmpm.core.spans import Span
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
@@ -131,7 +132,8 @@ class Source:
     """Rows and their labels, in blocks. An array in memory is a source with one block.
 
     Each of `parts` is a `Part`, or a Dask `Delayed` that gives one. `class_counts` holds the number
-    of labelled rows in each class. `n_features` and `is_sparse` describe the rows before `maps`.
+    of labelled rows in each class. `n_features`, `is_sparse` and `spans` describe the rows before `maps`.
+    Without `spans`, a learner judges the features by their look.
     """
 
     parts: Sequence[Any]
@@ -144,6 +146,7 @@ class Source:
     class_map: Ints | None = None
     origins: Origins = field(default_factory=Origins)
     meter: Meter = field(default_factory=Meter)
+    spans: tuple[Span, ...] = ()
 
     @classmethod
     def of_arrays(cls, X: Matrix, y: Ints, n_classes: int = 2) -> "Source":

@@ -149,7 +149,8 @@ class Store:
         is_sparse = first_index is not None or encoding.is_sparse
         parts = list(self._parts(view, block_rows(1 if is_sparse else encoding.n_features)))
         sizes = [part.stop - part.start for part in parts]
-        return Source(parts, sizes, encoding.n_features, tuple(self.class_counts.values()), is_sparse)
+        counts = tuple(self.class_counts.values())
+        return Source(parts, sizes, encoding.n_features, counts, is_sparse, spans=encoding.spans)
 
     def _parts(self, view: _View, usual_rows: int) -> Iterator[StorePart]:
         """Cut a segment into several blocks where indicators make it much wider than it is stored."""
