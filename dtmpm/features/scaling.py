@@ -1,4 +1,4 @@
-"""Column preparation: tame heavy tails, and find a scale that suits measurements and flags alike."""
+"""Column preparation: mend dirty cells, tame heavy tails, and scale measurements and flags alike."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,6 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+from dtmpm.engine.source import apply_maps
+from dtmpm.features.base import FeatureMap
+from dtmpm.features.repair import fit_repairs
 
 _HEAVY_KURTOSIS = 6.0  # That of the Laplace distribution; a Gaussian has 3.
 
@@ -31,6 +34,50 @@ class TailMap:
             distances = X.take(self.columns, axis=1) - self.centers
             distances /= self.widths
             return np.hstack([X, _asinh(distances.astype(np.float32))])
+
+
+@dataclass(frozen=True)
+class ScalingMap:
+    """Gives (the `used` outputs of `maps`, less `center`) times `scale`: one for each column, then flags."""
+
+    kind: ClassVar[str] = "scaling"
+
+    maps: tuple[FeatureMap, ...]
+    used: Ints
+    center: Floats
+    scale: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.used)
+
+    def __call__(self, X: Matrix) -> Floats:
+        X = dense(apply_maps(self.maps, X))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return ((X.take(self.used, axis=1) if self.maps else X) - self.center) * self.scale
+
+    def inner_weights(self, weights: Floats) -> Floats:
+        """Return the weights on the output of `maps` that give the same scores, but for a constant."""
+        inner = np.zeros((self.maps[-1].n_outputs if self.maps else len(self.used), *weights.shape[1:]))
+        inner[self.used] = (weights.T * self.scale).T
+        return inner
+
+    def input_weights(self, weights: Floats) -> Floats | None:
+        return None if self.maps else self.inner_weights(weights)
+
+
+def fit_scaling(X: Floats) -> ScalingMap:
+    """Repair the columns, compress those with heavy tails, and standardise them."""
+    repairs = fit_repairs(X)
+    repaired = repairs(X) if repairs.is_needed else X
+    tails = fit_tails(repaired)
+    used = np.arange(tails.n_inputs, dtype=np.int32)
+    used[tails.columns] = np.arange(tails.n_inputs, tails.n_outputs)
+    center, deviation, kurtosis = shape_of(tails(repaired)[:, used])
+    maps: list[FeatureMap] = [repairs] if repairs.is_needed else []
+    maps += [tails] if len(tails.columns) else []
+    # Unit variance would make a rare flag the largest distance in the table.
+    return ScalingMap(tuple(maps), used, center, kurtosis**-0.25 / deviation)
 
 
 def _asinh(values: Floats) -> Floats:

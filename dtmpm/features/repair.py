@@ -1,0 +1,95 @@
+"""Dirty cells in numeric columns: gaps that were filled with one value, and wild values."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+
+_LEAST_DISTINCT = 10  # With fewer values, a common one is just a level.
+_GAP_SHARES = (0.01, 0.6)
+_SPIKE = 5  # How many times commoner than any other value a filled gap is.
+_WILD = 8  # In widths of the central 90%, beyond its ends.
+
+
+@dataclass(frozen=True)
+class RepairMap:
+    """Puts `substitutes` in place of the `gap_values` of `gap_columns`, and appends a flag for each.
+
+    The `wild_columns` are then clipped to `bounds`: a row of lower and a row of upper ones.
+    """
+
+    kind: ClassVar[str] = "repair"
+
+    n_inputs: int
+    gap_columns: Ints
+    gap_values: Floats
+    substitutes: Floats
+    wild_columns: Ints
+    bounds: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_inputs + len(self.gap_columns)
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(len(self.gap_columns) or len(self.wild_columns))
+
+    def __call__(self, X: Matrix) -> Floats:
+        X = dense(X)
+        values = X[:, self.gap_columns]
+        is_gap = np.abs(values - self.gap_values) <= 1e-7 * np.abs(self.gap_values)  # Either precision.
+        repaired = np.hstack([X, is_gap])
+        repaired[:, self.gap_columns] = np.where(is_gap, self.substitutes, values)
+        values = repaired[:, self.wild_columns]
+        # An infinite value must reach the scores, where it is refused.
+        repaired[:, self.wild_columns] = np.where(np.isinf(values), values, np.clip(values, *self.bounds))
+        return repaired
+
+
+def fit_repairs(X: Floats) -> RepairMap:
+    gaps, wild = [], []
+    for column, ordered in enumerate(np.sort(X.T, axis=1)):
+        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+        if len(starts) < _LEAST_DISTINCT:
+            continue
+        ordered, counts = ordered.astype(np.float64), np.diff(starts, append=len(ordered))
+        commonest = ordered[starts[counts.argmax()]]
+        if _is_spike(counts):
+            rest = ordered[ordered != commonest]
+            if (substitute := _substitute(commonest, rest)) is not None:
+                gaps.append((column, commonest, substitute))
+                ordered = rest
+        low, high = _widened_bulk(ordered, _WILD)
+        if low < high and (ordered[0] < low or ordered[-1] > high):
+            wild.append((column, low, high))
+    gap_table, wild_table = np.reshape(gaps, (-1, 3)).T, np.reshape(wild, (-1, 3)).T
+    return RepairMap(
+        X.shape[1],
+        gap_table[0].astype(np.int32),
+        gap_table[1],
+        gap_table[2],
+        wild_table[0].astype(np.int32),
+        wild_table[1:],
+    )
+
+
+def _is_spike(counts: Ints) -> bool:
+    second, first = np.sort(counts)[-2:]
+    return bool(first >= _SPIKE * second and _GAP_SHARES[0] <= first / counts.sum() <= _GAP_SHARES[1])
+
+
+def _substitute(spike: float, rest: Floats) -> float | None:
+    """A gap was filled with the column's mean, or with something far from its other values, such as -999."""
+    low, high = _widened_bulk(rest, 1)
+    if not low <= spike <= high:
+        return float(rest[len(rest) // 2])
+    with np.errstate(over="ignore"):
+        return spike if abs(spike - rest.mean()) < 0.01 * (high - low) else None
+
+
+def _widened_bulk(ordered: Floats, widths: float) -> tuple[float, float]:
+    low, high = float(ordered[len(ordered) // 20]), float(ordered[-1 - len(ordered) // 20])
+    return low - widths * (high - low), high + widths * (high - low)
