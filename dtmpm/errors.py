@@ -1,8 +1,56 @@
 """The errors and warnings that users are meant to read."""
 
+from collections.abc import Callable
+from typing import NamedTuple
 
-class InputError(ValueError):
+
+class Remedy(NamedTuple):
+    """An option that would put things right, the value to give it if that is known, and when it helps."""
+
+    option: str
+    value: str | None = None
+    when: str = ""
+
+
+def as_flag(remedy: Remedy) -> str:
+    """Word a remedy for the command line."""
+    value = remedy.value
+    shown = "" if value is None else f"={value[:60]!r}"
+    return f"pass --{remedy.option.replace('_', '-')}{shown}"
+
+
+class Advice(Exception):
+    """A problem, and remedies that each face words in its own terms. `str` gives the command line's.
+
+    >>> print(Advice("Row 3 holds 'n.k.'.", Remedy("missing", "n.k.", "if it marks a gap")))
+    Row 3 holds 'n.k.'. Pass --missing='n.k.' if it marks a gap.
+    """
+
+    def __init__(self, problem: str = "", *remedies: Remedy) -> None:
+        super().__init__(problem, *remedies)
+        self.problem, self.remedies = problem, remedies
+
+    def worded(self, word: Callable[[Remedy], str]) -> str:
+        if not self.remedies:
+            return str(self.problem)
+        fixes = ", or ".join(f"{word(remedy)} {remedy.when}".rstrip() for remedy in self.remedies)
+        is_sentence = self.problem.endswith((".", "?"))
+        return f"{self.problem} {fixes[0].upper() + fixes[1:] if is_sentence else fixes}."
+
+    def __str__(self) -> str:
+        return self.worded(as_flag)
+
+
+class InputError(Advice, ValueError):
     """Bad input or usage. The message names the file, row or option, and the fix."""
+
+
+class SettingError(InputError):
+    """A learner's setting has a bad value. A face puts its own name for `setting` before the `complaint`."""
+
+    def __init__(self, setting: str, complaint: str) -> None:
+        super().__init__(f"{setting} {complaint}")
+        self.args = self.setting, self.complaint = setting, complaint
 
 
 class JobError(RuntimeError):
@@ -13,5 +61,5 @@ class DamagedDataError(JobError):
     """A stored chunk is missing, truncated or altered."""
 
 
-class DtmpmWarning(UserWarning):
+class DtmpmWarning(Advice, UserWarning):
     """A result was produced, but there is reason to doubt it."""

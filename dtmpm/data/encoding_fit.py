@@ -12,7 +12,7 @@ from dtmpm.data.readers.columns import DATES, NUMBERS, WORDS, Reading
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.spelling import category_key, quoted
 from dtmpm.data.readers.tally import Cell, Tally
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 
 MAX_INDICATORS = 256
 DENSE_TEXT_BUCKETS = 256
@@ -41,7 +41,8 @@ def settle(name: str, tally: Tally, reading: Reading, locate: Locate) -> Reading
     if kind == NUMBERS and (cell := tally.examples.get("infinite")):
         raise InputError(
             f"{locate(cell)}: column {quoted(name)} holds {cell.value}, which is infinite or beyond 3e38. "
-            f"Replace it with a finite number, or treat it as a gap with --missing={cell.value}."
+            "Replace it with a finite number, or",
+            Remedy("missing", cell.value, "if it marks a gap"),
         )
     if kind == DATES and reading.date_order is None:
         reading = replace(reading, date_order=_date_order(name, tally))
@@ -89,7 +90,9 @@ def _date_order(name: str, tally: Tally) -> str | None:
         problem = (
             "has both day-first and month-first dates" if proven else "could be day-first or month-first"
         )
-        raise InputError(f"Column {quoted(name)} {problem}. Pass --date-order dmy or --date-order mdy.")
+        raise InputError(
+            f"Column {quoted(name)} {problem}.", Remedy("date_order", when="to say which (dmy or mdy)")
+        )
     return None
 
 
@@ -99,17 +102,15 @@ def _stray_error(name: str, tally: Tally, kind: str, learning: bool, locate: Loc
         return InputError(
             f"Column {quoted(name)} holds numbers in some rows and dates in others. Use one kind."
         )
-    fixes = [f"--missing={quoted(cell.value)} if it marks a gap"]
-    if any(map(str.isdigit, cell.value)) and (kind == DATES or "," in cell.value or "." in cell.value):
-        fixes.append(
-            "--date-order if that is misjudged" if kind == DATES else "--decimal to give the decimal mark"
-        )
+    remedies = [Remedy("missing", cell.value, "if it marks a gap")]
+    if any(map(str.isdigit, cell.value)) and kind == DATES:
+        remedies.append(Remedy("date_order", when="if the order of day and month is misjudged"))
+    elif any(map(str.isdigit, cell.value)) and ("," in cell.value or "." in cell.value):
+        remedies.append(Remedy("decimal", when="if the decimal mark is misjudged"))
     if learning:
-        fixes.append(f"--categorical {quoted(name)} if the column holds codes")
-    return InputError(
-        f"{locate(cell)}: column {quoted(name)} holds {kind}, but here it has {quoted(cell.value)}. "
-        f"Correct it, or pass {', or '.join(fixes)}."
-    )
+        remedies.append(Remedy("categorical", name, "if the column holds codes"))
+    problem = f"{locate(cell)}: column {quoted(name)} holds {kind}, but here it has {quoted(cell.value)}."
+    return InputError(f"{problem} Correct it, or", *remedies)
 
 
 def fit_encoding(
@@ -134,7 +135,10 @@ def fit_encoding(
     if not any(column.width for column in columns):
         raise InputError(
             "No column can serve as a feature: each is the label, the id, dropped, empty or different in "
-            "every row. Check --delimiter, or name a column with --text or --categorical."
+            "every row.",
+            Remedy("delimiter", when="if the columns are run together"),
+            Remedy("text", when="for a column of prose"),
+            Remedy("categorical", when="for one of codes"),
         )
     if all(column.kind == TEXT for column in columns if column.width):
         buckets = max(SPARSE_TEXT_BUCKETS // sum(column.kind == TEXT for column in columns), 2**12)

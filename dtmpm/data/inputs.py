@@ -1,5 +1,6 @@
-"""Open whatever a command is given as INPUT: a store, someone else's zarr group, or tables."""
+"""Open whatever holds the rows: a store, someone else's zarr group, tables, a frame or an array."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,20 +10,24 @@ from typing import Any
 from dtmpm import files
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.ingest.job import ingest, work_of_parsing
+from dtmpm.data.ingest.job import ingest, ingest_table, work_of_parsing
+from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.foreign import ForeignGroup, is_foreign
 from dtmpm.data.store.tables import is_store, open_store
 from dtmpm.engine.cluster import require_visible
-from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.errors import InputError
 
 STORE, ZARR, TABLES = "store", "zarr", "tables"
 RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
+_NO_OPTIONS = TableOptions()
 
 
 @dataclass(frozen=True)
 class Input:
+    """Files, and what kind of data they hold."""
+
     kind: str
     urls: tuple[str, ...]
 
@@ -44,21 +49,41 @@ class Input:
         source = open_store(self.urls[0]).source()
         return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
 
-    def open(self, table: TableOptions, scratch: str, encoding: Encoding | None = None) -> Dataset:
-        """Tables are first read into a store at `scratch`. With an `encoding`, labels are not read."""
-        if self.kind == TABLES:
-            summary = ingest(self.urls, scratch, table, encoding=encoding)
-            for caveat in summary.caveats(learning=encoding is None):
-                warnings.warn(caveat, DtmpmWarning, stacklevel=2)
-            return summary.store
-        for name, value in chosen_options(table).items():
-            if (self.kind, name) != (ZARR, "unlabeled"):
-                flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
-                raise InputError(f"{flag} applies to tables, and {self.urls[0]} is not one. Leave it out.")
-        require_visible(*self.urls)
-        if self.kind == STORE:
-            return open_store(self.urls[0])
-        return ForeignGroup(self.urls[0], table.unlabeled)
+    @property
+    def is_copied(self) -> bool:
+        """Whether opening it writes a copy, which is then the place to find the same rows again."""
+        return self.kind == TABLES
+
+
+def open_dataset(
+    data: Any, table: TableOptions = _NO_OPTIONS, store: str = "", encoding: Encoding | None = None
+) -> Dataset:
+    """Open an `Input`, a path, a pandas or Dask frame, an array or a list of texts.
+
+    What is not a store or a zarr group is first read into a new `store`. With an `encoding`, the rows are
+    to be predicted, and their labels are not read.
+    """
+    if isinstance(data, str | os.PathLike):
+        data = Input.of([os.fspath(data)])
+    if not isinstance(data, Input):
+        from dtmpm.data.readers.frames import open_held  # The commands mostly do without pandas.
+
+        held, table = open_held(data, table)
+        return _warned(ingest_table(held, store, table, encoding), encoding)
+    if data.kind == TABLES:
+        return _warned(ingest(data.urls, store, table, encoding=encoding), encoding)
+    for name, value in chosen_options(table).items():
+        if (data.kind, name) != (ZARR, "unlabeled"):
+            flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} applies to tables, and {data.urls[0]} is not one. Leave it out.")
+    require_visible(*data.urls)
+    return open_store(data.urls[0]) if data.kind == STORE else ForeignGroup(data.urls[0], table.unlabeled)
+
+
+def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:
+    for caveat in summary.caveats(learning=encoding is None):
+        warnings.warn(caveat, stacklevel=3)
+    return summary.store
 
 
 def work_of_pass(n_rows: int, n_features: int, *, is_sparse: bool) -> int:
@@ -94,6 +119,6 @@ def opened(
     """Open an input for the length of one job. Tables go into a hidden store next to the output `beside`."""
     scratch = files.partial_beside(beside)
     try:
-        yield data.open(table, scratch, encoding)
+        yield open_dataset(data, table, scratch, encoding)
     finally:
         files.remove(scratch)

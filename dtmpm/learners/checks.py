@@ -5,17 +5,17 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from dtmpm.errors import InputError
+from dtmpm.errors import SettingError
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+        raise SettingError(name, f"must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise SettingError(name, f"must be a whole number of at least {least}, not {value!r}.")
 
 
 def require_number(
@@ -32,6 +32,6 @@ def require_number(
     ):
         return
     bounds = ("of 0 or more" if zero else "above 0") + ("" if below == math.inf else f" and below {below:g}")
-    raise InputError(
-        f"{name} must be {' or '.join([f'a number {bounds}', *map(repr, words)])}, not {value!r}."
+    raise SettingError(
+        name, f"must be {' or '.join([f'a number {bounds}', *map(repr, words)])}, not {value!r}."
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, SettingError
 
 if TYPE_CHECKING:
     from dtmpm.engine.source import Source
@@ -63,12 +63,8 @@ def make_settings(name: str, chosen: Mapping[str, Any]) -> Any:
             raise InputError(_not_taken(name, setting))
     try:
         settings = method.settings_class(**{**method.defaults, **chosen})
-    except InputError as error:
-        # The settings speak of themselves by their Python names.
-        setting, _, complaint = str(error).partition(" ")
-        if setting in chosen:
-            raise InputError(f"{_flag(setting)} {complaint}") from None
-        raise
+    except SettingError as error:
+        raise InputError(f"{_flag(error.setting)} {error.complaint}") from None
     if "n_neighbors" in chosen and not settings.manifold:
         raise InputError("--set n_neighbors has no effect without --manifold. Add that, or leave it out.")
     return settings

@@ -11,7 +11,7 @@ from dtmpm.core.hashing import row_uniforms
 from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
 from dtmpm.engine.source import Source, require_finite
-from dtmpm.errors import InputError
+from dtmpm.errors import SettingError
 from dtmpm.features.base import FeatureMap
 from dtmpm.features.geometry import distinct_rows
 from dtmpm.features.graph import neighbor_graph, roughness
@@ -59,14 +59,16 @@ class SpaceSettings:
         require_count("n_neighbors", self.n_neighbors)
         require_count("random_state", self.random_state, least=0)
         if self.gamma is not None and self.kernel not in ("rbf", "poly"):
-            raise InputError(
-                "gamma applies only to the rbf and poly kernels. Choose one, or leave gamma out."
+            raise SettingError(
+                "gamma", "applies only to the rbf and poly kernels. Choose one, or leave it out."
             )
         if (self.degree, self.coef0) != (3, 1.0) and self.kernel != "poly":
-            raise InputError("degree and coef0 apply only to the poly kernel. Choose it, or leave them out.")
+            raise SettingError(
+                "degree", "and coef0 apply only to the poly kernel. Choose it, or leave them out."
+            )
         if self.n_components is not None and (self.kernel, self.reduction) == ("linear", "none"):
-            raise InputError(
-                "n_components has no effect on a linear model with reduction=none. Leave one out."
+            raise SettingError(
+                "n_components", "has no effect on a linear model with reduction=none. Leave one out."
             )
 
 

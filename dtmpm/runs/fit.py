@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm import __version__, files
-from dtmpm.data.inputs import RUN_STORE, Input
+from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
 from dtmpm.data.labels import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
@@ -79,7 +79,7 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
     started = time.perf_counter()
     require_visible(writer.marker)
     with _noted_warnings() as input_warnings:
-        stored = data.open(TableOptions(**options.table), files.join(writer.folder, RUN_STORE))
+        stored = open_dataset(data, TableOptions(**options.table), files.join(writer.folder, RUN_STORE))
         dataset = with_labels(stored, options.labels) if options.labels else stored
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)

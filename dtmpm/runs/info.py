@@ -4,13 +4,12 @@ from typing import Any
 
 from dtmpm import files
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.inputs import TABLES, Input
-from dtmpm.data.readers.options import TableOptions
-from dtmpm.data.store.tables import Store, open_store
+from dtmpm.data.inputs import Input, open_dataset
+from dtmpm.data.store.tables import Store
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
-from dtmpm.runs.rows import run_input
+from dtmpm.runs.rows import fitted_input, run_input
 from dtmpm.runs.run import Run, RunBlock, is_run, open_run
 
 _RUN_ROW_BYTES = 10
@@ -25,11 +24,11 @@ def info(
         checked = {"verified_chunks": _verify_run(run, workers, scheduler)} if verify else {}
         return {"kind": "run", **run.summary, **checked}
     data = Input.of([url])
-    if data.kind == TABLES:
+    if data.is_copied:
         problem = "is not a store or a run" if files.exists(url) else "does not exist"
         raise InputError(f"{url} {problem}. Give the --out of a `dtmpm ingest` or a `dtmpm fit`.")
     with connect(workers, scheduler, size=data.size() if verify else 0, preload=[__name__]):
-        dataset = data.open(TableOptions(), "")
+        dataset = open_dataset(data)
         checked = {"verified_chunks": dataset.verify()} if verify else {}
         return {"kind": data.kind, **_describe(dataset), **checked}
 
@@ -50,10 +49,10 @@ def _describe(dataset: Dataset) -> dict[str, Any]:
 
 def _verify_run(run: Run, workers: int | None, scheduler: str | None) -> int:
     """A run that was fitted on tables holds a store of them, which is checked too."""
-    own_store = run_input(run) if run.summary["input"]["kind"] == TABLES else None
+    own_store = run_input(run) if fitted_input(run).is_copied else None
     size = _RUN_ROW_BYTES * run.summary["rows"] + (own_store.size() if own_store else 0)
     model_files = len([run.model])
     with connect(workers, scheduler, size=size, preload=[__name__]):
         require_visible(run.url)
         chunks = sum(run_tasks(RunBlock.verify, [(block,) for block in run.blocks], title="Verifying"))
-        return model_files + chunks + (open_store(own_store.urls[0]).verify() if own_store else 0)
+        return model_files + chunks + (open_dataset(own_store).verify() if own_store else 0)

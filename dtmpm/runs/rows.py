@@ -8,7 +8,7 @@ from dtmpm.core.arrays import Ints
 from dtmpm.core.origins import Origins
 from dtmpm.data.dataset import Dataset, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.inputs import RUN_STORE, STORE, TABLES, ZARR, Input, work_of_pass
+from dtmpm.data.inputs import RUN_STORE, STORE, Input, open_dataset, work_of_pass
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
@@ -19,12 +19,14 @@ def run_encoding(run: Run) -> Encoding:
     return Encoding.from_json(run.model_file[1]["encoding"])
 
 
+def fitted_input(run: Run) -> Input:
+    return Input(run.summary["input"]["kind"], tuple(run.summary["input"]["urls"]))
+
+
 def run_input(run: Run) -> Input:
     """Return where the rows of a run are now. A run holds its own copy of tables."""
-    described = run.summary["input"]
-    if described["kind"] == TABLES:
-        return Input(STORE, (files.join(run.folder, RUN_STORE),))
-    return Input(described["kind"], tuple(described["urls"]))
+    data = fitted_input(run)
+    return Input(STORE, (files.join(run.folder, RUN_STORE),)) if data.is_copied else data
 
 
 def reopen(run: Run) -> tuple[Dataset, Source]:
@@ -35,8 +37,8 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
         raise InputError(
             f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
         )
-    table = TableOptions(**run.summary["options"]["table"]) if data.kind == ZARR else TableOptions()
-    dataset = data.open(table, "")
+    table = {} if fitted_input(run).is_copied else run.summary["options"]["table"]
+    dataset = open_dataset(data, TableOptions(**table))
     if dataset.identity != run.summary["input"]["identity"]:
         raise InputError(
             f"{url} has changed since {run.url} was fitted. "

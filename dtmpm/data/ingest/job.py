@@ -83,6 +83,15 @@ def ingest_blocks(
         return _create(change, [table], options, None)
 
 
+def ingest_table(
+    table: TableFile, out: str, options: TableOptions, encoding: Encoding | None = None
+) -> IngestSummary:
+    """Store a table that is already open, such as a frame."""
+    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
+        _require_free(change, False)
+        return _create(change, [table], options, encoding)
+
+
 def _require_free(change: Transaction, may_exist: bool) -> None:
     if change.generation > 1 and not may_exist:
         raise InputError(

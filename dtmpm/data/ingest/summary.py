@@ -1,10 +1,11 @@
 """What `ingest` tells the user: how each file and column was understood, and what was left out."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtmpm.data.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column
+from dtmpm.data.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column, Encoding
 from dtmpm.data.ingest.writing import Findings
 from dtmpm.data.readers.columns import WORDS
 from dtmpm.data.readers.delimited import TITLE_LINES
@@ -12,6 +13,7 @@ from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.tally import Tally
 from dtmpm.data.store.tables import Store
+from dtmpm.errors import DtmpmWarning, Remedy
 
 _LISTED_COLUMNS = 60
 _LISTED_FILES = 10
@@ -51,20 +53,16 @@ class IngestSummary:
         )
         return "\n".join([*lines, *facts["notes"], f"{self.store.url}: {total}{labeled}"])
 
-    def caveats(self, *, learning: bool) -> list[str]:
+    def caveats(self, *, learning: bool) -> list[DtmpmWarning]:
         """What a command that reads tables on its way must not keep quiet about."""
         skipped = {why: n for why, n in self.findings.skipped.items() if n and why != "blank"}
-        caveats = [
+        titled = [
             f"{file['url']} was read as: {file['format']}."
             for file in self.files
             if TITLE_LINES in file["format"]
         ]
-        caveats += _skipped_lines(skipped) + self.notes
-        if not learning:
-            return caveats
-        if unique := [column.name for column in self.store.encoding.columns if column.kind == UNIQUE]:
-            caveats.append(f"Left out, as nearly every row differs: {listed(unique)}. See --id and --text.")
-        return caveats + self._doubts()
+        caveats = [*map(DtmpmWarning, titled + _skipped_lines(skipped) + self.notes)]
+        return caveats + left_out(self.store.encoding) + self._doubts() if learning else caveats
 
     def _columns(self) -> list[dict[str, Any]]:
         header = self.store.encoding.header
@@ -87,19 +85,32 @@ class IngestSummary:
 
     def _remarks(self) -> list[str]:
         no_labels = "No row has a label. Name their column with --label, or give fit a --labels file."
-        return self._doubts() + [no_labels] * (not self.store.classes)
+        return [*map(str, self._doubts())] + [no_labels] * (not self.store.classes)
 
-    def _doubts(self) -> list[str]:
-        remarks = [
-            f"Column {quoted(name)} only counts the rows. If it is an id, pass it to --id or --drop."
-            for name, tally in self.findings.tallies.items()
-            if tally.counts_rows and tally.numbers == tally.rows >= 10 and WORDS not in tally.readings
-        ]
-        if self.findings.repeated_ids:
-            remarks.append(
-                f"At least {self.findings.repeated_ids:,} rows repeat an id, which --labels cannot name."
-            )
-        return remarks
+    def _doubts(self) -> list[DtmpmWarning]:
+        doubts = row_counters(self.findings.tallies)
+        if repeats := self.findings.repeated_ids:
+            doubts.append(DtmpmWarning(f"At least {repeats:,} rows repeat an id, which a label cannot name."))
+        return doubts
+
+
+def left_out(encoding: Encoding) -> list[DtmpmWarning]:
+    unique = [column.name for column in encoding.columns if column.kind == UNIQUE]
+    remedies = Remedy("id", when="for an id"), Remedy("text", when="for prose")
+    problem = f"Left out, as nearly every row differs: {listed(unique)}."
+    return [DtmpmWarning(problem, *remedies)] if unique else []
+
+
+def row_counters(tallies: Mapping[str, Tally]) -> list[DtmpmWarning]:
+    return [
+        DtmpmWarning(
+            f"Column {quoted(name)} only counts the rows. If it is an id,",
+            Remedy("id", name),
+            Remedy("drop", name),
+        )
+        for name, tally in tallies.items()
+        if tally.counts_rows and tally.numbers == tally.rows >= 10 and WORDS not in tally.readings
+    ]
 
 
 def _skipped_lines(skipped: dict[str, int]) -> list[str]:

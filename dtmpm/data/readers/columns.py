@@ -13,7 +13,7 @@ from dtmpm.core.arrays import Floats, Ints, Mask, slabs
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
 from dtmpm.data.readers.values import days_since_1970, parse_dates, parse_numbers, spell_dates
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 
 NUMBERS, DATES, WORDS = "numbers", "dates", "words"
 _LARGEST = float(np.finfo(np.float32).max)
@@ -96,7 +96,8 @@ def read_column(
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         raise InputError(
             f"Column {quoted(name)} holds values of type {column.type}, which are not numbers, dates or "
-            "text. Leave it out with --drop."
+            "text.",
+            Remedy("drop", name),
         ) from None
     if isinstance(result, Numbers):
         result = result._replace(values=_tally_numbers(result.values, tally, batch))

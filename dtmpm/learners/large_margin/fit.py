@@ -14,7 +14,7 @@ from dtmpm.core.arrays import Floats, project
 from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.source import Source
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, write_scores
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.large_margin.band import BAND_WIDTH, MAX_PASSES, refine
@@ -41,7 +41,8 @@ def fit_large_margin(source: Source, settings: LargeMarginSettings, hooks: Hooks
     if len(source.class_counts) > 2 and settings.class_ratio not in (None, "labels"):
         raise InputError(
             f"class_ratio is the share of one class in two, and there are {len(source.class_counts)}. "
-            "Use 'labels', or set one class against the rest (--positive)."
+            "Use 'labels', or",
+            Remedy("positive", when="to set one class against the rest"),
         )
     return fit_large_margin_in(fit_space(source, settings), source, settings, hooks)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm.core.losses import LOSSES, Loss
-from dtmpm.errors import InputError
+from dtmpm.errors import SettingError
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.space import SpaceSettings
 
@@ -48,29 +48,29 @@ class LargeMarginSettings(SpaceSettings):
         if self.class_ratio is not None:
             require_number("class_ratio", self.class_ratio, below=1, words=["labels"])
         if not isinstance(self.standardize, bool | np.bool_):
-            raise InputError(f"standardize must be true or false, not {self.standardize!r}.")
+            raise SettingError("standardize", f"must be true or false, not {self.standardize!r}.")
         require_number("tol", self.tol, below=1)
         require_count("max_iter", self.max_iter)
         if self.n_perturbations is not None:
             require_count("n_perturbations", self.n_perturbations, least=2)
             if not self.tunes:
-                raise InputError("n_perturbations has no effect unless C1, C2, C3 or start is tuned.")
+                raise SettingError("n_perturbations", "has no effect unless C1, C2, C3 or start is tuned.")
 
     def _check_cost(self, name: str) -> None:
         values = self.grid(name)
         for value in values:
             require_number(name, value, below=_LARGEST_COST, words=["auto"])
         if not values or "auto" in values:
-            raise InputError(f"{name} must list one or more numbers, not {getattr(self, name)!r}.")
+            raise SettingError(name, f"must list one or more numbers, not {getattr(self, name)!r}.")
 
     def _check_shape(self, shape: float) -> None:
         limits = LOSSES[self.loss].shape_range
         if limits is None:
-            raise InputError(f"loss_shape has no effect on the {self.loss} loss. Leave it out.")
+            raise SettingError("loss_shape", f"has no effect on the {self.loss} loss. Leave it out.")
         require_number("loss_shape", shape, below=limits[1])
         if shape <= limits[0]:
-            raise InputError(
-                f"loss_shape must be above {limits[0]:g} for the {self.loss} loss, not {shape!r}."
+            raise SettingError(
+                "loss_shape", f"must be above {limits[0]:g} for the {self.loss} loss, not {shape!r}."
             )
 
     @property

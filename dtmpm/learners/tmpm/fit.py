@@ -11,7 +11,7 @@ from dtmpm.core.ranking import cut_after
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import cut_at_rank
 from dtmpm.engine.source import Source
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.checks import require_choice, require_count, require_number
@@ -49,7 +49,8 @@ def fit_tmpm(source: Source, settings: TMPMSettings, hooks: Hooks = NO_HOOKS) ->
     if len(source.class_counts) > 2 and not isinstance(settings.class_ratio, str):
         raise InputError(
             f"A numeric class ratio needs two classes, and there are {len(source.class_counts)}. "
-            "Use 'auto' or 'labels', or set one class against the rest (--positive)."
+            "Use 'auto' or 'labels', or",
+            Remedy("positive", when="to set one class against the rest"),
         )
     return fit_tmpm_in(fit_space(source, settings), source, settings, hooks)
 

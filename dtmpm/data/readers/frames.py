@@ -1,0 +1,117 @@
+"""Frames, arrays and lists of texts that a program holds, presented as a table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from dtmpm.core.arrays import UNLABELED
+from dtmpm.data.readers.base import Batch, Piece, TableFile
+from dtmpm.data.readers.generated import open_generated
+from dtmpm.data.readers.header import Header
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.errors import InputError
+
+TEXT_COLUMN = "text"
+_WHERE = "the data"
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(getattr(data, "dtypes", None), pd.Series)
+
+
+def is_texts(data: Any) -> bool:
+    """Whether `data` is a flat list, array or series of strings, some of which may be missing."""
+    if dask.is_dask_collection(data):
+        return hasattr(data, "to_frame") and pd.api.types.is_string_dtype(data.dtype)
+    if not isinstance(data, list | tuple | np.ndarray | pd.Series) or getattr(data, "ndim", 1) != 1:
+        return False
+    return pd.api.types.infer_dtype(data, skipna=True) == "string"
+
+
+def as_frame(data: Any, options: TableOptions) -> tuple[Any, TableOptions]:
+    """Return a pandas or Dask frame, and the options with what its types say of its columns."""
+    if is_texts(data):
+        series = data if hasattr(data, "to_frame") else pd.Series(data)
+        return series.to_frame(TEXT_COLUMN), replace(options, text=(TEXT_COLUMN,))
+    if not is_frame(data):
+        return _frame_of_matrix(data), options
+    if options.id is not None and options.id == data.index.name and options.id not in data.columns:
+        data = data.reset_index()
+    dtypes = zip(frame_header(data).names, data.dtypes, strict=True)
+    categories = [name for name, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)]
+    return data, replace(options, categorical=(*options.categorical, *categories))
+
+
+def _frame_of_matrix(X: Any) -> Any:
+    X = X if hasattr(X, "chunks") else np.asarray(X)
+    if X.ndim != 2:
+        raise InputError(
+            f"The data must be a frame, a matrix or a list of strings, but its shape is {X.shape}."
+        )
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(X, copy=False)
+    import dask.array as da
+    import dask.dataframe as dd
+
+    return dd.from_dask_array(da.asarray(X).rechunk({1: -1}))
+
+
+def frame_header(frame: Any, where: str = _WHERE) -> Header:
+    named = all(isinstance(name, str) for name in frame.columns)
+    return Header.of([str(name) for name in frame.columns], where, named=named)
+
+
+def partitions(frame: Any) -> list[Any]:
+    """Cut a frame into pandas frames of a block each, or a Dask frame into `Delayed` ones."""
+    if not isinstance(frame, pd.DataFrame):
+        return frame.to_delayed()
+    return [frame.iloc[start:stop] for start, stop in row_spans(len(frame), block_rows(frame.shape[1]))]
+
+
+def arrow_column(column: pd.Series) -> pa.Array:
+    held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    if held.kind == "c":
+        raise InputError(f"Column {quoted(str(column.name))} holds complex numbers.")
+    if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("string")
+    elif isinstance(held, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Objects that share no Arrow type are read as their text.
+        values = pa.array(column.astype("string"))
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions]:
+    """Return what `ingest` needs to store the data."""
+    if sparse.issparse(data):
+        X = sparse.csr_array(data)
+        spans = row_spans(X.shape[0], block_rows()) or [(0, 0)]
+        return replace(open_generated(_unlabeled, [(X[a:b],) for a, b in spans]), url=_WHERE), options
+    frame, options = as_frame(data, options)
+    make = _piece if isinstance(frame, pd.DataFrame) else dask.delayed(_piece, pure=False)
+    pieces = [make(number, part) for number, part in enumerate(partitions(frame))]
+    return TableFile(_WHERE, "frame", frame_header(frame), lambda readers, in_order: pieces), options
+
+
+def _unlabeled(X: Any) -> tuple[Any, Any]:
+    return X, np.full(X.shape[0], UNLABELED)
+
+
+def _piece(number: int, frame: pd.DataFrame) -> Piece:
+    return partial(_batches, number, frame)
+
+
+def _batches(number: int, frame: pd.DataFrame, verbatim: frozenset[int]) -> Iterator[Batch]:
+    columns = [arrow_column(column) for _, column in frame.items()]
+    yield Batch(number, pa.table(columns, names=list(map(str, frame.columns))))
