@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix, slabs, stack_rows
-from dtmpm.features.geometry import squared_norms
+from dtmpm.features.tfidf import damped_counts, document_frequencies, inverse_frequencies, row_lengths, tfidf
 
 MAX_COLUMNS = 2**16  # Bounds the size of the map, whatever the width of the data.
 MAX_NONZEROS = 2**22  # Bounds the memory and time of the fit.
@@ -42,13 +42,10 @@ def fit_svd(X: Matrix, n_components: int, seed: int = 0) -> SvdMap:
     """Fit on the commonest columns of as many rows as the budget allows. Low rank gives fewer outputs."""
     rng = np.random.default_rng(seed)
     counts = _rows_within_budget(X, rng)
-    frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+    frequencies = document_frequencies(counts)
     columns = _commonest(frequencies, n_components)
-    idf = (1 + np.log((1 + counts.shape[0]) / (1 + frequencies[columns]))).astype(np.float32)
-    weighted = damped_counts(counts[:, columns])
-    weighted.data *= idf[weighted.indices]
-    weighted.data /= np.repeat(row_lengths(weighted), np.diff(weighted.indptr))
-    directions = leading_directions(weighted, n_components, rng)
+    idf = inverse_frequencies(frequencies[columns], counts.shape[0])
+    directions = leading_directions(tfidf(counts[:, columns], idf), n_components, rng)
     return SvdMap(columns, np.ascontiguousarray(directions * idf[:, None]))
 
 
@@ -67,19 +64,6 @@ def _commonest(frequencies: Ints, at_least: int) -> Ints:
     """Return the columns to keep, in order. One that a single row uses relates no two rows."""
     count = np.clip(np.count_nonzero(frequencies > 1), at_least, max(MAX_COLUMNS, at_least))
     return np.sort(np.argsort(-frequencies, kind="stable")[:count]).astype(np.int32)
-
-
-def damped_counts(counts: Matrix) -> Matrix:
-    """Return sign(x) log(1 + |x|) in float32, so that one repeated word does not stand for a row."""
-    counts.sum_duplicates()
-    values = counts.data.astype(np.float64)
-    values = np.copysign(np.log1p(np.abs(values)), values).astype(np.float32)
-    return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
-
-
-def row_lengths(X: Matrix) -> Floats:
-    lengths = np.sqrt(squared_norms(X))
-    return np.where(lengths > 0, lengths, 1)
 
 
 def leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Floats:

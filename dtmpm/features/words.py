@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
-from dtmpm.features.svd import SvdMap, damped_counts, row_lengths
+from dtmpm.features.svd import SvdMap
+from dtmpm.features.tfidf import damped_counts, tfidf
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,4 @@ def word_features(X: Matrix, columns: Ints, idf: Floats, common: Ints, filled: I
     """Return tf-idf rows of unit length, the damped values of `columns[common]`, and `columns[filled]`."""
     X = X[:, columns]
     with np.errstate(all="ignore"):
-        words = damped_counts(X)
-        damped = words[:, common]
-        words.data *= idf[words.indices]
-        words.data /= np.repeat(row_lengths(words), np.diff(words.indptr))
-    return [words, damped, X[:, filled]]
+        return [tfidf(X, idf), damped_counts(X)[:, common], X[:, filled]]
