@@ -9,8 +9,8 @@ from dtmpm.errors import InputError
 
 _DELIVERED = ("new", "cur")  # In this order, a message that is read meanwhile is seen at least once.
 _NOT_MAIL_FOLDERS = {".git", ".imap", ".notmuch"}
-_NOT_MAIL_PREFIXES = (".", "dovecot")
-_NOT_MAIL_SUFFIXES = (".msf", ".dat", ".lock")
+_NOT_MAIL_PREFIXES = (".", "dovecot", "Info.plist", "table_of_contents")
+_NOT_MAIL_SUFFIXES = (".msf", ".dat", ".lock", ".emlxpart")
 
 
 class MailFile(NamedTuple):
@@ -62,6 +62,8 @@ class Walk:
             self.unreadable[path] = error.strerror or str(error)
             return
         folders = [name for name, is_folder in entries if is_folder and name not in _NOT_MAIL_FOLDERS]
+        if "Messages" in folders and ".mbox/" in f"{path}/":  # Apple Mail keeps attachments beside them.
+            folders = [name for name in folders if name != "Attachments"]
         if "cur" in folders or {"new", "tmp"} <= set(folders):
             # A Maildir's own files are indexes, and `tmp` holds what is still being delivered.
             inside = [name for name in _DELIVERED if name in folders]
@@ -86,7 +88,9 @@ class Walk:
             self.unreadable[path] = error.strerror or str(error)
             return
         if stat.S_ISREG(status.st_mode) and path not in self._excluded:
-            yield MailFile(path, single or path.endswith(".eml"), status.st_size, stamp_of(status))
+            yield MailFile(
+                path, single or path.lower().endswith((".eml", ".emlx")), status.st_size, stamp_of(status)
+            )
 
 
 def stamp_of(status: os.stat_result) -> int:

@@ -12,6 +12,7 @@ KEY_BYTES = 16
 
 _BODY_BYTES = 2**18  # Well inside the size limit, so that CRLF cannot move the cut.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From (?!:)[^\r\n]*\r?\n?)*")
+_EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\r?\n")
 _VALUE = rb":(.*(?:\n[ \t].*)*)"
 _ANY_MAIL_HEADER = re.compile(
     rb"(?im)^(?:from|to|subject|date|message-id|received|return-path|delivered-to|content-type):"
@@ -24,11 +25,20 @@ _MOZILLA_EXPUNGED = 0x0008
 
 
 def bare(raw: bytes) -> bytes:
-    """Drop the envelope line, and end lines with LF."""
+    """Drop the envelope line, or what Apple Mail puts around a message, and end lines with LF."""
+    raw = split_emlx(raw)[0]
     preamble = _PREAMBLE.match(raw)
     assert preamble is not None
     raw = raw[preamble.end() :]
     return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
+
+
+def split_emlx(raw: bytes) -> tuple[bytes, bytes]:
+    """Return the message and the property list of an .emlx file, whose first line is the message's length."""
+    if (length := _EMLX_LENGTH.match(raw)) is None:
+        return raw, b""
+    end = length.end() + int(length[1])
+    return raw[length.end() : end], raw[end:]
 
 
 def why_not_mail(message: bytes) -> str | None:

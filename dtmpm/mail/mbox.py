@@ -21,10 +21,12 @@ _BLOCK_BYTES = 2**20
 _LOOKAHEAD_BYTES = 2**10  # Longer than any match of _NEXT_MESSAGE.
 _GZIP_MAGIC = b"\x1f\x8b"
 # Writers that do not escape "From " in bodies are common, so an envelope needs a time and a year
-# (or nothing at all, as Thunderbird writes it) and then a header, or as much as has been written.
+# (or a dash or nothing, as Thunderbird writes it) and then a header, or as much as has been written.
+_TIME_THEN_YEAR = rb"[^\n]{0,400} \d\d?:\d\d[^\n]{0,24} \d{4}[^\n]{0,80}"
+_YEAR_THEN_TIME = rb"\S{1,200} [^\n]{0,200}\d{4}[-/.,\d]{0,7}[ T]\d\d?:\d\d:\d\d[^\n]{0,80}"
 _ENVELOPE = (
-    rb"From (?:[^\n]{0,400} \d\d?:\d\d[^\n]{0,24} \d{4}[^\n]{0,80})?\r?\n"
-    rb"(?:>From |[!-9;-~]{1,80}:|[!-9;-~]{0,80}\Z)"
+    rb"From (?:%s|%s|-(?: [^\n]{0,500})?)?\r?\n" % (_TIME_THEN_YEAR, _YEAR_THEN_TIME)
+    + rb"(?:>From |[!-9;-~]{1,80}:|[!-9;-~]{0,80}\Z)"
 )
 _FIRST_MESSAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,80}From ")
 _NEXT_MESSAGE = re.compile(rb"\n(?=" + _ENVELOPE + rb"|(?:(?<=\n\n)|(?<=\n\r\n))From [^\n]{0,500}\Z)")

@@ -10,6 +10,8 @@ from email.policy import Compat32
 from itertools import count
 from typing import Any
 
+import webencodings
+
 MAX_DEPTH = 20
 MAX_PARTS = 200
 MAX_HEADER_CHARACTERS = 2_000
@@ -17,7 +19,19 @@ MAX_HEADER_CHARACTERS = 2_000
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Mail that declares one of these is, in practice, written in its superset.
-_SUPERSETS = {"ascii": "utf-8", "iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949"}
+_SUPERSETS = {
+    "ascii": "utf-8",
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "iso8859-11": "cp874",
+    "shift_jis": "cp932",
+    "tis-620": "cp874",
+}
+_CODE_PAGE = re.compile(r"^(?:windows|win|cp|ms|ibm)[-_]?(?=\d+$)")
 _NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
 
 
@@ -70,10 +84,20 @@ def parse(message: bytes) -> tuple[Message, str | None]:
 def decode(content: bytes, charset: str | None) -> str:
     """Read text in its declared charset, or as UTF-8 if there is no such charset."""
     try:
-        name = codecs.lookup(charset or "utf-8").name
+        name = _codec_name(charset or "utf-8")
         return content.decode("utf-8" if name in _NOT_CHARSETS else _SUPERSETS.get(name, name), "replace")
     except (LookupError, ValueError):
         return content.decode("utf-8", "replace")
+
+
+def _codec_name(charset: str) -> str:
+    """Mail programs also use the web's names, private `x-` names and many spellings of a code page."""
+    try:
+        return codecs.lookup(charset).name
+    except LookupError:
+        known = webencodings.lookup(charset)
+        spelling = _CODE_PAGE.sub("cp", charset.strip().lower().removeprefix("x-"))
+        return codecs.lookup(known.codec_info.name if known else spelling).name
 
 
 def charset_of(part: Message) -> str | None:

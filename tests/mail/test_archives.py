@@ -2,6 +2,7 @@ import gzip
 import io
 import mailbox
 import os
+import plistlib
 
 import pytest
 from hypothesis import given
@@ -38,6 +39,10 @@ def path(tmp_path):
         b"From 1792838475628374651@xxx Sat Mar 09 08:15:01 +0000 2024\nX-GM-THRID: 1\nX-Gmail-Labels: Inbox",
         b"From - Mon Jan  1 00:00:00 2024\nX-Mozilla-Status: 0001",
         b"From \nX-Mozilla-Status: 0001",
+        b"From - a@example.org  Tue Mar 05 2024 10:11:12 GMT-0700 (Mountain Standard Time)",
+        b"From - 5.3.2024",
+        b"From a@example.org 2024-03-05T10:11:12Z",
+        b"From a@example.org Tue, 5 Mar 2024 10:11:12 +0000",
         b"From j\xf6rg@example.org  Mon Jan  1 00:00:00 2024",
         b'From "a b"@example.org Mon Jan 1 0:00 CET 2024 remote from x\n>From relay',
     ],
@@ -157,3 +162,16 @@ def test_identity_ignores_flags_but_not_content():
     assert message_key(bare(flagged)) == KEYS[0]
     assert message_key(RAW[0] + b"more") != KEYS[0]
     assert message_key(RAW[0].replace(b"<0.0@", b"<9.9@")) != KEYS[0]
+
+
+def test_an_apple_mailbox_gives_its_messages_and_nothing_else(tmp_path):
+    data = tmp_path / "INBOX.mbox" / "Data"
+    for name in ("Messages", "Attachments"):
+        (data / name).mkdir(parents=True)
+    (data / "Attachments" / "forwarded.eml").write_bytes(generate(1, seed=1)[0].raw)
+    (data.parent / "Info.plist").write_bytes(plistlib.dumps({}))
+    for number, raw in enumerate(RAW):
+        content = b"%d    \n%s%s" % (len(raw), raw, plistlib.dumps({"flags": number}))
+        (data / "Messages" / f"{number}.emlx").write_bytes(content)
+    catalog = scan(tmp_path)
+    assert (keys(catalog), catalog.skipped()) == (KEYS, {})

@@ -154,3 +154,23 @@ def test_no_message_raises(messages):
         parsed = read_message(b"To: x" + b"".join(pieces))
         assert parsed.message_id.encode()
         assert b"\n" not in (parsed.message_id + parsed.subject).encode()
+
+
+@pytest.mark.parametrize(
+    ("declared", "codec", "text"),
+    [
+        ("Windows-874", "cp874", "สวัสดี"),
+        ("ISO-8859-8-I", "iso8859-8", "שלום"),
+        ("x-gbk", "gbk", "你好"),
+        ("x-euc-jp", "euc_jp", "こんにちは"),
+        ("Shift_JIS", "cp932", "㈱髙島"),
+        ("x-windows-949", "cp949", "똠방"),
+        ("cp-850", "cp850", "Größe"),
+        ("win-1251", "cp1251", "Привет"),
+        ("x-mac-cyrillic", "mac-cyrillic", "Привет"),
+        ("iso-2022-kr", "iso2022_kr", "안녕"),
+    ],
+)
+def test_charsets_are_known_by_the_names_that_mail_gives_them(declared, codec, text):
+    word = b"=?%s?B?%s?=" % (declared.encode(), base64.b64encode(text.encode(codec)))
+    assert read_message(b"Subject: " + word + b"\n\n").subject == text
