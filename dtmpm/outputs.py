@@ -1,31 +1,87 @@
 """Rules for the files that commands write."""
 
+import hashlib
+import os
 import posixpath
 import re
+import shutil
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from glob import has_magic
 from pathlib import Path
 
 from dtmpm import files
-from dtmpm.errors import InputError
+from dtmpm.data.readers.label_files import holds_typed_labels
+from dtmpm.data.store.tables import is_store, open_store
+from dtmpm.errors import DtmpmWarning, InputError, JobError
 
 
-def require_free(url: str, overwrite: bool, inputs: Iterable[str] = ()) -> None:
-    """Refuse an output file that exists, unless told to replace it. An input is never replaced."""
+def require_free(url: str, overwrite: bool, inputs: Iterable[str] = (), *, is_sheet: bool = False) -> None:
+    """Refuse an output file that exists, unless told to replace it.
+
+    An input is never replaced, and labels that someone typed are first copied aside.
+    """
     require_apart(url, inputs)
     filesystem, path = files.filesystem(url)
     if filesystem.isdir(path):
         raise InputError(f"{url} is a folder. Give --out the name of a file.")
     if not overwrite and filesystem.exists(path):
         raise InputError(f"{url} already exists. Choose another --out, or add --overwrite.")
+    keep_typed_labels(url, is_sheet=is_sheet)
+
+
+def keep_typed_labels(url: str, *, is_sheet: bool = False) -> None:
+    """Copy a filled-in sheet or a labels file that is about to be replaced. Once is enough."""
+    filesystem, path = files.filesystem(url)
+    if not filesystem.isfile(path) or not holds_typed_labels(url, is_sheet=is_sheet):
+        return
+    stem, suffix = posixpath.splitext(files.absolute(url))
+    with filesystem.open(path) as old:
+        copy = f"{stem}.filled-{hashlib.file_digest(old, 'sha256').hexdigest()[:8]}{suffix}"
+        if files.exists(copy):
+            return
+        old.seek(0)
+        with files.replacing(copy, durable=True) as new:
+            if files.is_local(url):
+                with suppress(OSError):
+                    shutil.copymode(path, new.name)
+            shutil.copyfileobj(old, new)
+    warnings.warn(f"{url} holds labels, so it was first copied to {copy}.", DtmpmWarning, stacklevel=2)
 
 
 def require_apart(url: str, inputs: Iterable[str]) -> None:
-    """Refuse an output that is an input, lies inside one or holds one."""
-    output = _resolved(url)
-    for name in inputs:
-        if output.startswith(source := _resolved(name)) or source.startswith(output):
-            raise InputError(f"Writing {url} would change the input {name}. Choose another --out.")
+    """Refuse an output that is an input under any name, lies inside one or holds one."""
+    output, exists = _resolved(url), files.exists(url)
+    for given in dict.fromkeys(inputs):
+        for name in [given, *(_files_behind(given) if exists else ())]:
+            source = _resolved(name)
+            if output.startswith(source) or source.startswith(output) or _are_one_file(url, name):
+                raise InputError(f"Writing {url} would change the input {name}. Choose another --out.")
+
+
+def _files_behind(url: str) -> list[str]:
+    """Return what a glob matches, the tables that a store was made of, or the links in a folder."""
+    with suppress(InputError, JobError, OSError):  # An input of an earlier job may be gone.
+        filesystem, path = files.filesystem(url)
+        if has_magic(url) and not filesystem.exists(path):
+            return [
+                filesystem.unstrip_protocol(name).removeprefix("file://") for name in filesystem.glob(path)
+            ]
+        if is_store(url):
+            return open_store(url).sources
+        if files.is_local(url):
+            held = (os.path.join(at, name) for at, *kinds in os.walk(path) for kind in kinds for name in kind)
+            return list(filter(os.path.islink, held))
+    return []
+
+
+def _are_one_file(first: str, second: str) -> bool:
+    """Hard links, bind mounts and disks that ignore letter case give a file several real paths."""
+    with suppress(OSError):
+        if files.is_local(first) and files.is_local(second):
+            return os.path.samefile(files.absolute(first), files.absolute(second))
+    return False
 
 
 def _resolved(url: str) -> str:

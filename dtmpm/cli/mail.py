@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, whole_number
-from dtmpm.cli.printing import print_result
+from dtmpm.cli.printing import note, print_result, write_out
 from dtmpm.errors import InputError
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def _export(args: argparse.Namespace) -> None:
 def _suggest(args: argparse.Namespace) -> None:
     from dtmpm.mail.export import suggestions
 
-    _write(args, lambda state: suggestions(state, args.n))
+    _write(args, lambda state: suggestions(state, args.n), is_sheet=True)
 
 
 def _classify(args: argparse.Namespace) -> None:
@@ -138,7 +138,9 @@ def _classify(args: argparse.Namespace) -> None:
     _print(args, {"verdict": verdict, "spam_probability": probability}, verdict)
 
 
-def _write(args: argparse.Namespace, render: Callable[["State"], tuple[bytes, int]]) -> None:
+def _write(
+    args: argparse.Namespace, render: Callable[["State"], tuple[bytes, int]], is_sheet: bool = False
+) -> None:
     from dtmpm.files import replacing
     from dtmpm.mail.state import open_state, reading
     from dtmpm.outputs import require_free
@@ -146,14 +148,14 @@ def _write(args: argparse.Namespace, render: Callable[["State"], tuple[bytes, in
     if args.out == "-" and args.json:
         raise InputError("--json needs --out FILE, since both would go to standard output.")
     if args.out != "-":
-        require_free(args.out, args.overwrite, open_state(args.state).inputs())
+        require_free(args.out, args.overwrite, open_state(args.state).inputs(), is_sheet=is_sheet)
     generation, (content, count) = reading(
         args.state, lambda state: (state.manifest.generation, render(state))
     )
     if args.out == "-":
-        sys.stdout.buffer.write(content)
+        write_out(content)
         return
-    with replacing(args.out) as file:
+    with replacing(args.out, durable=True) as file:
         file.write(content)
     text = f"Wrote {count:,} messages, as of generation {generation}, to {args.out}."
     _print(args, {"generation": generation, "messages": count}, text)
@@ -176,7 +178,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 def _print(args: argparse.Namespace, summary: dict[str, Any], text: str) -> None:
     problems = list(summary.get("problems", {}).items())
     for source, reason in () if args.json else problems[:_LISTED_PROBLEMS]:
-        print(f"{source}: {reason}".encode(errors="replace").decode(), file=sys.stderr)
+        note(f"{source}: {reason}")
     if problems:
         more = " --json lists them all." if len(problems) > _LISTED_PROBLEMS else ""
         text += f"\nUnreadable, in whole or in part: {len(problems):,}.{more}"

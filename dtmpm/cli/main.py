@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from dtmpm import __version__
 from dtmpm.cli.failures import explain
+from dtmpm.cli.printing import note
 from dtmpm.errors import DtmpmWarning, InputError
 
 # Each is the module of that name in this package, with `add_arguments(parser)` and `run(args)`.
@@ -73,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(args, "traceback"):
             sys.excepthook(type(error), error, error.__traceback__)
         status, message = explain(error)
-        print(f"dtmpm: {message}", file=sys.stderr)
+        note(f"dtmpm: {message}")
         return status
 
 
@@ -97,5 +98,5 @@ def _reporting() -> Iterator[None]:
 
     with show_progress(), warnings.catch_warnings():
         warnings.simplefilter("default", DtmpmWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         yield

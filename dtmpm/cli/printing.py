@@ -1,17 +1,56 @@
 """Summaries as people read them, or as one JSON object."""
 
 import argparse
+import errno
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 _LISTED_CLASSES = 20
 _STORE_FACTS = ("version", "generation", "segments", "files")
+# Control characters, and those that turn the direction of the text around.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def escaped(text: str) -> str:
+    r"""Spell out what a terminal would act on. Line breaks and tabs stay.
+
+    >>> print(escaped("\x1b[31mred\r"))
+    \x1b[31mred\r
+    """
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def write_out(content: bytes) -> None:
+    """Write all of `content` to standard output, or fail. An unbuffered stream may take only a part."""
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "Standard output is closed")
+    sys.stdout.flush()
+    rest = memoryview(content)
+    while rest:
+        if not (written := sys.stdout.buffer.write(rest)):
+            raise OSError(errno.EAGAIN, "Standard output takes no more")
+        rest = rest[written:]
+    sys.stdout.buffer.flush()
+
+
+def say(text: str) -> None:
+    """Print a line on standard output."""
+    if sys.stdout is None or hasattr(sys.stdout, "buffer"):
+        write_out(f"{escaped(text)}\n".encode(getattr(sys.stdout, "encoding", "ascii"), "backslashreplace"))
+    else:
+        print(escaped(text))
+
+
+def note(text: str) -> None:
+    """Print a line on standard error."""
+    print(escaped(text).encode(errors="backslashreplace").decode(), file=sys.stderr)
 
 
 def print_result(args: argparse.Namespace, summary: Mapping[str, Any], text: str) -> None:
-    print(json.dumps(summary) if args.json else text)
+    say(json.dumps(summary) if args.json else text)
 
 
 def print_written(args: argparse.Namespace, n_rows: int) -> None:
@@ -20,7 +59,7 @@ def print_written(args: argparse.Namespace, n_rows: int) -> None:
 
 def print_warnings(summary: Mapping[str, Any]) -> None:
     for warning in summary["warnings"]:
-        print(f"Warning: {warning}", file=sys.stderr)
+        note(f"Warning: {warning}")
 
 
 def describe_run(summary: Mapping[str, Any]) -> str:
@@ -94,4 +133,4 @@ def _pairs(values: Mapping[str, Any]) -> str:
 
 
 def _aligned(lines: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"{heading:<10}{text}" for heading, text in lines if text)
+    return "\n".join(f"{heading:<10}" + text.replace("\n", "\\n") for heading, text in lines if text)

@@ -13,7 +13,7 @@ from dtmpm.data.dataset import Dataset
 from dtmpm.data.readers.cells import csv_header, csv_rows, protect
 from dtmpm.data.readers.label_files import MARK_PREFIX
 from dtmpm.errors import InputError
-from dtmpm.outputs import require_free
+from dtmpm.outputs import keep_typed_labels, require_free
 from dtmpm.runs.rows import ids_of
 
 _CELL_CHARACTERS = 32_000  # Excel spills a longer cell into the next row.
@@ -29,7 +29,7 @@ _MONTH_AND_NUMBER = re.compile(
 def require_sheet(out: str, overwrite: bool, inputs: Sequence[str]) -> None:
     if not out.lower().endswith(".csv"):
         raise InputError(f"A sheet is written as CSV. Give --out a name that ends in .csv, not {out}.")
-    require_free(out, overwrite, inputs)
+    require_free(out, overwrite, inputs, is_sheet=True)
 
 
 def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequence[str]]) -> None:
@@ -45,7 +45,8 @@ def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequ
         names=["id", "label", *names, *(MARK_PREFIX + name for name in marks)],
     )
     content = csv_header(sheet.column_names) + csv_rows(sheet)
-    with files.replacing(out) as file:
+    keep_typed_labels(out, is_sheet=True)  # It may have been saved while the job ran.
+    with files.replacing(out, durable=True) as file:
         file.write(content if content.isascii() else codecs.BOM_UTF8 + content)  # Or Excel misreads it.
 
 

@@ -116,7 +116,8 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
             **{f"{name}_": value for name, value in result.details.items()},
         },
     }
-    return writer.commit(result.model, about, {"summary": _plain(summary), "blocks": blocks})
+    content = {"summary": _plain(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
+    return writer.commit(result.model, about, content)
 
 
 @contextmanager

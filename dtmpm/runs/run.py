@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from glob import has_magic
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
-from dtmpm.data.inputs import RUN_MANIFEST, RUN_UNFINISHED
+from dtmpm.data.inputs import RUN_MANIFEST, RUN_STORE, RUN_UNFINISHED, TABLES
 from dtmpm.data.store.arrays import ArraySpec, read_array, write_array, write_group
 from dtmpm.data.store.strings import pack_strings, unpack_strings
 from dtmpm.data.store.tables import open_store
@@ -122,13 +123,16 @@ class Run:
 
     @property
     def sources(self) -> list[str]:
-        """The data and the labels files that the fit was given, and the tables behind a store."""
-        urls = self.summary["input"]["urls"]
-        tables = []
-        with suppress(InputError, JobError, OSError):  # A run outlives its store.
-            if self.summary["input"]["kind"] == "store" and files.is_local(urls[0]):
-                tables = [file["url"] for file in open_store(urls[0]).manifest["files"]]
-        return [*urls, *tables, *self.summary["options"]["labels"]]
+        """The data and the labels files that the fit was given, and the tables behind them."""
+        described = self.summary["input"]
+        tables = self.manifest.get("tables")
+        if tables is None and described["kind"] == TABLES:  # Earlier runs name them only in their store.
+            with suppress(InputError, JobError, OSError):
+                tables = open_store(files.join(self.folder, RUN_STORE)).sources
+        # A glob may since have come to match an output, which is no input of this run.
+        given = [url for url in described["urls"] if not (tables and has_magic(url))]
+        urls = [*given, *(tables or ()), *self.summary["options"]["labels"]]
+        return urls + files.moved_along(urls, self.manifest.get("url"), self.url)
 
     @property
     def folder(self) -> str:

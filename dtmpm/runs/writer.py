@@ -102,7 +102,9 @@ class RunWriter:
 
     def commit(self, model: Model, about: dict[str, Any], content: dict[str, Any]) -> Run:
         write_model(files.join(self.folder, MODEL), model, about)
-        manifest = {**_HEADER, "folder": self.name, "job": self._state["job"], **content}
+        manifest = {**_HEADER, "folder": self.name, "job": self._state["job"], "url": self.url, **content}
+        if self._finished is not None:
+            files.sync_folder(self.folder)
         self._require_claim()
         files.write_json(files.join(self.url, MANIFEST), manifest, durable=True)
         return self._finish(manifest)

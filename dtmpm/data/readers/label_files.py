@@ -15,8 +15,13 @@ from dtmpm.data.readers.labels import label_key
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.errors import InputError
+from dtmpm.files import filesystem
 
 MARK_PREFIX = "dtmpm_"
+
+_EXPORT_COLUMNS = ["id", "label", "score", "probability"]
+_EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
+_HEADER_BYTES = 2**16
 
 
 class Answer(NamedTuple):
@@ -79,6 +84,23 @@ def _rows(
                 *(unprotect(column).to_pylist() for column in columns), strict=True
             ):
                 yield id_, label, dict(zip(marks, notes, strict=True))
+
+
+def holds_typed_labels(url: str, *, is_sheet: bool) -> bool:
+    """Whether a file may hold labels that a person gave. An export holds none."""
+    system, path = filesystem(url)
+    start = system.cat_file(path, 0, _HEADER_BYTES).replace(b"\0", b"").lower()
+    if b"label" not in start or (start.startswith(_EXPORT_HEADER) and MARK_PREFIX.encode() not in start):
+        return False
+    try:
+        (entry,) = find_files([url]).items()
+        file = open_table(*entry, TableOptions(decimal="."), ["id", "label"])
+        keys = [name_key(name) for name in (file.header.names if file.header else ())]
+        if "label" not in keys or not (is_sheet or "id" in keys) or keys[:4] == _EXPORT_COLUMNS:
+            return "label" in keys and any(key.startswith(MARK_PREFIX) for key in keys)
+        return any(label for label, _, _ in _rows(file, ["label"], ["label"]))
+    except InputError:
+        return url.lower().endswith(".csv")
 
 
 def loose_ids(ids: pa.Array) -> pa.Array:

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +23,7 @@ from dtmpm.data.store.schema import MANIFESTS, SEGMENTS
 from dtmpm.errors import DamagedDataError, InputError, JobError
 
 _LOCK = ".lock"
+_CONFLICT_PAUSES = (0.1, 0.3, 1.0, 3.0, 0.0)  # Seconds. A rival's write of a manifest takes one request.
 
 
 def digest(value: Any) -> str:
@@ -100,10 +102,14 @@ class Transaction:
             "format": f"dtmpm {self.kind}",
             "version": self.version,
             "generation": self.generation,
+            "url": self.url,
             **content,
         }
         manifest["sha256"] = digest(manifest)
         path = _manifest_url(self.url, self.generation)
+        if self.generation > 1:  # A first generation replaces nothing, and can be made again.
+            for folder in set(self.folders).intersection(folders):
+                files.sync_folder(files.join(self.url, folder))
         # From here on the manifest may exist, even if creating it seems to fail.
         mine, self.folders = self.folders, []
         if not self._create(path, manifest):
@@ -111,7 +117,8 @@ class Transaction:
             raise JobError(f"Another job changed {self.url} first, so nothing was added. Run this one again.")
         self.committed = True
         with suppress(OSError):  # The next writer clears away whatever is left.
-            self.clear_away(folders, self.generation)
+            if _newest(self.url) == self.generation:
+                self.clear_away(folders, self.generation)
 
     def _create(self, path: str, manifest: dict[str, Any]) -> bool:
         # Older manifests are removed, so a slow writer could find its own number free again.
@@ -121,11 +128,19 @@ class Transaction:
             files.write_json(path, manifest, durable=True)
             return True
         system, key = files.filesystem(path)
-        try:
-            system.pipe_file(key, json.dumps(manifest, indent=1).encode(), mode="create")
-        except FileExistsError:
-            return files.read_json(path)["sha256"] == manifest["sha256"]  # A retried request meets itself.
-        return True
+        for pause in _CONFLICT_PAUSES:
+            try:
+                system.pipe_file(key, json.dumps(manifest, indent=1).encode(), mode="create")
+                return True
+            except OSError as error:
+                if not _is_conflict(error):
+                    raise
+            with suppress(FileNotFoundError):  # A retried request meets itself.
+                return files.read_json(path)["sha256"] == manifest["sha256"]
+            if _newest(self.url) > self.generation:
+                break
+            time.sleep(pause)
+        raise JobError(f"Other jobs are changing {self.url} at the same time. Run this one again.")
 
     def clear_away(self, kept: Collection[str], generation: int) -> None:
         """Remove what can no longer become part of the folder: it was meant for a generation that is past."""
@@ -136,6 +151,13 @@ class Transaction:
             found = re.fullmatch(r"(\d+)-[0-9a-f]{12}", name)
             if found and int(found[1]) <= generation and f"{SEGMENTS}/{name}" not in kept:
                 files.remove(files.join(self.url, SEGMENTS, name))
+
+
+def _is_conflict(error: OSError) -> bool:
+    """S3 answers 412 if the key exists, and 409 while another write of it, which may yet fail, is open."""
+    response = getattr(error.__cause__, "response", None) or {}
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return isinstance(error, FileExistsError) or status in (409, 412)
 
 
 @contextmanager

@@ -128,6 +128,12 @@ class Store:
     def unlabeled(self) -> str | None:
         return self.manifest["unlabeled"]
 
+    @property
+    def sources(self) -> list[str]:
+        """The tables that the rows came from."""
+        urls = [file["url"] for file in self.manifest["files"]]
+        return urls + files.moved_along(urls, self.manifest.get("url"), self.url)
+
     @cached_property
     def encoding(self) -> Encoding:
         return Encoding.from_json(self.manifest["encoding"])

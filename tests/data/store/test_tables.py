@@ -55,7 +55,7 @@ def test_a_newer_or_altered_manifest_is_refused(store):
     (path,) = Path(store.url, "manifests").iterdir()
     manifest = json.loads(path.read_text())
     for text, error, message in [
-        (json.dumps({**manifest, "version": 2}), InputError, "Upgrade"),
+        (json.dumps({**manifest, "version": 99}), InputError, "Upgrade"),
         (json.dumps({**manifest, "segments": []}), DamagedDataError, "altered"),
         ("{", DamagedDataError, "truncated"),
     ]:
