@@ -66,8 +66,20 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
             ("--drop", "leave a column out"),
             ("--categorical", "read a column as categories"),
             ("--text", "read a column as free text"),
+            ("--embed", "read a column as text, and also embed it with a pretrained model"),
         ):
             group.add_argument(flag, metavar="COL", action="append", help=f"{purpose}; may be repeated")
+        group.add_argument(
+            "--embed-all", action="store_true", default=None, help="embed every row, however large the table"
+        )
+    group.add_argument(
+        "--embedding-model",
+        type=place,
+        metavar="NAME|FOLDER",
+        help="a Hugging Face name or a folder (default: Xenova/all-MiniLM-L6-v2, downloaded once)"
+        if learning
+        else "where the run's embedding model is now, if it has moved",
+    )
     group.add_argument(
         "--missing", metavar="VALUE", action="append", help="another spelling of a missing value"
     )

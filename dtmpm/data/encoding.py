@@ -1,8 +1,8 @@
 """The fitted map from a table's columns to features."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,13 +10,21 @@ import pyarrow as pa
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
-from dtmpm.core.spans import WORDS_SPAN, Span
-from dtmpm.data.readers.columns import Numbers, Words, as_text
+from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
+from dtmpm.data.embedding.demand import Demand
+from dtmpm.data.embedding.model import EmbeddingModel
+from dtmpm.data.readers.columns import Numbers, Values, Words, as_text
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.spelling import category_key
+from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.text import hash_texts
+from dtmpm.errors import InputError
 
 NUMBER, DATE, CATEGORY, TEXT, UNIQUE, EMPTY = "number", "date", "category", "text", "unique", "empty"
+VECTOR = "vector"
+
+# The first release put text that stood beside other columns among them, in this many dense buckets.
+_NARROW_BUCKETS = 256
 
 # One program saves as 1 and 0 what another saves as true and false.
 _TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
@@ -28,6 +36,7 @@ class Column:
 
     A number or date becomes its value less `offset`, or `fill` where it is missing. Each of
     `categories`, where the empty string is a gap, has an indicator. Text is hashed into `buckets`.
+    A vector, or a text that is also embedded, has `dimensions`.
     """
 
     name: str
@@ -37,6 +46,7 @@ class Column:
     date_order: str | None = None
     categories: tuple[str, ...] = ()
     buckets: int = 0
+    dimensions: int = 0
 
     @property
     def is_numeric(self) -> bool:
@@ -44,7 +54,20 @@ class Column:
 
     @property
     def width(self) -> int:
-        return self.is_numeric + len(self.categories) + self.buckets
+        return self.is_numeric + len(self.categories) + self.buckets + self.dimensions
+
+    @property
+    def has_words(self) -> bool:
+        return self.buckets > _NARROW_BUCKETS
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.kind == TEXT and self.dimensions > 0
+
+    @property
+    def hashing(self) -> str:
+        """Names the way in which texts become counts."""
+        return str(self.buckets)
 
     def feature_name(self, index: int) -> str:
         if self.kind == CATEGORY:
@@ -64,7 +87,7 @@ class Columns(Protocol):
     @property
     def n_rows(self) -> int: ...
 
-    def column(self, name: str) -> Numbers | Words: ...
+    def column(self, name: str) -> Values: ...
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, bool]:
         """Return numeric columns side by side, rounded to float32, and whether they may hold NaN."""
@@ -72,7 +95,7 @@ class Columns(Protocol):
 
 @dataclass(frozen=True)
 class Encoding:
-    """Numeric features come first, in column order; then indicators and text, in column order.
+    """Numeric features come first; then indicators, vectors and words, each in column order.
 
     Sparse rows have no columns: their features are `n_indices` indices counted from `first_index`.
     `missing` holds the user's own spellings of a gap.
@@ -83,6 +106,7 @@ class Encoding:
     missing: tuple[str, ...] = ()
     n_indices: int = 0
     first_index: int = 0
+    embedding: EmbeddingModel | None = None
 
     @classmethod
     def of_matrix(cls, n_features: int) -> "Encoding":
@@ -91,25 +115,58 @@ class Encoding:
 
     @cached_property
     def used(self) -> list[Column]:
-        """The columns that give features, in the order of their features."""
+        """The columns that give features, numeric ones first."""
         return sorted((column for column in self.columns if column.width), key=lambda c: not c.is_numeric)
 
     @cached_property
+    def _tabular(self) -> list[Column]:
+        return [column for column in self.used if not column.has_words and not column.dimensions]
+
+    @cached_property
     def _starts(self) -> Ints:
-        return np.cumsum([0, *(column.width for column in self.used)])
+        return np.cumsum([0, *(column.width for column in self._tabular)])
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """A table without text or vectors has none."""
+        start, optional = int(self._starts[-1]), not (self.embedding and self.embedding.all_rows)
+        spans = [Span(TABLE_SPAN, 0, start)]
+        for column in self.used:
+            if column.dimensions:
+                flags = column.is_embedded, column.is_embedded and optional
+                spans.append(
+                    Span(VECTOR_SPAN, start, start := start + column.dimensions, column.name, *flags)
+                )
+        for column in self.used:
+            if column.has_words:
+                spans.append(Span(WORDS_SPAN, start, start := start + column.buckets, column.name))
+        return tuple(span for span in spans if span.stop) if len(spans) > 1 else ()
 
     @property
     def n_features(self) -> int:
-        return self.n_indices + int(self._starts[-1])
+        return self.spans[-1].stop if self.spans else self.n_indices + int(self._starts[-1])
 
     @property
     def is_sparse(self) -> bool:
-        return all(column.kind == TEXT for column in self.used)
+        return self.header is None or any(column.has_words for column in self.used)
 
     @property
-    def spans(self) -> tuple[Span, ...]:
-        bounds = zip(self.used, self._starts.tolist(), strict=False) if self.is_sparse else ()
-        return tuple(Span(WORDS_SPAN, start, start + column.width, column.name) for column, start in bounds)
+    def row_cost(self) -> int:
+        """Roughly how many float32 values a row takes in memory. A sparse one has an index for each."""
+        if not self.is_sparse:
+            return self.n_features
+        return 2 * sum(span.stop - span.start for span in self.spans if span.kind != WORDS_SPAN)
+
+    def with_model_at(self, name: str | None) -> "Encoding":
+        """Return the encoding with its embedding model under another name. Another model is refused."""
+        if name is None:
+            return self
+        if self.embedding is None:
+            raise InputError("An embedding model was given, but no column was embedded before. Leave it out.")
+        return replace(self, embedding=self.embedding.found_at(name))
+
+    def named(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
 
     @property
     def is_plain(self) -> bool:
@@ -119,22 +176,46 @@ class Encoding:
     def feature_name(self, index: int) -> str:
         if self.header is None:
             return f"index {index + self.first_index}"
+        for span in self.spans:
+            if span.kind != TABLE_SPAN and span.start <= index < span.stop:
+                return f"{span.name}[{span.kind} {index - span.start}]"
         at = int(np.searchsorted(self._starts, index, side="right")) - 1
-        return self.used[at].feature_name(index - int(self._starts[at]))
+        return self._tabular[at].feature_name(index - int(self._starts[at]))
 
     def feature_names(self) -> list[str]:
         return [self.feature_name(index) for index in range(self.n_features)]
 
-    def encode(self, rows: Columns) -> Matrix:
-        """Return float32 features. Numbers that need no change come back as they are stored."""
-        if self.is_sparse:
-            counts = [_word_counts(rows, column) for column in self.used]
-            return counts[0] if len(counts) == 1 else sparse.hstack(counts, format="csr")
+    def encode(self, rows: Columns, cache: str | None = None) -> Matrix:
+        """Return float32 features. Embedded texts are kept in the folder `cache`, or else in the user's."""
+        parts = [self._encode_span(span, rows, cache) for span in self.spans] or [self._encode_table(rows)]
+        if len(parts) == 1:
+            return parts[0]
+        return sparse.hstack(list(map(_as_csr, parts)), format="csr") if self.is_sparse else np.hstack(parts)
+
+    def _encode_span(self, span: Span, rows: Columns, cache: str | None) -> Matrix:
+        if span.kind == TABLE_SPAN:
+            return self._encode_table(rows)
+        column, shape = self.named(span.name), (rows.n_rows, span.stop - span.start)
+        if span.kind == WORDS_SPAN:
+            return word_counts(rows, column)
+        if self.embedding and span.embedded:
+            vectors = Demand(self.embedding, cache, partial(distinct_texts, rows, column)).vectors()
+            return sparse.csr_array(shape, dtype=np.float32) if vectors is None else vectors
+        values = rows.column(column.name)
+        return (
+            values.values
+            if isinstance(values, Vectors) and values.values.size
+            else np.zeros(shape, np.float32)
+        )
+
+    def _encode_table(self, rows: Columns) -> Floats:
+        """Numbers that need no change come back as they are stored."""
+        width = int(self._starts[-1])
         numeric = [column for column in self.used if column.is_numeric]
         numbers, has_gaps = rows.matrix([column.name for column in numeric])
-        if len(numeric) == self.n_features and not has_gaps and not any(column.offset for column in numeric):
+        if len(numeric) == width and not has_gaps and not any(column.offset for column in numeric):
             return numbers.astype(np.float32, copy=False)
-        X = np.zeros((rows.n_rows, self.n_features), np.float32)
+        X = np.zeros((rows.n_rows, width), np.float32)
         leading = X[:, : len(numeric)]
         leading[:] = numbers
         for index, column in enumerate(numeric):
@@ -144,12 +225,12 @@ class Encoding:
             np.copyto(
                 leading, np.array([column.fill for column in numeric], np.float32), where=np.isnan(leading)
             )
-        row_starts = np.arange(rows.n_rows) * self.n_features
-        for column, start in zip(self.used, self._starts, strict=False):
+        row_starts = np.arange(rows.n_rows) * width
+        for column, start in zip(self._tabular, self._starts, strict=False):
             if column.kind == CATEGORY:
                 _set_indicators(X.reshape(-1)[start:], row_starts, _words(rows, column), column)
             elif column.kind == TEXT:
-                _set_text(X[:, start : start + column.buckets], _word_counts(rows, column))
+                _set_text(X[:, start : start + column.buckets], word_counts(rows, column))
         return X
 
     def to_json(self) -> dict[str, Any]:
@@ -164,13 +245,16 @@ class Encoding:
             "missing": list(self.missing),
             "n_indices": self.n_indices,
             "first_index": self.first_index,
+            **({"embedding": asdict(self.embedding)} if self.embedding else {}),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Encoding":
         header = saved["header"] and Header(**_with_tuples(saved["header"]))
         columns = tuple(Column(**_with_tuples(column)) for column in saved["columns"])
-        return cls(header, columns, tuple(saved["missing"]), saved["n_indices"], saved["first_index"])
+        embedding = EmbeddingModel(**saved["embedding"]) if "embedding" in saved else None
+        indices = saved["n_indices"], saved["first_index"]
+        return cls(header, columns, tuple(saved["missing"]), *indices, embedding=embedding)
 
 
 def _listed(value: Any) -> Any:
@@ -185,6 +269,8 @@ def _words(rows: Columns, column: Column) -> Words:
     values = rows.column(column.name)
     if isinstance(values, Words):
         return values
+    if not isinstance(values, Numbers):
+        return Words.of(values.original())
     distinct, codes = np.unique(values.values, return_inverse=True)
     return Words(codes, as_text(values._replace(values=distinct).original()))
 
@@ -199,12 +285,33 @@ def _set_indicators(cells: Floats, row_starts: Ints, words: Words, column: Colum
     cells[chosen] = 1
 
 
-def _word_counts(rows: Columns, column: Column) -> Matrix:
+def distinct_texts(rows: Columns, column: Column) -> tuple[list[str], Ints]:
+    """Also return each row's place among them. A spelling of a gap is the empty text."""
     words = _words(rows, column)
     present, codes = np.unique(words.codes, return_inverse=True)
     texts = words.spellings.take(pa.array(present)).to_pylist()
-    blanked = ("" if len(text) < 9 and not category_key(text) else text for text in texts)
-    return hash_texts(blanked, column.buckets)[codes]
+    return ["" if len(text) < 9 and not category_key(text) else text for text in texts], codes
+
+
+def word_counts(rows: Columns, column: Column) -> Matrix:
+    """A store has them ready."""
+    if (
+        hasattr(rows, "stored_words")
+        and (counts := rows.stored_words(column.name, column.hashing)) is not None
+    ):
+        return counts
+    texts, codes = distinct_texts(rows, column)
+    return hash_texts(texts, column.buckets)[codes]
+
+
+def _as_csr(X: Matrix) -> Matrix:
+    """Several times faster than SciPy's own conversion, which goes through coordinates."""
+    if sparse.issparse(X):
+        return X
+    filled = X != 0
+    indices = np.broadcast_to(np.arange(X.shape[1], dtype=np.int32), X.shape)[filled]
+    ends = np.cumsum(np.append(0, filled.sum(axis=1)), dtype=np.int32 if X.size < 2**31 else np.int64)
+    return sparse.csr_array((X[filled], indices, ends), X.shape)
 
 
 def _set_text(cells: Floats, counts: Matrix) -> None:

@@ -7,20 +7,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtmpm.data.encoding import CATEGORY, DATE, EMPTY, NUMBER, TEXT, UNIQUE, Column, Encoding
+from dtmpm.data.embedding.model import EmbeddingModel
+from dtmpm.data.encoding import CATEGORY, DATE, EMPTY, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
 from dtmpm.data.readers.columns import DATES, NUMBERS, WORDS, Reading
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.spelling import category_key, quoted
 from dtmpm.data.readers.tally import Cell, Tally
+from dtmpm.data.readers.vectors import NOT_FINITE, VECTORS, first_of_another_length, usual_length
 from dtmpm.errors import InputError, Remedy
 
 MAX_INDICATORS = 256
-DENSE_TEXT_BUCKETS = 256
-SPARSE_TEXT_BUCKETS = 2**18
+TEXT_BUCKETS = 2**18
 
 _MOSTLY = 0.8
 _OFFSET_IN_DEVIATIONS = 256  # Beyond this, float32 keeps under five digits of a column's spread.
-_KINDS = {NUMBER: NUMBERS, DATE: DATES, CATEGORY: WORDS, TEXT: WORDS, UNIQUE: WORDS, EMPTY: WORDS}
+_KINDS = {
+    NUMBER: NUMBERS,
+    DATE: DATES,
+    CATEGORY: WORDS,
+    TEXT: WORDS,
+    UNIQUE: WORDS,
+    EMPTY: WORDS,
+    VECTOR: VECTORS,
+}
 
 Locate = Callable[[Cell], str]
 
@@ -30,7 +39,12 @@ def readings_of(
 ) -> dict[str, Reading]:
     """Return how to read new rows for an encoding."""
     return {
-        column.name: Reading(_KINDS[column.kind], date_order or column.date_order, encoding.missing + missing)
+        column.name: Reading(
+            _KINDS[column.kind],
+            date_order or column.date_order,
+            encoding.missing + missing,
+            column.dimensions,
+        )
         for column in encoding.columns
     }
 
@@ -44,11 +58,30 @@ def settle(name: str, tally: Tally, reading: Reading, locate: Locate) -> Reading
             "Replace it with a finite number, or",
             Remedy("missing", cell.value, "if it marks a gap"),
         )
+    if kind == VECTORS:
+        reading = replace(reading, dimensions=reading.dimensions or usual_length(tally))
+        _require_sound_vectors(name, tally, reading, locate)
     if kind == DATES and reading.date_order is None:
         reading = replace(reading, date_order=_date_order(name, tally))
     if kind in (NUMBERS, DATES) and (kind in tally.examples or tally.present > getattr(tally, kind)):
         raise _stray_error(name, tally, kind, reading.kind is None, locate)
     return replace(reading, kind=kind)
+
+
+def _require_sound_vectors(name: str, tally: Tally, reading: Reading, locate: Locate) -> None:
+    if cell := tally.examples.get(VECTORS):
+        found = quoted(cell.value) + ", which was cut short when it was saved" * ("..." in cell.value)
+    elif cell := first_of_another_length(tally, reading.dimensions):
+        found = f"one of {cell.value}"
+    elif cell := tally.examples.get(NOT_FINITE):
+        found = f"one that holds {cell.value}"
+    else:
+        return
+    size = f" of {reading.dimensions} finite numbers" if reading.dimensions else ""
+    problem = f"{locate(cell)}: column {quoted(name)} holds vectors{size}, but here it has {found}."
+    if reading.kind is not None:
+        raise InputError(f"{problem} Correct it, or leave the cell empty.")
+    raise InputError(f"{problem} Correct it, leave the cell empty, or", Remedy("drop", name))
 
 
 def settle_all(
@@ -70,6 +103,8 @@ def _likeliest_kind(tally: Tally) -> str | None:
         return NUMBERS if "infinite" in tally.examples else None
     if tally.dates >= _MOSTLY * tally.present:
         return DATES
+    if tally.vectors >= _MOSTLY * tally.present > tally.numbers:
+        return VECTORS
     # Many different numbers and one or two words are a measurement with its own spelling of a gap.
     n_words = sum(not any(map(str.isdigit, spelling)) for spelling in tally.spellings)
     few_words = (
@@ -120,6 +155,8 @@ def fit_encoding(
     categorical: Collection[str] = (),
     text: Collection[str] = (),
     missing: tuple[str, ...] = (),
+    embed: Collection[str] = (),
+    embedding: EmbeddingModel | None = None,
 ) -> Encoding:
     """`readings` are settled, and the tallies were made under them."""
     columns = []
@@ -127,6 +164,10 @@ def fit_encoding(
         tally, reading = tallies.get(name, Tally()), readings[name]
         if not tally.present:
             columns.append(Column(name, EMPTY))
+        elif reading.kind == VECTORS:
+            columns.append(Column(name, VECTOR, dimensions=reading.dimensions))
+        elif embedding and name in embed:
+            columns.append(Column(name, TEXT, buckets=TEXT_BUCKETS, dimensions=embedding.n_dimensions))
         elif reading.kind == WORDS:
             told = TEXT if name in text else CATEGORY if name in categorical else None
             columns.append(_word_column(name, tally, told))
@@ -140,10 +181,7 @@ def fit_encoding(
             Remedy("text", when="for a column of prose"),
             Remedy("categorical", when="for one of codes"),
         )
-    if all(column.kind == TEXT for column in columns if column.width):
-        buckets = max(SPARSE_TEXT_BUCKETS // sum(column.kind == TEXT for column in columns), 2**12)
-        columns = [replace(column, buckets=buckets) if column.width else column for column in columns]
-    return Encoding(header, tuple(columns), missing)
+    return Encoding(header, tuple(columns), missing, embedding=embedding)
 
 
 def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
@@ -170,7 +208,7 @@ def _word_column(name: str, tally: Tally, told: str | None) -> Column:
     many = len(counts) > MAX_INDICATORS
     wordy = tally.words > 2.5 * tally.present
     if told == TEXT or (told is None and wordy and (many or variety > 0.5)):
-        return Column(name, TEXT, buckets=DENSE_TEXT_BUCKETS)
+        return Column(name, TEXT, buckets=TEXT_BUCKETS)
     if told is None and variety > 0.9 and len(counts) >= 10:
         return Column(name, UNIQUE)
     kept = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_INDICATORS]

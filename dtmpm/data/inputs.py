@@ -71,7 +71,7 @@ def open_dataset(
         held, table = open_held(data, table)
         return _warned(ingest_table(held, store, table, encoding), encoding)
     if data.kind == TABLES:
-        return _warned(ingest(data.urls, store, table, encoding=encoding), encoding)
+        return _warned(ingest(data.urls, store, table, encoding=encoding, lasting=False), encoding)
     for name, value in chosen_options(table).items():
         if (data.kind, name) != (ZARR, "unlabeled"):
             flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"

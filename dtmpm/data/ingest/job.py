@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from dtmpm import files
+from dtmpm.data.embedding.job import FEW_ROWS, Embedded, embed_rows
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, settle_all
 from dtmpm.data.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
@@ -49,8 +50,12 @@ def ingest(
     append: bool = False,
     overwrite: bool = False,
     encoding: Encoding | None = None,
+    lasting: bool = True,
 ) -> IngestSummary:
-    """With an `encoding`, the rows are read for prediction: by its column names, and without labels."""
+    """With an `encoding`, the rows are read for prediction: by its column names, and without labels.
+
+    A `lasting` store keeps its own embeddings. One that a job makes on its way uses the user's cache.
+    """
     if append and overwrite:
         raise InputError("--append and --overwrite contradict each other. Give one.")
     sizes = find_files(sources)
@@ -63,7 +68,7 @@ def ingest(
         tables = list(run_tasks(opener, list(sizes.items()), title=None, local=len(sizes) < 8))
         if old is not None:
             return _append(change, tables, options, old)
-        return _create(change, tables, options, encoding)
+        return _create(change, tables, options, encoding, lasting)
 
 
 def ingest_blocks(
@@ -100,7 +105,11 @@ def _require_free(change: Transaction, may_exist: bool) -> None:
 
 
 def _create(
-    change: Transaction, tables: Sequence[TableFile], options: TableOptions, given: Encoding | None
+    change: Transaction,
+    tables: Sequence[TableFile],
+    options: TableOptions,
+    given: Encoding | None,
+    lasting: bool = False,
 ) -> IngestSummary:
     plan = plan_new(tables, options) if given is None else plan_predict(tables, options, given)
     plan, findings = _read(change, tables, plan, range(len(tables)))
@@ -110,7 +119,14 @@ def _create(
         encoding = _sparse_encoding(findings, given)
     else:
         encoding = given or fit_encoding(
-            plan.header, findings.tallies, plan.readings, plan.categorical, plan.text, options.missing
+            plan.header,
+            findings.tallies,
+            plan.readings,
+            plan.categorical,
+            plan.text,
+            options.missing,
+            plan.embed,
+            plan.embedding,
         )
     unlabeled = options.unlabeled
     if unlabeled is None:
@@ -122,6 +138,7 @@ def _create(
         "id_type": None if plan.roles[0].id is None else "string" if findings.has_text_ids else "int64",
         "files": [],
         "segments": [],
+        "keeps_embeddings": lasting and encoding.embedding is not None,
     }
     return _commit(change, content, tables, findings, plan.notes)
 
@@ -129,7 +146,8 @@ def _create(
 def _append(
     change: Transaction, tables: Sequence[TableFile], options: TableOptions, old: Store
 ) -> IngestSummary:
-    plan = plan_append(tables, options, old.encoding, old.url)
+    encoding = old.encoding.with_model_at(options.embedding_model)
+    plan = plan_append(tables, options, encoding, old.url)
     plan, findings = _read(change, tables, plan, range(len(tables)))
     # A file is known by its rows, so a repeat is harmless under any name.
     known = {file["digest"] for file in old.manifest["files"]}
@@ -147,12 +165,13 @@ def _append(
         _warn_of_known_ids(old, findings)
     unlabeled = _marker_for_append(old, options.unlabeled, findings)
     content = {
-        "encoding": (old.encoding if plan.header else _sparse_encoding(findings, old.encoding)).to_json(),
+        "encoding": (encoding if plan.header else _sparse_encoding(findings, old.encoding)).to_json(),
         "classes": list(count_classes(findings.labels, unlabeled, old.class_counts).items()),
         "unlabeled": unlabeled,
         "id_type": "string" if findings.has_text_ids else old.manifest["id_type"],
         "files": old.manifest["files"],
         "segments": old.manifest["segments"],
+        "keeps_embeddings": old.manifest.get("keeps_embeddings", False),
     }
     return _commit(change, content, tables, findings, notes)
 
@@ -230,5 +249,15 @@ def _commit(
     ]
     segments = content["segments"] + [findings.segments[key]._asdict() for key in sorted(findings.segments)]
     content = {**content, "files": content["files"] + added, "segments": segments}
+    embedded = _prepare_texts(Store(change.url, content))
     change.commit(content, {posixpath.dirname(segment["path"]) for segment in segments})
-    return IngestSummary(open_store(change.url), added, findings, notes)
+    return IngestSummary(open_store(change.url), added, findings, notes, embedded)
+
+
+def _prepare_texts(store: Store) -> Embedded:
+    """A large table's texts are left for a fit to embed, which needs only some of them."""
+    store.hash_texts()
+    model = store.encoding.embedding
+    if model and store.manifest["keeps_embeddings"] and (model.all_rows or store.n_rows <= FEW_ROWS):
+        return embed_rows(store.source())
+    return Embedded()

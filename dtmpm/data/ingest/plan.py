@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.encoding import CATEGORY, EMPTY, TEXT, Encoding
 from dtmpm.data.encoding_fit import readings_of
 from dtmpm.data.ingest.writing import Roles
@@ -12,7 +13,7 @@ from dtmpm.data.readers.header import Header, listed
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.tables import require_same_form
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Plan:
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    embed: tuple[str, ...] = ()
+    embedding: EmbeddingModel | None = None
 
 
 def expected_names(options: TableOptions, encoding: Encoding | None) -> list[str]:
     """Return names that a header, if there is one, should hold."""
-    given = [options.label, options.id, *options.drop, *options.categorical, *options.text]
+    given = [options.label, options.id, *options.drop, *options.categorical, *options.text, *options.embed]
     names = [name for name in given if name is not None]
     if encoding is not None and encoding.header is not None and encoding.header.named:
         names += encoding.header.names
@@ -44,14 +47,31 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
     header = widest.header.with_roles(options, widest.url)
     categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
     text = tuple(header.find(column, "--text", widest.url) for column in options.text)
+    embed = tuple(header.find(column, "--embed", widest.url) for column in options.embed)
     readings = {
-        name: Reading(WORDS if name in categorical + text else None, options.date_order, options.missing)
+        name: Reading(
+            WORDS if name in categorical + text + embed else None, options.date_order, options.missing
+        )
         for name in header.inputs
     }
-    plan = Plan(header, [], readings, categorical, text)
+    plan = Plan(
+        header, [], readings, categorical, text, embed=embed, embedding=_embedding(options, embed, header)
+    )
     for table in tables:
         _add_file(plan, header, table, [*header.inputs, *filter(None, [header.id])])
     return plan
+
+
+def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> EmbeddingModel | None:
+    if unused := [name for name in embed if name not in header.inputs]:
+        raise InputError(
+            f"Column {quoted(unused[0])} cannot be embedded: it is the label, the id or dropped."
+        )
+    if embed:
+        return EmbeddingModel.named(options.embedding_model, bool(options.embed_all))
+    if options.embedding_model or options.embed_all:
+        raise InputError("No column is to be embedded.", Remedy("embed", when="with the column of texts"))
+    return None
 
 
 def plan_append(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str) -> Plan:
@@ -82,6 +102,11 @@ def _require_same_roles(header: Header, encoding: Encoding, options: TableOption
         agreements[flag] = all(
             kinds.get(header.find(column, flag, store)) in (kind, EMPTY) for column in columns
         )
+    embedded = {column.name for column in encoding.columns if column.is_embedded}
+    agreements["--embed"] = {header.find(column, "--embed", store) for column in options.embed} <= embedded
+    agreements["--embed-all"] = not options.embed_all or bool(
+        encoding.embedding and encoding.embedding.all_rows
+    )
     for flag, agrees in agreements.items():
         if not agrees:
             raise InputError(
@@ -110,7 +135,7 @@ def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: E
 def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_labels: bool) -> Plan:
     for table in tables:
         require_same_form(Encoding(None), table.header is None, table.url)
-    for name in ("label", "id", "drop", "categorical", "text", "missing"):
+    for name in ("label", "id", "drop", "categorical", "text", "embed", "missing"):
         if getattr(options, name):
             raise InputError(
                 f"--{name} does not apply to {tables[0].url}, which is an svmlight file. Leave it out."

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtmpm.data.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, Column, Encoding
+from dtmpm.data.embedding.job import Embedded
+from dtmpm.data.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
 from dtmpm.data.ingest.writing import Findings
 from dtmpm.data.readers.columns import WORDS
 from dtmpm.data.readers.delimited import TITLE_LINES
@@ -27,6 +28,7 @@ class IngestSummary:
     files: list[dict[str, Any]]
     findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
+    embedded: Embedded = field(default_factory=Embedded)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -35,7 +37,8 @@ class IngestSummary:
             "files": self.files,
             "columns": self._columns(),
             "skipped": dict(+self.findings.skipped),
-            "notes": self.notes + self._remarks(),
+            "notes": self.notes + self._embedding_notes() + self._remarks(),
+            **({"embedded": self.embedded._asdict()} if self.store.encoding.embedding else {}),
         }
 
     def __str__(self) -> str:
@@ -83,6 +86,15 @@ class IngestSummary:
             for name in header.names
         ]
 
+    def _embedding_notes(self) -> list[str]:
+        if not (model := self.store.encoding.embedding) or not self.files:
+            return []
+        if not self.embedded.rows:
+            return [
+                f"A fit will embed the rows that it needs with {model.name}; --embed-all embeds them all."
+            ]
+        return [f"Embedded {self.embedded.new_texts:,} new, distinct texts with {model.name}."]
+
     def _remarks(self) -> list[str]:
         no_labels = "No row has a label. Name their column with --label, or give fit a --labels file."
         return [*map(str, self._doubts())] + [no_labels] * (not self.store.classes)
@@ -127,6 +139,9 @@ def _described(column: Column, tally: Tally) -> dict[str, Any]:
             details.append(f"{rare:,} rare or new values set none")
     elif column.kind == TEXT:
         details.append(f"words hashed into {column.buckets:,} features")
+        details += [f"embedded as {column.dimensions:,} numbers"] * column.is_embedded
+    elif column.kind == VECTOR:
+        details.append(f"{column.dimensions:,} numbers")
     elif column.kind == UNIQUE:
         details.append("left out: nearly every row differs (see --text and --categorical)")
     elif column.kind == EMPTY:

@@ -1,4 +1,4 @@
-"""Turn one batch of one column into numbers or words, and tally what it held."""
+"""Turn one batch of one column into numbers, words or vectors, and tally what it held."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from dtmpm.core.arrays import Floats, Ints, Mask, slabs
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
 from dtmpm.data.readers.values import days_since_1970, parse_dates, parse_numbers, spell_dates
+from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vectors, parse_vectors, read_vectors
 from dtmpm.errors import InputError, Remedy
 
 NUMBERS, DATES, WORDS = "numbers", "dates", "words"
@@ -62,6 +63,9 @@ class Words(NamedTuple):
         return np.bincount(self.codes, minlength=len(self.spellings))
 
 
+Values = Numbers | Words | Vectors
+
+
 @dataclass(frozen=True)
 class Reading:
     """How to take a column. Without `kind`, each batch is taken for what it seems to be."""
@@ -69,6 +73,7 @@ class Reading:
     kind: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()
+    dimensions: int = 0  # Of vectors, once it is known.
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -89,7 +94,7 @@ def side_by_side(columns: Sequence[Floats], n_rows: int, dtype: type) -> Floats:
 
 def read_column(
     name: str, column: pa.Array, reading: Reading, decimal: str | None, batch: tuple[int, int]
-) -> tuple[Numbers | Words, Tally]:
+) -> tuple[Values, Tally]:
     tally = Tally(rows=len(column))
     try:
         result = _typed(column, reading, decimal, tally, batch)
@@ -101,14 +106,18 @@ def read_column(
         ) from None
     if isinstance(result, Numbers):
         result = result._replace(values=_tally_numbers(result.values, tally, batch))
-    if tally.present:
+    if tally.present and isinstance(result, Vectors):
+        tally.readings.add(VECTORS)
+    elif tally.present:
         tally.readings.add(WORDS if isinstance(result, Words) else DATES if result.are_dates else NUMBERS)
     return result, tally
 
 
 def _typed(
     column: pa.Array, reading: Reading, decimal: str | None, tally: Tally, batch: tuple[int, int]
-) -> Numbers | Words:
+) -> Values:
+    if reading.kind in (None, VECTORS) and (lists := as_lists(column)) is not None:
+        return read_vectors(lists, tally, batch)
     kind = column.type
     if pa.types.is_duration(kind):
         column = pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
@@ -138,13 +147,13 @@ def _without_markers(numbers: Floats, missing: tuple[str, ...]) -> Floats:
 
 def _from_words(
     words: Words, reading: Reading, decimal: str | None, tally: Tally, batch: tuple[int, int]
-) -> Numbers | Words:
+) -> Values:
     """Parse each distinct spelling once, and keep numbers or dates if all of them are."""
     counts, spellings = words.counts(), words.spellings
     lowered = pc.utf8_lower(spellings)
     marked = _among(lowered, [value.strip().lower() for value in reading.missing])
     gaps = marked | _among(lowered, list(MISSING)) | (counts == 0)
-    for kind in (NUMBERS, DATES) if reading.kind is None else {reading.kind} - {WORDS}:
+    for kind in (NUMBERS, DATES) if reading.kind is None else {reading.kind} - {WORDS, VECTORS}:
         cells = pc.if_else(gaps, "", spellings)
         if kind == NUMBERS:
             values = parse_numbers(cells, decimal)
@@ -158,6 +167,14 @@ def _from_words(
             tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
         if reading.kind == kind or not strays.any():
             return Numbers(values[words.codes], are_dates=kind == DATES)
+    if reading.kind == VECTORS or (reading.kind is None and may_be_vectors(spellings)):
+        lists, telling = parse_vectors(pc.if_else(gaps, "[]", spellings))
+        tally.vectors = int(counts[telling].sum())
+        if (strays := lists.is_null().to_numpy(zero_copy_only=False)).any():
+            row = words.first_row(strays)
+            tally.examples[VECTORS] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
+        if reading.kind == VECTORS or (not strays.any() and 2 * tally.vectors > counts[~gaps].sum()):
+            return read_vectors(lists.take(words.codes), tally, batch)
     if marked.any():
         words = words._replace(spellings=pc.if_else(marked, "", spellings))
     _tally_words(words.spellings, np.where(gaps, 0, counts), tally)

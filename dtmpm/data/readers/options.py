@@ -22,9 +22,12 @@ class TableOptions:
     missing: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    embed: tuple[str, ...] = ()
+    embedding_model: str | None = None
+    embed_all: bool | None = None
 
     def __post_init__(self) -> None:
-        for name in ("drop", "missing", "categorical", "text"):
+        for name in ("drop", "missing", "categorical", "text", "embed"):
             object.__setattr__(self, name, tuple(getattr(self, name) or ()))
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")

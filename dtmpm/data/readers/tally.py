@@ -23,6 +23,7 @@ class Tally:
     missing: int = 0
     numbers: int = 0
     dates: int = 0
+    vectors: int = 0
     readings: set[str] = field(default_factory=set)
     date_orders: set[str] = field(default_factory=set)
     examples: dict[str, Cell] = field(default_factory=dict)
@@ -35,6 +36,8 @@ class Tally:
     spellings: Counter[str] = field(default_factory=Counter)
     distinct: int = 0
     words: int = 0
+    # Of a column read as vectors: how many have each length.
+    lengths: Counter[int] = field(default_factory=Counter)
 
     @property
     def present(self) -> int:
@@ -45,7 +48,7 @@ class Tally:
             gap, share = other.mean - self.mean, other.present / (self.present + other.present)
             self.scatter += other.scatter + gap * gap * self.present * share
             self.mean += gap * share
-        for name in ("rows", "missing", "numbers", "dates", "distinct", "words"):
+        for name in ("rows", "missing", "numbers", "dates", "vectors", "distinct", "words"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.readings |= other.readings
         self.date_orders |= other.date_orders
@@ -53,6 +56,7 @@ class Tally:
         self.counts_rows &= other.counts_rows
         for fault, cell in other.examples.items():
             self.examples[fault] = min(cell, self.examples.get(fault, cell))
+        self.lengths.update(other.lengths)
         self.spellings.update(other.spellings)
         if len(self.spellings) > 2 * KEPT_SPELLINGS:
             self.spellings = Counter(dict(self.spellings.most_common(KEPT_SPELLINGS)))

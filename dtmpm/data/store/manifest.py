@@ -19,7 +19,7 @@ import locket
 
 from dtmpm import files
 from dtmpm.data.store.arrays import write_group
-from dtmpm.data.store.schema import MANIFESTS, SEGMENTS
+from dtmpm.data.store.schema import EMBEDDINGS, MANIFESTS, SEGMENTS
 from dtmpm.errors import DamagedDataError, InputError, JobError
 
 _LOCK = ".lock"
@@ -205,6 +205,8 @@ def _clean_up(change: Transaction, existed: bool) -> None:
     with suppress(OSError):
         for folder in change.folders:
             files.remove(files.join(change.url, folder))
+        if files.exists(files.join(change.url, EMBEDDINGS)):  # The next attempt goes on from these.
+            return
         others = set(files.names_in(files.join(change.url, SEGMENTS))) - {"zarr.json"}
         # On object storage, other folders may belong to a writer that is still at work.
         if not _newest(change.url) and (files.is_local(change.url) or not others):

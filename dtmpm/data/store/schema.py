@@ -5,6 +5,7 @@ STORE_VERSION = 2
 
 MANIFESTS = "manifests"
 SEGMENTS = "segments"
+EMBEDDINGS = "embeddings"  # The vectors of embedded texts. They outlast generations.
 
 # The arrays of a segment of n rows. One that would be empty is left out.
 LAYOUT = "layout"  # uint8: JSON that says where each column is, with those arrays' shapes and checksums
@@ -13,6 +14,8 @@ BYTES = "bytes"  # n x k uint8: numeric columns of whole numbers from 0 to 255
 EXACT = "exact"  # k x n float64: the columns that cannot be restored from float32
 CODES = "codes"  # k x n uint8 or uint16: columns with few spellings, which the layout lists
 TEXT = "text"  # text-J: strings, for each column with many spellings
+VECTORS = "vectors"  # vectors-J: n x d float32, for each vector column, with zeros for gaps
+WORDS = "words"  # words-HASH: a group that holds the CSR word counts of one text column
 LABELS = "labels"  # n uint8 or uint16: the label's spelling, which the layout lists
 IDS = "ids"  # n int64, or strings
 MOMENTS = "moments"  # float64: a mark of the layout, then the mean and scatter of the numeric columns

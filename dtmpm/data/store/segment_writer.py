@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
-from dtmpm.data.readers.columns import Numbers, Words, side_by_side
+from dtmpm.data.readers.columns import Numbers, Values, Words, side_by_side
+from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.data.store.csr import write_csr
@@ -33,11 +34,14 @@ class SegmentWriter:
         self._matrices: list[Floats] = []
         write_group(self._url)
 
-    def add_columns(self, columns: Mapping[str, Numbers | Words]) -> None:
+    def add_columns(self, columns: Mapping[str, Values]) -> None:
         self._add_numbers({name: column for name, column in columns.items() if isinstance(column, Numbers)})
         self._add_words({name: column for name, column in columns.items() if isinstance(column, Words)})
+        self._add_vectors({name: column for name, column in columns.items() if isinstance(column, Vectors)})
         # Indicators and filled gaps depend on other segments, so their moments cannot be known here.
-        is_plain = not any(self._layout[key] for key in (schema.CODES, schema.TEXT, "gaps"))
+        is_plain = not any(
+            self._layout.get(key) for key in (schema.CODES, schema.TEXT, schema.VECTORS, "gaps")
+        )
         self._layout[schema.MOMENTS] = is_plain and are_worth_storing(self._n_rows, len(columns))
 
     def add_sparse(self, X: Matrix) -> None:
@@ -95,6 +99,12 @@ class SegmentWriter:
             self._write(schema.CODES, np.stack([_narrow(words.codes, most) for words in few.values()]))
         for number, name in enumerate(self._layout[schema.TEXT]):
             self._write_strings(f"{schema.TEXT}-{number}", columns[name].original())
+
+    def _add_vectors(self, columns: dict[str, Vectors]) -> None:
+        if columns:  # Other segments keep the layout, and so the digest, that they have always had.
+            self._layout[schema.VECTORS] = list(columns)
+        for number, vectors in enumerate(columns.values()):
+            self._write(f"{schema.VECTORS}-{number}", vectors.values)
 
     def _write_strings(self, name: str, strings: pa.Array) -> None:
         for part, values in zip((schema.OFFSETS, schema.UTF8), pack_strings(strings), strict=True):

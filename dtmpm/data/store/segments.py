@@ -1,7 +1,7 @@
 """Read the rows of one segment."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,14 +11,16 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
-from dtmpm.data.readers.columns import Numbers, Words
+from dtmpm.data.readers.columns import Numbers, Values, Words
 from dtmpm.data.readers.labels import class_numbers
+from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, read_array
 from dtmpm.data.store.csr import read_csr
 from dtmpm.data.store.segment_moments import read_moments
+from dtmpm.data.store.segment_words import has_words, read_words, words_url, write_words
 from dtmpm.data.store.strings import unpack_strings
-from dtmpm.files import join
+from dtmpm.files import join, names_in
 
 
 class Segment(NamedTuple):
@@ -56,7 +58,7 @@ class SegmentRows:
         groups = (schema.BYTES, schema.FLOATS, schema.EXACT, schema.CODES, schema.TEXT)
         return {group: {name: at for at, name in enumerate(self._layout[group])} for group in groups}
 
-    def column(self, name: str) -> Numbers | Words:
+    def column(self, name: str) -> Values:
         """A column with no value in this segment is not stored."""
         name = self._stored(name)
         if (at := self._places[schema.CODES].get(name)) is not None:
@@ -64,6 +66,8 @@ class SegmentRows:
             return Words(self._array(schema.CODES)[at, self.rows], spellings)
         if (at := self._places[schema.TEXT].get(name)) is not None:
             return Words.of(self._strings(f"{schema.TEXT}-{at}"))
+        if name in (vectors := self._layout.get(schema.VECTORS, ())):
+            return Vectors(self._array(f"{schema.VECTORS}-{vectors.index(name)}")[self.rows])
         values: Floats = np.full(self.n_rows, np.nan, np.float32)
         for group in (schema.EXACT, schema.FLOATS, schema.BYTES):
             if (at := self._places[group].get(name)) is not None:
@@ -122,6 +126,18 @@ class SegmentRows:
     def sparse(self) -> Matrix:
         specs = {name: self._layout["arrays"][f"{schema.SPARSE}/{name}"] for name in schema.CSR_ARRAYS}
         X = read_csr(join(self._url, schema.SPARSE), (self.segment.n_rows, self._layout["n_indices"]), specs)
+        return self._chosen(X)
+
+    def stored_words(self, name: str, hashing: str) -> Matrix | None:
+        url = words_url(self._url, self._stored(name), hashing)
+        return self._chosen(read_words(url, self.segment.digest)) if has_words(url) else None
+
+    def store_words(self, name: str, hashing: str, count: Callable[[], Matrix]) -> None:
+        """These rows must be the whole segment."""
+        if not has_words(url := words_url(self._url, name, hashing)):
+            write_words(url, self.segment.digest, count())
+
+    def _chosen(self, X: Matrix) -> Matrix:
         return X if self.n_rows == self.segment.n_rows and isinstance(self.rows, slice) else X[self.rows]
 
     def labels(self, classes: Sequence[str]) -> Ints:
@@ -138,6 +154,10 @@ class SegmentRows:
         """Read every array and return the number of chunks."""
         specs: dict[str, Any] = self._layout["arrays"]
         sizes = [read_array(join(self._url, name), ArraySpec(*spec)).size for name, spec in specs.items()]
+        for name in names_in(self._url):
+            if name.startswith(f"{schema.WORDS}-") and has_words(url := join(self._url, name)):
+                counts = read_words(url, self.segment.digest)
+                sizes += [getattr(counts, array).size for array in schema.CSR_ARRAYS]
         return 1 + sum(map(bool, sizes)) + (self.moments([]) is not None)
 
     def _stored(self, name: str) -> str:

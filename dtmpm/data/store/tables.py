@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -13,11 +13,12 @@ from scipy import sparse
 from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
-from dtmpm.data.encoding import EMPTY, NUMBER, Encoding
+from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
 from dtmpm.data.readers.spelling import quoted, spell_number
+from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec
 from dtmpm.data.store.manifest import digest, is_marked, read_manifest
-from dtmpm.data.store.schema import STORE_KIND, STORE_VERSION
+from dtmpm.data.store.schema import EMBEDDINGS, STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment, SegmentRows
 from dtmpm.engine.source import Source, block_rows
 from dtmpm.engine.tasks import run_tasks
@@ -51,6 +52,7 @@ class _View:
     first_index: int | None
     classes: tuple[str, ...]
     id_type: str | None
+    embeddings: str | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class StorePart:
 
     def features(self, rows: Ints | None = None) -> Matrix:
         if self.view.first_index is None:
-            return self.view.encoding.encode(self._rows(rows))
+            return self.view.encoding.encode(self._rows(rows), self.view.embeddings)
         return _window(self._rows(rows).sparse(), self.view.first_index, self.view.encoding.n_features)
 
     def moments(self) -> Moments | None:
@@ -149,11 +151,18 @@ class Store:
         first_index = None
         if self.encoding.header is None:
             first_index = (encoding if encoding.header is None else self.encoding).first_index
+        embeddings = files.join(self.url, EMBEDDINGS) if self.manifest.get("keeps_embeddings") else None
         view = _View(
-            self.url, encoding, self._stored_as(encoding), first_index, self.classes, self.manifest["id_type"]
+            self.url,
+            encoding,
+            self._stored_as(encoding),
+            first_index,
+            self.classes,
+            self.manifest["id_type"],
+            embeddings,
         )
         is_sparse = first_index is not None or encoding.is_sparse
-        parts = list(self._parts(view, block_rows(1 if is_sparse else encoding.n_features)))
+        parts = list(self._parts(view, block_rows(1 if first_index is not None else encoding.row_cost)))
         sizes = [part.stop - part.start for part in parts]
         counts = tuple(self.class_counts.values())
         return Source(parts, sizes, encoding.n_features, counts, is_sparse, spans=encoding.spans)
@@ -179,12 +188,24 @@ class Store:
         stored_as = {name: self.encoding.header.names[positions[name]] for name in needed}
         for column in encoding.used:
             found = stored.get(stored_as[column.name])
-            if found is None or (column.is_numeric and found.kind not in (column.kind, EMPTY)):
+            is_strict = column.is_numeric or column.kind == VECTOR
+            if found is None or (is_strict and found.kind not in (column.kind, EMPTY)):
                 raise InputError(
                     f"The model needs a {column.kind} column {quoted(column.name)}, which {self.url} does "
                     "not hold as one. Give the table itself instead of the store."
                 )
+            if found.kind == column.kind == VECTOR and found.dimensions != column.dimensions:
+                raise InputError(
+                    f"The model needs vectors of {column.dimensions} numbers in {quoted(column.name)}, "
+                    f"but those of {self.url} have {found.dimensions}."
+                )
         return stored_as
+
+    def hash_texts(self) -> None:
+        """Store the words of the segments that lack them."""
+        if any(column.has_words for column in self.encoding.used):
+            calls = [(self.url, segment) for segment in self.segments]
+            list(run_tasks(partial(_store_words, self.encoding), calls, title="Counting words"))
 
     def originals(self, row_numbers: Ints) -> pa.Table:
         row_numbers = np.asarray(row_numbers, np.int64)
@@ -228,6 +249,13 @@ def require_same_form(encoding: Encoding, is_sparse_file: bool, where: str) -> N
         )
 
 
+def _store_words(encoding: Encoding, url: str, segment: Segment) -> None:
+    rows = SegmentRows(url, segment, slice(None))
+    for column in encoding.used:
+        if column.has_words:
+            rows.store_words(column.name, column.hashing, partial(word_counts, rows, column))
+
+
 def _verify(url: str, segment: Segment) -> int:
     return SegmentRows(url, segment, slice(None)).verify()
 
@@ -242,4 +270,6 @@ def _originals(url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> 
     types = {
         column.name: pa.float64() if column.kind == NUMBER else pa.string() for column in encoding.columns
     }
-    return pa.table({name: rows.column(name).original().cast(kind) for name, kind in types.items()})
+    columns = {name: rows.column(name) for name in types}
+    shown = {name: c.abridged() if isinstance(c, Vectors) else c.original() for name, c in columns.items()}
+    return pa.table({name: shown[name].cast(kind) for name, kind in types.items()})

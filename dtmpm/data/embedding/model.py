@@ -1,0 +1,58 @@
+"""What a store or a fitted model records of the pretrained model that embeds its texts."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from dtmpm.data.embedding.folders import DEFAULT_MODEL, ModelFolder, find_model
+from dtmpm.data.embedding.network import Network
+from dtmpm.errors import InputError, Remedy
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class EmbeddingModel:
+    """With `all_rows`, the user has asked that no row be labelled by its words alone."""
+
+    name: str
+    revision: str | None
+    digest: str
+    n_dimensions: int
+    all_rows: bool = False
+
+    @classmethod
+    def named(cls, name: str | None, all_rows: bool = False) -> "EmbeddingModel":
+        """Download the model if it is not on this machine."""
+        folder = find_model(name or DEFAULT_MODEL)
+        network = _network(folder)
+        return cls(folder.name, folder.revision, network.digest, network.n_dimensions, all_rows)
+
+    def found_at(self, name: str) -> "EmbeddingModel":
+        """Return the same model under another name, or refuse a different one."""
+        folder = find_model(name)
+        moved = replace(self, name=folder.name, revision=folder.revision)
+        moved.load()
+        return moved
+
+    def load(self) -> Network:
+        network = _network(find_model(self.name, self.revision))
+        if network.digest != self.digest:
+            raise InputError(
+                f"{self.name} is not the embedding model that was used before: its digest is "
+                f"{network.digest[:12]}, not {self.digest[:12]}. Vectors of two models do not compare.",
+                Remedy("embedding_model", when="with the original, or start afresh with this one"),
+            )
+        return network
+
+
+def _network(folder: ModelFolder) -> Network:
+    """A process loads a model once, unless its files change."""
+    changed = max(file.stat().st_mtime_ns for file in (folder.weights, *folder.path.glob("**/*.json")))
+    with _loading:
+        return _loaded(folder, changed)
+
+
+@lru_cache(maxsize=2)
+def _loaded(folder: ModelFolder, changed: int) -> Network:
+    return Network(folder)

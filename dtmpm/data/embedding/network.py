@@ -1,0 +1,90 @@
+"""Run a pretrained model on texts, with onnxruntime."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Ints
+from dtmpm.data.embedding.folders import ModelFolder
+from dtmpm.errors import InputError
+
+_BATCH_TOKENS = 256  # On one core, larger batches fall out of the cache and run slower.
+_CHARACTERS_PER_TOKEN = 64  # More than any text needs, so that a book is not tokenised to its end.
+_POOLED = "sentence_embedding"
+
+
+class Network:
+    """A loaded model. Threads may share it."""
+
+    def __init__(self, folder: ModelFolder) -> None:
+        import onnxruntime
+        import tokenizers
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self.recipe, self.digest = folder.recipe(), folder.digest()
+            tokenizer = tokenizers.Tokenizer.from_file(str(folder.tokenizer))
+            tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(self.recipe.max_tokens)
+            self._tokenizer = tokenizer.compile()
+            self._session = onnxruntime.InferenceSession(folder.weights, options, ["CPUExecutionProvider"])
+            outputs = [output.name for output in self._session.get_outputs()]
+            self._output = _POOLED if _POOLED in outputs else outputs[0]
+            self._inputs = [given.name for given in self._session.get_inputs()]
+            self.n_dimensions = self._run([self._tokenizer.encode("a").ids]).shape[1]
+        except InputError:
+            raise
+        except Exception as error:  # Neither library has a base class for its errors.
+            raise InputError(f"Cannot use {folder.name} as an embedding model: {error}") from None
+        if self._output != _POOLED and (layers := folder.further_layers()):
+            raise InputError(f"The model {folder.name} ends in a {layers[0]} layer that its ONNX file lacks.")
+
+    def embed(self, texts: Sequence[str], threads: int = 1) -> Floats:
+        """Return vectors of unit length. A text's vector does not depend on the other texts."""
+        recipe = self.recipe
+        cut = (recipe.prefix + text[: _CHARACTERS_PER_TOKEN * recipe.max_tokens] for text in texts)
+        tokens = [self._tokenizer.encode(text.lower() if recipe.lower_case else text).ids for text in cut]
+        batches = list(self._batches(np.array([len(ids) for ids in tokens], int)))
+        vectors = np.zeros((len(texts), self.n_dimensions), np.float32)
+        with ThreadPoolExecutor(threads) as pool:
+            results = pool.map(self._run, ([tokens[at] for at in batch] for batch in batches))
+            for batch, result in zip(batches, results, strict=True):
+                vectors[batch] = result
+        return vectors
+
+    @cached_property
+    def _mixes_rows(self) -> bool:
+        """8-bit models scale each layer by the whole batch, which shifts a vector by its neighbours."""
+        first, second = (self._tokenizer.encode(text).ids for text in ("a b c", "1 ? the"))
+        first, second = first[: len(second)], second[: len(first)]
+        return not np.allclose(self._run([first])[0], self._run([first, second])[0], atol=1e-5)
+
+    def _batches(self, lengths: Ints) -> Iterator[Ints]:
+        """Texts of one length go together, so nothing is spent on padding."""
+        for length in np.unique(lengths[lengths > 0]):
+            alike = np.flatnonzero(lengths == length)
+            size = 1 if self._mixes_rows else max(_BATCH_TOKENS // length, 1)
+            yield from np.split(alike, range(size, len(alike), size))
+
+    def _run(self, tokens: Sequence[Sequence[int]]) -> Floats:
+        ids = np.array(tokens, np.int64)
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.indices(ids.shape)[1],
+        }
+        (states,) = self._session.run(
+            [self._output], {name: known[name] for name in known if name in self._inputs}
+        )
+        vectors = (states if states.ndim == 2 else _pool(states, self.recipe.pooling)).astype(np.float32)
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
+def _pool(states: Floats, pooling: str) -> Floats:
+    if pooling in ("cls", "lasttoken"):
+        return states[:, 0 if pooling == "cls" else -1]
+    return states.max(axis=1) if pooling == "max" else states.mean(axis=1)
