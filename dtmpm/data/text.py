@@ -6,7 +6,8 @@ Stored features and models depend on these exact words and this exact hash: neit
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from zlib import crc32
 
 import numpy as np
@@ -68,3 +69,14 @@ def hash_words(documents: Iterable[Iterable[bytes]], n_features: int) -> Matrix:
 def hash_texts(texts: Iterable[str], n_features: int) -> Matrix:
     """Return the hashed word counts of each text."""
     return hash_words(map(words, texts), n_features)
+
+
+def bucket_words(texts: Iterable[str], n_features: int, buckets: Collection[int]) -> dict[int, str]:
+    """Return the commonest word of the texts in each of these columns, if there is one.
+
+    >>> bucket_words(["Free prize", "free lunch"], 1, [0])
+    {0: 'free'}
+    """
+    counts = Counter(word for text in texts for word in words(text))
+    hashed = ((crc32(word) % n_features, word) for word, _ in reversed(counts.most_common()))
+    return {bucket: word.decode() for bucket, word in hashed if bucket in buckets}
