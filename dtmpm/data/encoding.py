@@ -35,8 +35,8 @@ class Column:
     """How one column is encoded. A unique or empty column gives no feature.
 
     A number or date becomes its value less `offset`, or `fill` where it is missing. Each of
-    `categories`, where the empty string is a gap, has an indicator. Text is hashed into `buckets`.
-    A vector, or a text that is also embedded, has `dimensions`.
+    `categories`, where the empty string is a gap, has an indicator. Text is hashed into `buckets`,
+    with or without its words' `stems`. A vector, or a text that is also embedded, has `dimensions`.
     """
 
     name: str
@@ -46,6 +46,7 @@ class Column:
     date_order: str | None = None
     categories: tuple[str, ...] = ()
     buckets: int = 0
+    stems: bool = False
     dimensions: int = 0
 
     @property
@@ -67,7 +68,7 @@ class Column:
     @property
     def hashing(self) -> str:
         """Names the way in which texts become counts."""
-        return str(self.buckets)
+        return f"{self.buckets}{' stems' * self.stems}"
 
     def feature_name(self, index: int) -> str:
         if self.kind == CATEGORY:
@@ -301,7 +302,7 @@ def word_counts(rows: Columns, column: Column) -> Matrix:
     ):
         return counts
     texts, codes = distinct_texts(rows, column)
-    return hash_texts(texts, column.buckets)[codes]
+    return hash_texts(texts, column.buckets, column.stems)[codes]
 
 
 def _as_csr(X: Matrix) -> Matrix:

@@ -167,7 +167,9 @@ def fit_encoding(
         elif reading.kind == VECTORS:
             columns.append(Column(name, VECTOR, dimensions=reading.dimensions))
         elif embedding and name in embed:
-            columns.append(Column(name, TEXT, buckets=TEXT_BUCKETS, dimensions=embedding.n_dimensions))
+            columns.append(
+                Column(name, TEXT, buckets=TEXT_BUCKETS, stems=True, dimensions=embedding.n_dimensions)
+            )
         elif reading.kind == WORDS:
             told = TEXT if name in text else CATEGORY if name in categorical else None
             columns.append(_word_column(name, tally, told))
@@ -208,7 +210,7 @@ def _word_column(name: str, tally: Tally, told: str | None) -> Column:
     many = len(counts) > MAX_INDICATORS
     wordy = tally.words > 2.5 * tally.present
     if told == TEXT or (told is None and wordy and (many or variety > 0.5)):
-        return Column(name, TEXT, buckets=TEXT_BUCKETS)
+        return Column(name, TEXT, buckets=TEXT_BUCKETS, stems=True)
     if told is None and variety > 0.9 and len(counts) >= 10:
         return Column(name, UNIQUE)
     kept = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_INDICATORS]

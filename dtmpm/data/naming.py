@@ -18,6 +18,7 @@ def feature_names(dataset: Dataset, features: Sequence[int], row_numbers: Ints) 
         if span.kind == WORDS_SPAN and buckets:
             rows = dataset.originals(row_numbers) if rows is None else rows
             texts = rows[span.name].drop_null().to_pylist()
-            for bucket, word in bucket_words(texts, span.stop - span.start, buckets).items():
+            column = encoding.named(span.name)
+            for bucket, word in bucket_words(texts, column.buckets, buckets, column.stems).items():
                 names[span.start + bucket] = f'{span.name} has "{word}"'
     return [names[feature] for feature in features]

@@ -8,6 +8,7 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import chain
 from zlib import crc32
 
 import numpy as np
@@ -30,6 +31,8 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003ffff]+"
 )
+_STEM_LETTERS = 5  # Stems take one to two points off the error; all runs of four letters, little more.
+_REMEMBERED_WORDS = 2**19
 
 
 def words(text: str) -> list[bytes]:
@@ -51,11 +54,36 @@ def _pairs(match: re.Match[str]) -> str:
     return f" {' '.join(map(str.__add__, run, run[1:])) or run} "
 
 
-def hash_words(documents: Iterable[Iterable[bytes]], n_features: int) -> Matrix:
+def with_stems(word: bytes) -> list[bytes]:
+    """Return a word and the parts that it shares with its relatives: its beginning, or a pair's characters.
+
+    >>> [part.decode() for word in words("payments to 免费") for part in with_stems(word)]
+    ['payments', 'payme-', 'to', '免费', '免', '费']
+    """
+    text = word.decode()
+    if len(text) == 2 and _UNSPACED.match(text):
+        return [word, text[0].encode(), text[1].encode()]
+    return [word, f"{text[:_STEM_LETTERS]}-".encode()] if len(text) >= _STEM_LETTERS else [word]
+
+
+class _StemHashes(dict[bytes, bytes]):
+    """Works out each distinct word once."""
+
+    def __missing__(self, word: bytes) -> bytes:
+        if len(self) > _REMEMBERED_WORDS:
+            self.clear()
+        self[word] = packed = array("I", map(crc32, with_stems(word))).tobytes()
+        return packed
+
+
+def hash_words(documents: Iterable[Iterable[bytes]], n_features: int, stems: bool = False) -> Matrix:
     """Count each document's words into one float32 CSR row; a word's column is its CRC-32, wrapped."""
-    hashes, ends = array("I"), [0]
+    hashes, ends, stem_hashes = array("I"), [0], _StemHashes().__getitem__
     for document in documents:
-        hashes.extend(map(crc32, document))
+        if stems:
+            hashes.frombytes(b"".join(map(stem_hashes, document)))
+        else:
+            hashes.extend(map(crc32, document))
         ends.append(len(hashes))
     columns = (np.asarray(hashes) % n_features).astype(np.int32)
     indptr = np.array(ends, dtype=np.int32 if len(hashes) < 2**31 else np.int64)
@@ -66,17 +94,20 @@ def hash_words(documents: Iterable[Iterable[bytes]], n_features: int) -> Matrix:
     return counts
 
 
-def hash_texts(texts: Iterable[str], n_features: int) -> Matrix:
+def hash_texts(texts: Iterable[str], n_features: int, stems: bool = False) -> Matrix:
     """Return the hashed word counts of each text."""
-    return hash_words(map(words, texts), n_features)
+    return hash_words(map(words, texts), n_features, stems)
 
 
-def bucket_words(texts: Iterable[str], n_features: int, buckets: Collection[int]) -> dict[int, str]:
+def bucket_words(
+    texts: Iterable[str], n_features: int, buckets: Collection[int], stems: bool = False
+) -> dict[int, str]:
     """Return the commonest word of the texts in each of these columns, if there is one.
 
     >>> bucket_words(["Free prize", "free lunch"], 1, [0])
     {0: 'free'}
     """
-    counts = Counter(word for text in texts for word in words(text))
+    found = (word for text in texts for word in words(text))
+    counts = Counter(chain.from_iterable(map(with_stems, found)) if stems else found)
     hashed = ((crc32(word) % n_features, word) for word, _ in reversed(counts.most_common()))
     return {bucket: word.decode() for bucket, word in hashed if bucket in buckets}

@@ -148,10 +148,10 @@ def test_free_text_is_hashed(tmp_path):
     texts = ["win a big prize", "Prize, big: WIN a", "notes of the meeting", ""]
     frame = pd.DataFrame({"text": texts, "n": range(4)})
     X = contents(ingested(tmp_path, frame.to_csv(index=False)).store).X[:, 1:]
-    assert X @ X[0] == pytest.approx([4, 4, 0, 0])
+    assert X @ X[0] == pytest.approx([5, 5, 0, 0])  # Four words and a stem.
     source = ingested(tmp_path, frame.to_csv(index=False), id="n").store.source()
     assert (source.is_sparse, source.n_features) == (True, 2**18)
-    assert source.parts[0].features().sum(axis=1).tolist() == [4, 4, 4, 0]
+    assert source.parts[0].features().sum(axis=1).tolist() == [5, 5, 6, 0]
 
 
 def test_parquet_gives_what_csv_does(tmp_path, monkeypatch):
