@@ -38,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for setting, kind, metavar, purpose in (
         ("reg", parse_value, "X|auto", "the strength of the regulariser"),
         ("class_ratio", parse_value, "X|labels|auto", "the share of the positive class"),
+        (
+            "goal",
+            str,
+            "accuracy|balanced",
+            "make the fewest mistakes, or serve rare classes as well as others",
+        ),
         ("kernel", str, "linear|rbf|poly", "the kernel"),
         ("gamma", float, "X", "the kernel's inverse squared width"),
         ("manifold", float, "X", "the weight of smoothness along the nearest-neighbour graph"),

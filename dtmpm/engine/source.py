@@ -120,6 +120,20 @@ class Block:
         return labels if self.class_map is None else np.append(self.class_map, UNLABELED)[labels]
 
 
+@dataclass(frozen=True)
+class Names:
+    """What the user calls the classes and the features, for messages."""
+
+    classes: Sequence[str] = ()
+    feature: Callable[[int], str] = "x{}".format
+
+    def of_classes(self, count: int) -> Sequence[str]:
+        return self.classes or [str(number) for number in range(count)]
+
+
+NO_NAMES = Names()
+
+
 @dataclass
 class Meter:
     """Counts full reads of the features, across a source and all views of it."""
@@ -147,6 +161,7 @@ class Source:
     origins: Origins = field(default_factory=Origins)
     meter: Meter = field(default_factory=Meter)
     spans: tuple[Span, ...] = ()
+    names: Names = NO_NAMES
 
     @classmethod
     def of_arrays(cls, X: Matrix, y: Ints, n_classes: int = 2) -> "Source":

@@ -20,6 +20,10 @@ class AutoLabeler(Labeler):
     class_ratio : float, "labels" or "auto"
         The share of the unlabelled rows to put in `classes_[1]`: given, as in the labels, or left to
         the scores. With more than two classes, only "auto".
+    goal : "accuracy" or "balanced"
+        Make the fewest mistakes, or find as much of each class as of any other, however rare.
+    curved : bool
+        Whether trees and a kernel may join the ensemble. Giving `reg` leaves them out too.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
     random_state : int, RandomState or None
@@ -36,6 +40,8 @@ class AutoLabeler(Labeler):
         uses the labels alone.
     chosen_ : str
         The candidate with the largest weight.
+    candidates_ : list of dict
+        Each candidate's name, weight and held-out loss.
     explanation_ : list of str
         What was done and why.
 
@@ -54,3 +60,5 @@ class AutoLabeler(Labeler):
 
     reg: float | str = AutoSettings.reg
     class_ratio: float | str = AutoSettings.class_ratio
+    goal: str = AutoSettings.goal
+    curved: bool = AutoSettings.curved

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix, dense, project
+from dtmpm.core.hashing import row_uniforms
 
 
 def inner_products(A: Matrix, B: Matrix) -> Floats:
@@ -49,3 +50,10 @@ def distinct_rows(X: Matrix) -> Ints:
     largest = np.ravel(dense(abs(X).max(axis=0))).astype(np.float64)
     weights = np.random.default_rng(0).uniform(1, 2, (X.shape[1], 2)) / np.maximum(largest, 1e-300)[:, None]
     return np.sort(np.unique(project(X, weights), axis=0, return_index=True)[1])
+
+
+def fingerprints(X: Matrix) -> Floats:
+    """Identical rows project identically, and different ones all but never do."""
+    # Projecting the bits keeps a column of huge values from rounding the others away.
+    values = X if sparse.issparse(X) else np.ascontiguousarray(X).view(np.int32)
+    return project(values, 1 + row_uniforms(np.arange(values.shape[1]), 0))

@@ -1,10 +1,11 @@
-"""The map that only makes rows dense, and the way back from mapped weights to the input's units."""
+"""The maps that are linear, and the way back from mapped weights to the input's units."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dtmpm.core.arrays import Floats, Matrix, dense
+from dtmpm.core.arrays import Floats, Matrix, dense, project
+from dtmpm.core.spans import Span
 from dtmpm.features.base import FeatureMap
 
 
@@ -19,6 +20,38 @@ class DenseMap:
 
     def input_weights(self, weights: Floats) -> Floats:
         return weights
+
+
+@dataclass(frozen=True)
+class SpanMap:
+    """Keeps the features of one span."""
+
+    kind: ClassVar[str] = "span"
+
+    span_kind: str
+    start: int
+    stop: int
+
+    @property
+    def n_outputs(self) -> int:
+        return self.stop - self.start
+
+    def __call__(self, X: Matrix) -> Matrix:
+        return Span(self.span_kind, self.start, self.stop).of(X)
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    kind: ClassVar[str] = "linear"
+
+    weights: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return self.weights.shape[1]
+
+    def __call__(self, X: Matrix) -> Floats:
+        return project(X, self.weights)
 
 
 def input_weights(maps: Sequence[FeatureMap], weights: Floats) -> Floats | None:

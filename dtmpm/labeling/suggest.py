@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, project
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.origins import RANDOM, SUGGESTED
 from dtmpm.core.ranking import best
 from dtmpm.engine.select import Scored
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.errors import InputError
-from dtmpm.features.geometry import squared_distances, squared_norms
+from dtmpm.features.geometry import fingerprints, squared_distances
+from dtmpm.features.tfidf import tfidf
 from dtmpm.learners.model import Model
 
 MAX_SUGGESTIONS = 1_000
@@ -132,7 +133,7 @@ def _shortlists(
 ) -> _Shortlists:
     """Labelled rows come first among the doubtful, so that they displace their unlabelled copies."""
     require_finite(X, numbers)
-    order, prints = row_uniforms(numbers, seed), _fingerprints(X)
+    order, prints = row_uniforms(numbers, seed), fingerprints(X)
     open_ = ~labeled & ~np.isin(numbers, skip)
     priorities = np.where(labeled, np.inf, _doubt(model, X) / (1 - order))
     kept = np.flatnonzero(open_ | (labeled & (1 - order <= label_rate)))
@@ -144,17 +145,15 @@ def _shortlists(
     )
 
 
-def _fingerprints(X: Matrix) -> Floats:
-    """Identical rows project identically, and different ones all but never do."""
-    # Projecting the bits keeps a column of huge values from rounding the others away.
-    values = X if sparse.issparse(X) else np.ascontiguousarray(X).view(np.int32)
-    return project(values, 1 + row_uniforms(np.arange(values.shape[1]), 0))
-
-
 def _distances(X: Matrix) -> Floats:
     """Return distances between all rows, in terms that no column's unit or outliers can dominate."""
-    points = _directions(X) if sparse.issparse(X) else _ranks(X)
+    points = _used_columns(tfidf(X)) if sparse.issparse(X) else _ranks(X)
     return np.sqrt(squared_distances(points, points))
+
+
+def _used_columns(X: Matrix) -> Matrix:
+    used, columns = np.unique(X.indices, return_inverse=True)
+    return sparse.csr_array((X.data, columns, X.indptr), shape=(X.shape[0], max(len(used), 1)))
 
 
 def _ranks(X: Floats) -> Floats:
@@ -163,14 +162,6 @@ def _ranks(X: Floats) -> Floats:
         _, value, copies = np.unique(column, return_inverse=True, return_counts=True)
         ranks[:, index] = ((copies.cumsum() - copies / 2) / len(X) - 0.5)[value]
     return ranks
-
-
-def _directions(X: Matrix) -> Matrix:
-    """Return rows of unit length in which rare columns weigh more, as in tf-idf."""
-    _, columns, uses = np.unique(X.indices, return_inverse=True, return_counts=True)
-    values = np.sign(X.data) * np.log1p(np.abs(X.data, dtype=float)) * np.log1p(X.shape[0] / uses)[columns]
-    rows = sparse.csr_array((values, columns, X.indptr), shape=(X.shape[0], max(len(uses), 1)))
-    return sparse.diags_array(1 / np.maximum(np.sqrt(squared_norms(rows)), 1e-150)) @ rows
 
 
 def _cover(distances: Floats, weights: Floats, labeled: Mask, count: int) -> Ints:

@@ -8,9 +8,9 @@ themselves when made.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from dtmpm.core.arrays import Floats
+from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.model import Model
 
@@ -37,9 +37,17 @@ class Hooks:
 NO_HOOKS = Hooks()
 
 
+class HeldOut(NamedTuple):
+    """Labelled rows, in row order, with their labels and each class's probability without that label."""
+
+    row_numbers: Ints
+    y: Ints
+    probabilities: Floats
+
+
 @dataclass(frozen=True)
 class Fit:
-    """A model and the story of its training. All but `model` holds JSON values only.
+    """A model and the story of its training. All but `model` and `held_out` holds JSON values only.
 
     `history` has one entry a round. `details` holds figures particular to the method; each becomes
     a key of the run's summary and, with a trailing underscore, an attribute of the estimator.
@@ -51,6 +59,7 @@ class Fit:
     history: list[dict[str, Any]] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    held_out: HeldOut | None = None
 
 
 def write_scores(source: Source, model: Model, sink: Sink | None) -> None:

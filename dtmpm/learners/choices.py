@@ -12,12 +12,17 @@ import numpy as np
 from scipy.special import expit, logit
 
 from dtmpm.core.arrays import Floats, Mask
+from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.moments import column_variances
 from dtmpm.core.mpm import regulariser_matrix, solve_mpm
+from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, Span
 from dtmpm.engine.sample import Sample
-from dtmpm.learners.auto.columns import leave_as_given, prepare, principal_axes
-from dtmpm.learners.auto.priors import build_priors
-from dtmpm.learners.auto.verdict import Verdict, reach_verdict, usable_labels
+from dtmpm.learners.auto.assessment import Assessment
+from dtmpm.learners.auto.candidates import PRIORS
+from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.fit import assess, fit_ensemble
+from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.view import principal_axes
 from dtmpm.learners.space import Space
 from dtmpm.learners.tmpm.rounds import Problem, train_on_sample
 
@@ -29,7 +34,7 @@ _LEAST_POOL = 30
 
 
 def choose_mpm_reg(space: Space, reg_kind: str) -> float:
-    sample, verdict = _consult(space.sample, reg_kind)
+    sample, assessment = _consult(space.sample, reg_kind)
     narrow = _Narrow.of(sample, reg_kind, space.smoothing)
     negative, positive = narrow.sample.class_moments()
     X = narrow.sample.X[~sample.labeled]
@@ -38,7 +43,7 @@ def choose_mpm_reg(space: Space, reg_kind: str) -> float:
         separation = solve_mpm(positive, negative, reg * np.eye(X.shape[1]) + narrow.smoothing)
         return X @ separation.weights + separation.intercept > 0
 
-    return _best_reg(label, verdict, sample) * narrow.unit
+    return _best_reg(label, assessment, sample) * narrow.unit
 
 
 def choose_tmpm_problem(
@@ -49,11 +54,11 @@ def choose_tmpm_problem(
     problem = problem if isinstance(class_ratio, str) else replace(problem, class_ratio=float(class_ratio))
     if "auto" not in (reg, class_ratio):
         return problem, {}
-    sample, verdict = _consult(sample, problem.reg_kind)
+    sample, assessment = _consult(sample, problem.reg_kind)
     details = {}
     if class_ratio == "auto":
-        problem = replace(problem, class_ratio=_ratio_to_assign(verdict))
-        details["ratio_interval"] = list(verdict.estimates[0].interval)
+        problem = replace(problem, class_ratio=_ratio_to_assign(assessment))
+        details["ratio_interval"] = assessment.shares.intervals[1].tolist()
     if reg == "auto":
         narrow = _Narrow.of(sample, problem.reg_kind, problem.smoothing)
         trial = replace(
@@ -63,7 +68,7 @@ def choose_tmpm_problem(
         def label(reg: float) -> Mask:
             return train_on_sample(narrow.sample, replace(trial, reg=reg))[1].assigned
 
-        problem = replace(problem, reg=_best_reg(label, verdict, sample) * narrow.unit)
+        problem = replace(problem, reg=_best_reg(label, assessment, sample) * narrow.unit)
     return problem, details
 
 
@@ -89,29 +94,41 @@ class _Narrow:
         return cls(replace(sample, X=X @ axes), smoothing, unit)
 
 
-def _consult(sample: Sample, reg_kind: str) -> tuple[Sample, Verdict]:
-    sample, rows = usable_labels(sample.thinned(_SAMPLE_ROWS))
-    plain_columns = reg_kind == "diagonal"
-    prepared = prepare(sample.X, rows, sample.seed) if plain_columns else leave_as_given(sample.X, rows)
-    return sample, reach_verdict(sample, rows, build_priors(prepared, sample.seed))
+def _consult(sample: Sample, reg_kind: str) -> tuple[Sample, Assessment]:
+    """Return a smaller sample, and what the linear candidates make of its unlabelled rows, in order."""
+    sample = sample.thinned(_SAMPLE_ROWS)
+    span = Span(TABLE_SPAN if reg_kind == "diagonal" else VECTOR_SPAN, 0, sample.X.shape[1])
+    pool = Pool(
+        sample.X, sample.row_numbers, (span,), sample.n_unlabeled + sum(sample.class_counts), sample.seed
+    )
+    # The sample thins the larger class most; up to its rate it has all the rows of both.
+    rate = np.min(np.bincount(sample.y[sample.labeled]) / sample.class_counts)
+    is_even = row_uniforms(sample.row_numbers, sample.seed) < rate
+    is_even[[np.argmax(sample.y == 0), np.argmax(sample.y == 1)]] = True
+    rows = np.flatnonzero(sample.labeled & is_even)
+    numbers = sample.row_numbers[rows]
+    examples = Examples(sample.X[rows], sample.y[rows], numbers, sample.origins.of(numbers), 2).shuffled(
+        sample.seed
+    )
+    return sample, assess(fit_ensemble(pool, examples, [PRIORS]), pool, examples, sample.X[~sample.labeled])
 
 
-def _best_reg(label: Callable[[float], Mask], verdict: Verdict, sample: Sample) -> float:
+def _best_reg(label: Callable[[float], Mask], assessment: Assessment, sample: Sample) -> float:
     """Return the reg whose labels for the unlabelled rows have the least expected error."""
-    if len(verdict.pool) < _LEAST_POOL:  # Nothing to judge by: shrink as the labels' noise suggests.
-        return min(sample.X.shape[1] / len(verdict.y), 1.0)
-    positive = expit(verdict.assess().sharpness * (verdict.pool - verdict.cuts)[:, 0])
+    if (
+        np.count_nonzero(~sample.labeled) < _LEAST_POOL
+    ):  # Nothing to judge by: shrink as the labels' noise suggests.
+        return min(sample.X.shape[1] / len(assessment.y), 1.0)
+    positive = expit(assessment.sharpness * (assessment.pool - assessment.cuts)[:, 0])
     return min(_REGS, key=lambda reg: np.where(label(reg), 1 - positive, positive).sum())
 
 
-def _ratio_to_assign(verdict: Verdict) -> float:
+def _ratio_to_assign(assessment: Assessment) -> float:
     """Return a share between the estimated ratio and that of the rows more likely positive than not.
 
     The first counts doubtful rows in part. With a rare class it would have TMPM promote many negatives.
     """
-    estimate = verdict.estimates[0]
-    if len(verdict.pool) == 0:
-        return estimate.ratio
-    likely = (np.count_nonzero(verdict.pool > estimate.cut) + 0.5) / (len(verdict.pool) + 1)
-    between = expit((logit(estimate.ratio) + logit(np.clip(likely, *estimate.interval))) / 2)
-    return float(np.clip(between, *estimate.interval))
+    interval = assessment.shares.intervals[1]
+    likely = (assessment.predicted.sum() + 0.5) / (len(assessment.pool) + 1)
+    between = expit((logit(assessment.shares.values[1]) + logit(np.clip(likely, *interval))) / 2)
+    return float(np.clip(between, *interval))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 FLAGS = {
     "reg": "--reg",
     "class_ratio": "--ratio",
+    "goal": "--goal",
     "kernel": "--kernel",
     "gamma": "--gamma",
     "manifold": "--manifold",

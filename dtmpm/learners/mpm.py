@@ -44,7 +44,7 @@ class MPMSettings(RegularisedSettings):
 
 
 def fit_mpm(source: Source, settings: MPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
-    require_two_classes(source)
+    require_two_classes(source.class_counts)
     return fit_mpm_in(fit_space(source, settings), source, settings, hooks)
 
 

@@ -1,6 +1,6 @@
 """More than two classes, from a two-class learner."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +16,10 @@ from dtmpm.learners.space import Space
 TwoClassLearner = Callable[[Source, Space, Hooks], Fit]
 
 
-def require_two_classes(source: Source) -> None:
-    if source.n_labeled == 0:
+def require_two_classes(class_counts: Collection[int]) -> None:
+    if not any(class_counts):
         raise InputError("No row is labelled. Label at least one row of each class.")
-    if len(source.class_counts) < 2 or 0 in source.class_counts:
+    if len(class_counts) < 2 or not all(class_counts):
         raise InputError(
             "The labelled rows are all of one class, or a class has none. Label a row of each class."
         )

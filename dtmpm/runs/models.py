@@ -8,7 +8,7 @@ from dtmpm.learners.model import Model
 from dtmpm.runs.archives import read_archive, write_archive
 
 MODEL_FORMAT = "dtmpm-model"
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 
 def write_model(url: str, model: Model, about: Mapping[str, Any]) -> None:

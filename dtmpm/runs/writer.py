@@ -152,7 +152,7 @@ def _require_same(url: str, earlier: dict[str, Any], job: dict[str, Any]) -> Non
     before, now = earlier["options"], job["options"]
     changes = [
         f"{name} was {before.get(name)!r}, not {now.get(name)!r}"
-        for name in {**before, **now}
+        for name in before  # A setting that is newer than the stopped fit is no change.
         if before.get(name) != now.get(name)
     ]
     if changes:

@@ -7,12 +7,10 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.linear_model import LogisticRegression
 
 from dtmpm import AutoLabeler, DtmpmWarning, InputError, load_model, save_model
-from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.source import Source
-from dtmpm.learners.auto.columns import prepare
+from dtmpm.learners.auto import examples
 from dtmpm.learners.auto.fit import AutoSettings, fit_auto
-from dtmpm.learners.auto.priors import MEANINGS, build_priors
-from dtmpm.learners.auto.verdict import usable_labels
+from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
 from dtmpm.learners.base import Hooks
 from pipelines.benchmarks.auto_sets import misleading_gap
 from tests.generated import in_blocks, two_gaussians
@@ -107,7 +105,10 @@ def test_estimates_and_probabilities_are_honest(n_labels):
     model = AutoLabeler().fit(X, first(truth, n_labels))
     wrong = (model.transduction_ != truth)[n_labels:].mean()
     assert model.error_interval_[0] < wrong < model.error_interval_[1] < wrong + 1.5 / n_labels**0.5
-    assert model.baseline_interval_[0] < model.baseline_error_ < model.baseline_interval_[1]
+    supervised = (LogisticRegression().fit(X[:n_labels], truth[:n_labels]).predict(X) != truth)[
+        n_labels:
+    ].mean()
+    assert model.baseline_interval_[0] < supervised < model.baseline_interval_[1] < supervised + 0.15
     assert 1 - model.predict_proba(X).max(axis=1).mean() == pytest.approx(wrong, abs=0.5 / n_labels**0.5)
 
 
@@ -115,11 +116,11 @@ def test_estimates_and_probabilities_are_honest(n_labels):
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_the_model_scores_rows_as_the_candidates_saw_them(problem, n_columns):
     X, _ = problem()
-    priors = build_priors(prepare(X, np.arange(20), 0), 0)
-    weights = np.random.default_rng(0).normal(size=(priors.features.shape[1], n_columns))
-    scores = priors.model(weights, np.ones(n_columns), X).scores(X).reshape(-1, n_columns)
-    assert scores == pytest.approx(priors.features @ weights + 1, abs=0.01)
-    assert set(priors.loadings) <= set(MEANINGS)
+    (view,) = Pool.draw(Source.of_arrays(X, np.full(X.shape[0], -1)), 0).views
+    bases, rng = view.bases(X), np.random.default_rng(0)
+    weights = {name: rng.normal(size=(basis.shape[1], n_columns)) for name, basis in bases.items()}
+    expected = sum(basis @ weights[name] for name, basis in bases.items()) + 1
+    assert view.model(weights, np.ones(n_columns)).scores(X) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("problem", [heavy_moons, documents])
@@ -150,10 +151,12 @@ def test_two_passes_give_the_same_model_however_the_rows_are_cut(client):
     assert fit.model.scores(X[:500]) == pytest.approx(whole.model.scores(X[:500]))
 
 
-def test_labels_beyond_the_limit_are_thinned_evenly():
+def test_labels_beyond_the_limit_are_thinned_evenly_and_reported(monkeypatch):
+    monkeypatch.setattr(examples, "MAX_LABELS", 3_000)
     y = (np.arange(50_000) % 20 == 0).astype(np.int32)
-    sample, rows = usable_labels(draw_sample(Source.of_arrays(np.zeros((50_000, 1)), y), 4_000, 0))
-    assert sample.y[rows].mean() == pytest.approx(0.05, abs=0.01)
+    source = Source.of_arrays(y[:, None] + np.random.default_rng(0).normal(0, 0.1, (50_000, 1)), y)
+    assert draw_pool_and_examples(source, 0)[1].y.mean() == pytest.approx(0.05, abs=0.01)
+    assert "of the 50,000 labels" in fit_auto(source, AutoSettings(curved=False)).warnings[0]
 
 
 @pytest.mark.parametrize(("ratio", "share"), [(0.35, 0.35), ("labels", 0.5)])
@@ -175,8 +178,9 @@ def test_warnings_name_the_doubt():
     X, truth, y = two_gaussians(500, gap=5.0, per_class=10)
     with pytest.warns(DtmpmWarning, match="too few"):
         AutoLabeler().fit(*two_gaussians(500, per_class=2)[::2])
-    with pytest.warns(DtmpmWarning, match="do not bear the result out"):
+    with pytest.warns(DtmpmWarning) as caught:
         AutoLabeler().fit(X, first(np.random.default_rng(0).permutation(truth), 100))
+    assert "do not bear the result out" in str(caught[0].message)
     with pytest.warns(DtmpmWarning) as caught:
         AutoLabeler(class_ratio=0.95).fit(X, y)
     assert "outside what the rows suggest" in str(caught[0].message)

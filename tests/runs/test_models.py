@@ -86,8 +86,8 @@ def test_a_pickled_array_is_never_loaded(saved):
 
 
 def test_a_newer_format_is_refused(saved):
-    rewrite(saved, "document.json", lambda text: json.dumps({**json.loads(text), "version": 2}))
-    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+    rewrite(saved, "document.json", lambda text: json.dumps({**json.loads(text), "version": 99}))
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
         read_model(str(saved))
 
 

@@ -1,70 +1,89 @@
 """The words in which `auto` says what it did, and why one might doubt it."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from dtmpm.learners.auto.priors import MEANINGS
-from dtmpm.learners.auto.verdict import Assessment, Verdict
+from dtmpm.core.arrays import Floats, Ints
+from dtmpm.learners.auto.assessment import Assessment, ErrorEstimate
+from dtmpm.learners.auto.candidate import Part, by_class
+from dtmpm.learners.auto.sampling import LEAST_POOL
 
 _FEW_LABELS = 10
 _NOTABLE_SHARE = 0.05
-_USEFUL_GAIN = 0.2  # The least part of the commonest class's error that a result should remove.
+_USEFUL_RANKING = 0.65  # The chance that a row of a class outscores one of another.
+_STARVED = 0.1  # Of its estimated share.
+_NAMED_CLASSES = 5
 _MORE_LABELS = "Label more rows; `dtmpm suggest` picks useful ones."
 
 
-def explain(verdict: Verdict, result: Assessment, baseline: Assessment, n_labeled: int) -> list[str]:
-    shares, n_used = verdict.average.shares, len(verdict.y)
-    best = next(iter(shares))
-    notable = ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if share >= _NOTABLE_SHARE)
-    labels = f"the {n_used:,} labels" if n_used == n_labeled else f"{n_used:,} of the {n_labeled:,} labels"
+def explain(parts: Sequence[Part], result: Assessment, baseline: Assessment, n_labels: int) -> list[str]:
+    best, n_judged = parts[0], len(result.y)
+    notable = ", ".join(f"{part.name} {part.share:.0%}" for part in parts if part.share >= _NOTABLE_SHARE)
+    labels = (
+        f"the {n_labels:,} labels" if n_judged == n_labels else f"{n_judged:,} of the {n_labels:,} labels"
+    )
     lines = [
-        f"Best candidate: {best}, which assumes that {MEANINGS[best]}.",
+        f"Best candidate: {best.name}, which assumes that {best.meaning}.",
         f"Candidates were averaged by how well they predict held-out labels: {notable}.",
-        f"With each of {labels} held out in turn, the average missed {result.mistakes:,} "
-        f"and a model of the labels alone missed {baseline.mistakes:,}.",
+        f"With each of {labels} held out, the average missed {result.is_missed.sum():,} "
+        f"and a linear model of the labels alone missed {baseline.is_missed.sum():,}.",
     ]
-    if verdict.picked > 0.5:
+    if n_aside := np.count_nonzero(~result.sampling.counted):
+        lines.append(
+            f"{n_aside:,} labels are of rows that were singled out, such as suggested ones. They teach the "
+            f"model, but the estimates rest on the other {n_judged - n_aside:,}."
+        )
+    if result.shares.picked > 0.5:
         lines.append("The labels look picked class by class, so their own class ratio was set aside.")
-    if verdict.sought > 0.5:
+    if result.sought > 0.5 and result.sampling.unknown.any():
         lines.append("The labels crowd near the cut, as suggested rows do, so those count less in the error.")
-    lines.append(f"Estimated error: {_in_words(result)}. From the labels alone: {_in_words(baseline)}.")
-    if len(verdict.estimates) == 1:
-        low, high = verdict.estimates[0].interval
+    lines.append(
+        f"Estimated error: {_in_words(result.error)}. From the labels alone: {_in_words(baseline.error)}."
+    )
+    if result.error.n_labels < _FEW_LABELS:
+        lines.append("Too few labels are of random rows to support that estimate: go by the interval.")
+    if len(result.cuts) == 1:
+        low, high = result.shares.intervals[1]
         lines.append(
             f"The positive class holds {low:.1%} to {high:.1%} of the unlabelled rows (95% interval)."
         )
     return lines
 
 
-def _in_words(assessment: Assessment) -> str:
-    low, high = assessment.interval
-    return f"{assessment.error:.1%} (95% interval {low:.1%} to {high:.1%})"
+def _in_words(error: ErrorEstimate) -> str:
+    low, high = error.interval
+    return f"{error.value:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
-def doubts(verdict: Verdict, result: Assessment, baseline: Assessment) -> list[str]:
-    """Return the reasons not to trust the result, each with what to do about it."""
-    found = []
-    n_labels, rarest = len(verdict.y), int(np.bincount(verdict.y).min())
-    if n_labels < _FEW_LABELS or rarest < 2:
-        found.append(
-            f"The labels are too few to check the result: {n_labels:,} in all, and {rarest:,} in the "
-            f"smallest class. {_MORE_LABELS}"
+def doubts(result: Assessment, baseline: Assessment, counts: Ints, classes: Sequence[str]) -> Iterator[str]:
+    """Yield the reasons not to trust the result, each with what to do about it."""
+    if counts.sum() < _FEW_LABELS or counts.min() < 2:
+        yield (
+            f"The labels are too few to check the result: {counts.sum():,} in all, and {counts.min():,} "
+            f"in the smallest class, {classes[counts.argmin()]!r}. {_MORE_LABELS}"
         )
-    elif result.counted >= (1 - _USEFUL_GAIN) * _guessing_error(verdict):
-        found.append(
-            f"The labels do not bear the result out: held out in turn, {result.mistakes:,} of {n_labels:,} "
-            f"were missed, which is little or no better than giving every row the commonest class. "
-            f"{_MORE_LABELS} Check too that the labels are right and that the columns can tell the "
-            "classes apart."
+    if _is_guessing(result):
+        yield (
+            "The labels do not bear the result out: held out in turn, they were told apart little or no "
+            f"better than by guessing. {_MORE_LABELS} Check too that the labels are right and that "
+            "the columns can tell the classes apart."
         )
-    if baseline.interval[1] < result.error:
-        found.append(
-            f"The labels alone seem to do better, with an error of {baseline.error:.1%} against "
-            f"{result.error:.1%}. If you gave a class ratio, check it or leave it out."
+    if starved := _starved_classes(result):
+        names = ", ".join(repr(classes[k]) for k in starved[:_NAMED_CLASSES])
+        names += f" and {len(starved) - _NAMED_CLASSES:,} more" if len(starved) > _NAMED_CLASSES else ""
+        yield (
+            f"Almost no unlabelled row was given to {names}, although some labels are. If such rows matter, "
+            "label more of them, or set the goal to balanced."
         )
-    return found
+    if baseline.error.interval[1] < result.error.value:
+        yield (
+            f"The labels alone seem to do better, with an error of {baseline.error.value:.1%} against "
+            f"{result.error.value:.1%}. If you gave a class ratio, check it or leave it out."
+        )
 
 
-def ratio_doubts(ratio: float, interval: tuple[float, float]) -> list[str]:
+def ratio_doubts(ratio: float, interval: Floats) -> list[str]:
     low, high = interval
     if low <= ratio <= high:
         return []
@@ -74,5 +93,34 @@ def ratio_doubts(ratio: float, interval: tuple[float, float]) -> list[str]:
     ]
 
 
-def _guessing_error(verdict: Verdict) -> float:
-    return float(1 - np.bincount(verdict.y, verdict.label_weights).max() / len(verdict.y))
+def _starved_classes(result: Assessment) -> list[int]:
+    """Return the classes that get far less than their share, commonest first."""
+    shares = result.shares.values
+    given = np.bincount(result.predicted, minlength=len(shares)) / len(result.pool)
+    is_starved = (given < _STARVED * shares) & (len(result.pool) >= LEAST_POOL)
+    return [int(k) for k in np.argsort(-shares) if is_starved[k]]
+
+
+def _is_guessing(result: Assessment) -> bool:
+    """Judge by ranking, not by mistakes: a good model of a rare class makes about as many as a guess.
+
+    Rows sought out as doubtful are left out, since no model tells those apart.
+    """
+    rows = result.sampling.draws > 0 if result.sought > 0.5 else result.sampling.counted
+    scores, y = by_class(result.held[rows]), result.y[rows]
+    counts = np.bincount(y, minlength=scores.shape[1])
+    testable = np.flatnonzero((counts > 1) & (counts < len(y) - 1))
+    if len(y) < _FEW_LABELS or not len(testable):
+        return False
+    wins = [_ranking(scores[y == k, k], np.sort(scores[y != k, k])) for k in testable]
+    n_scarce = counts[testable].sum() - counts.max() * (len(testable) <= 2)
+    chance = (1 / max(n_scarce, 1) / 12 + 1 / len(y) / 12) ** 0.5
+    return bool(np.average(wins, weights=counts[testable]) + chance < _USEFUL_RANKING)
+
+
+def _ranking(own: Floats, others: Floats) -> float:
+    return float(
+        np.mean(np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right"))
+        / 2
+        / len(others)
+    )

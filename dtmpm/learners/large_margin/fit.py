@@ -37,7 +37,7 @@ _COLLAPSED = (
 
 
 def fit_large_margin(source: Source, settings: LargeMarginSettings, hooks: Hooks = NO_HOOKS) -> Fit:
-    require_two_classes(source)
+    require_two_classes(source.class_counts)
     if len(source.class_counts) > 2 and settings.class_ratio not in (None, "labels"):
         raise InputError(
             f"class_ratio is the share of one class in two, and there are {len(source.class_counts)}. "

@@ -45,7 +45,7 @@ class TMPMSettings(RegularisedSettings):
 
 
 def fit_tmpm(source: Source, settings: TMPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
-    require_two_classes(source)
+    require_two_classes(source.class_counts)
     if len(source.class_counts) > 2 and not isinstance(settings.class_ratio, str):
         raise InputError(
             f"A numeric class ratio needs two classes, and there are {len(source.class_counts)}. "

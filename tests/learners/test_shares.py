@@ -2,14 +2,20 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from dtmpm.learners.auto.ratio import crowding, estimate_ratio
+from dtmpm.learners.auto.sampling import Sampling, crowding
+from dtmpm.learners.auto.shares import estimate_shares
 from dtmpm.learners.calibration import fit_sharpness, held_out_sharpness
 
 
 def scored(rng, n_rows, ratio):
-    """Returns scores whose log-odds are 2.5 times the score, and the classes."""
+    """Returns log-odds, and the classes."""
     truth = rng.random(n_rows) < ratio
-    return (3 * rng.normal(np.where(truth, 1.5, -1.5)) + np.log(ratio / (1 - ratio))) / 2.5, truth
+    return 3 * rng.normal(np.where(truth, 1.5, -1.5)) + np.log(ratio / (1 - ratio)), truth
+
+
+def estimate_ratio(scores, held, truth):
+    unknown = Sampling(np.zeros(len(held)), np.ones(len(held), bool), holds_suggested=False)
+    return estimate_shares(scores[:, None], held[:, None], truth.astype(int), unknown, -np.inf)
 
 
 @pytest.mark.parametrize("ratio", [0.02, 0.2, 0.5])
@@ -17,25 +23,25 @@ def test_ten_labels_a_class_do_not_hide_the_ratio(ratio):
     rng, estimates = np.random.default_rng(0), []
     for _ in range(10):
         scores, truth = scored(rng, 4_000, ratio)
-        scores -= np.log(ratio / (1 - ratio)) / 2.5  # As a model fitted to even labels would score.
+        scores -= np.log(ratio / (1 - ratio))  # As a model fitted to even labels would score.
         rows = np.concatenate([np.flatnonzero(truth)[:10], np.flatnonzero(~truth)[:10]])
-        estimates.append(estimate_ratio(scores, scores[rows], truth[rows], even_counts=True))
-    assert sum(low <= ratio <= high for low, high in (each.interval for each in estimates)) >= 8
-    assert np.median([each.ratio for each in estimates]) == pytest.approx(ratio, rel=0.2, abs=0.015)
-    assert ratio == 0.5 or sum(each.picked > 0.5 and each.cut > 0 for each in estimates) >= 7
+        estimates.append(estimate_ratio(scores, scores[rows], truth[rows]))
+    assert sum(low <= ratio <= high for low, high in (each.intervals[1] for each in estimates)) >= 8
+    assert np.median([each.values[1] for each in estimates]) == pytest.approx(ratio, rel=0.2, abs=0.015)
+    assert ratio == 0.5 or sum(each.picked > 0.5 and each.cuts[0] > 0 for each in estimates) >= 7
 
 
 def test_more_random_labels_narrow_the_interval_and_leave_the_cut_alone():
     scores, truth = scored(np.random.default_rng(1), 20_000, 0.3)
-    few, many = (estimate_ratio(scores, scores[:n], truth[:n], even_counts=False) for n in (20, 2_000))
-    assert np.ptp(many.interval) < np.ptp(few.interval) / 3
-    assert many.interval[0] < truth.mean() < many.interval[1]
-    assert abs(many.cut) < 0.02
+    few, many = (estimate_ratio(scores, scores[:n], truth[:n]) for n in (20, 2_000))
+    assert np.ptp(many.intervals[1]) < np.ptp(few.intervals[1]) / 3
+    assert many.intervals[1][0] < truth.mean() < many.intervals[1][1]
+    assert abs(many.cuts[0]) < 0.02
 
 
 def test_labels_near_the_cut_are_recognised():
     margins = np.abs(scored(np.random.default_rng(2), 5_000, 0.5)[0])
-    sought = np.concatenate([margins[:20], margins[margins < 0.2][:30]])
+    sought = np.concatenate([margins[:20], margins[margins < 0.5][:30]])
     log_odds, rates = crowding(margins, sought)
     assert crowding(margins, margins[:50])[0] < 0 < log_odds
     assert rates[20:].min() > 5 * np.median(rates[:20])

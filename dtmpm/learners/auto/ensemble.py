@@ -1,0 +1,109 @@
+"""Weigh the candidates' predictions by how well, together, they predict held-out labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from dtmpm.core.arrays import Floats, Ints, Mask
+from dtmpm.features.linear import LinearMap
+from dtmpm.learners.auto.candidate import Candidate, Part, Predictor, Task, by_class, has_company
+from dtmpm.learners.model import Model, Term
+
+_WEIGHT_DOUBT = 0.25  # How far a weight may stray from its usual value before labels have spoken.
+_LEAST_WEIGHT = 0.04  # A candidate with less is not worth its time in the pass.
+_MOST_SCORES = 200_000
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Its scores are the mean of the members' log-odds under `weights`, which sum to 1."""
+
+    members: Sequence[tuple[Candidate, Task, Predictor]]
+    weights: Floats
+
+    @classmethod
+    def of(cls, members: Sequence[tuple[Candidate, Task, Predictor]]) -> "Ensemble":
+        examples = members[0][1].examples
+        usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
+        held = [predictor.held for _, _, predictor in members]
+        y = examples.y[: examples.n_judged]
+        weights = stack(held, y, usual / usual.sum(), has_company(y))
+        kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
+        return cls(members, np.bincount(kept, weights[kept] / weights[kept].sum(), len(members)))
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [predictor for _, _, predictor in self.members]
+
+    @cached_property
+    def held(self) -> Floats:
+        return np.tensordot(self.weights, [predictor.held for predictor in self.predictors], 1)
+
+    @property
+    def parts(self) -> list[Part]:
+        """Every model that was tried, with its share of the whole, largest first."""
+        n_views = len({predictor.view.span for predictor in self.predictors})
+        parts = [
+            part._replace(
+                name=f"{span.name} {span.kind}: {part.name}".strip() if n_views > 1 else part.name,
+                share=float(weight * part.share),
+            )
+            for weight, predictor in zip(self.weights, self.predictors, strict=True)
+            for span in [predictor.view.span]
+            for part in predictor.parts
+        ]
+        return sorted(parts, key=lambda part: -part.share)
+
+    @cached_property
+    def model(self) -> Model:
+        return combined(self.predictors, self.weights)
+
+    @cached_property
+    def baseline(self) -> "Ensemble":
+        """The same from the labels alone, by linear models."""
+        return Ensemble.of(
+            [(*member[:2], member[2].baseline) for member in self.members if member[2].baseline]
+        )
+
+
+def combined(predictors: Sequence[Predictor], weights: Sequence[float] | Floats) -> Model:
+    """Fold the linear predictors of each view into one. The first view's is the model's linear part."""
+    used = [(predictor, weight) for predictor, weight in zip(predictors, weights, strict=True) if weight]
+    intercept = sum(weight * predictor.intercept for predictor, weight in used)
+    views = {predictor.view.span: predictor.view for predictor, _ in used}
+    linear, terms = [], [Term(float(weight), predictor.maps) for predictor, weight in used if predictor.maps]
+    for span, view in views.items():
+        totals: dict[str, Floats] = {}
+        for predictor, weight in used:
+            for name, values in predictor.weights.items() if predictor.view.span == span else ():
+                totals[name] = totals.get(name, 0) + weight * values
+        linear.append(view.model(totals, np.zeros(len(predictors[0].intercept))))
+        intercept = intercept + linear[-1].intercept
+    first, *others = linear
+    terms += [Term(1.0, (*model.maps, LinearMap(model.weights))) for model in others]
+    model = Model(first.maps, first.weights, np.asarray(intercept), terms=tuple(terms))
+    if len(model.intercept) > 1:
+        return model
+    return replace(model, weights=model.weights[:, 0], intercept=np.asarray(model.intercept[0]))
+
+
+def stack(held: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floats:
+    """Return the likeliest weights, none negative, under a Gaussian prior about the `usual` ones."""
+    rows = np.flatnonzero(counted)[: _MOST_SCORES // held[0].shape[1]]
+    if len(held) == 1 or not len(rows):
+        return usual
+    scores = np.stack([by_class(each[rows]) for each in held], axis=-1)
+    scores -= scores[np.arange(len(rows)), y[rows], None]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(scores @ weights, axis=1)
+        strain = (weights - usual) / _WEIGHT_DOUBT
+        slope = np.exp(logs).ravel() @ scores.reshape(-1, len(weights)) + strain / _WEIGHT_DOUBT
+        return strain @ strain / 2 - logs[np.arange(len(rows)), y[rows]].sum(), slope
+
+    weights = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(usual)).x
+    return weights / weights.sum() if weights.any() else usual

@@ -1,0 +1,78 @@
+"""How one span of features is made ready for the candidates, and the ways for tables and vectors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Matrix, dense
+from dtmpm.engine.source import apply_maps
+from dtmpm.features.base import FeatureMap
+from dtmpm.features.scaling import ScalingMap, fit_scaling, shape_of
+
+BASELINE = "labels only"
+
+Linear = tuple[tuple[FeatureMap, ...], Floats]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """`maps` give the dense coordinates in which the unlabelled rows show their structure.
+
+    `plain` gives bases, by name, that owe those rows nothing but a scale. They make the supervised
+    baseline, and may be sparse. `to_model(weights on the coordinates, weights on each plain basis)`
+    returns maps, and weights on their output that give the same scores but for a constant. `lift` does
+    so for weights on the coordinates alone, which need only those maps' first outputs.
+    With `has_own_columns`, the baseline's are the user's own columns, standardised.
+    """
+
+    maps: tuple[FeatureMap, ...]
+    plain: Callable[[Matrix], dict[str, Matrix]]
+    to_model: Callable[[Floats, Mapping[str, Floats]], Linear]
+    lift: Callable[[Floats], Floats]
+    description: str = ""
+    has_own_columns: bool = False
+
+
+def prepare_table(X: Matrix, seed: int) -> Preparation:
+    width, scaling = X.shape[1], fit_scaling(dense(X))
+
+    def repaired(X: Matrix) -> Floats:
+        return dense(apply_maps(scaling.maps, X))[:, :width]
+
+    mean, deviation, _ = shape_of(repaired(X))
+
+    def to_model(weights: Floats, plain: Mapping[str, Floats]) -> Linear:
+        total = scaling.inner_weights(weights)
+        total[:width] += plain[BASELINE] / deviation[:, None]
+        return scaling.maps, total
+
+    return Preparation(
+        (scaling,),
+        lambda X: {BASELINE: repaired(X) / deviation - mean / deviation},
+        to_model,
+        scaling.inner_weights,
+        _describe_table(width, scaling),
+        has_own_columns=True,
+    )
+
+
+def prepare_vectors(X: Matrix, seed: int) -> Preparation:
+    """Only centre the columns. Embeddings, and kernel and SVD features, have their scales for a reason."""
+    width = X.shape[1]
+    centering = ScalingMap((), np.arange(width), dense(X).mean(axis=0, dtype=np.float64), np.ones(width))
+    return Preparation(
+        (centering,),
+        lambda X: {BASELINE: centering(X)},
+        lambda weights, plain: ((), weights + plain[BASELINE]),
+        np.asarray,
+        f"Coordinates: {width:,}, as given.",
+    )
+
+
+def _describe_table(width: int, scaling: ScalingMap) -> str:
+    n_flags = scaling.n_outputs - width
+    n_heavy = np.count_nonzero(scaling.used >= scaling.n_outputs)
+    gaps = f"; {n_flags:,} had gaps, now flagged" if n_flags else ""
+    tails = f"; {n_heavy:,} had heavy tails, now compressed" if n_heavy else ""
+    return f"Columns: {width:,}, scaled{gaps}{tails}."

@@ -1,0 +1,89 @@
+"""Fit one Gaussian prior to the labels, with each label's prediction when it is left out."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, softmax
+
+from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.probit import fit_probit
+from dtmpm.learners.auto.candidate import fit_temperature, has_company, log_likelihoods
+
+LOGITS_PER_DEVIATION = 2.2  # The probit's own 1.7, and a little more because averaging blunts scores.
+
+_RIDGE_NOISE = 2.0  # An indicator is a noisier target than the latent score of a probit.
+_SLOPES = (-2.0, -1.0, 1.0, 2.0)
+_CUTS = np.linspace(-1.5, 1.5, 7)
+_SLIPS = 0.02
+
+
+class Setting(NamedTuple):
+    """The variances of the noise and of the intercept, over that of the scores."""
+
+    reg: float
+    offset: float
+
+
+class Trial(NamedTuple):
+    """`evidence` is the log-probability that `held` gives to each label."""
+
+    setting: Setting
+    weights: Floats
+    intercept: Floats
+    held: Floats
+    evidence: Floats
+
+
+def run_trials(X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting]) -> list[Trial]:
+    """The weights on X have a standard normal prior."""
+    if X.shape[1] > len(X):  # The fit lies in the span of the rows.
+        basis, triangle = np.linalg.qr(X.T)
+        trials = run_trials(triangle.T, y, n_classes, settings)
+        return [trial._replace(weights=basis @ trial.weights) for trial in trials]
+    if n_classes == 2:
+        return [_probit_trial(X, y, setting) for setting in settings]
+    return list(_ridge_trials(X, y, n_classes, settings))
+
+
+def _probit_trial(X: Floats, y: Ints, setting: Setting) -> Trial:
+    signs, (reg, offset) = 2.0 * y - 1, setting
+    fit = fit_probit(np.column_stack([X, np.full(len(X), offset**0.5)]) / reg**0.5, signs)
+    deviations = np.sqrt(1 + fit.held_variance)
+    unit = deviations.mean() / LOGITS_PER_DEVIATION
+    weights = fit.weights[:, None] / (unit * reg**0.5)
+    evidence = log_ndtr(signs * fit.held_mean / deviations)
+    return Trial(setting, weights[:-1], weights[-1] * offset**0.5, fit.held_mean[:, None] / unit, evidence)
+
+
+def _ridge_trials(X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting]) -> Iterator[Trial]:
+    """Regress the classes' indicators. One factorisation serves every class and noise level."""
+    targets = (y[:, None] == np.arange(n_classes)) - 1 / n_classes
+    for offset in dict.fromkeys(setting.offset for setting in settings):
+        design = np.column_stack([X, np.full(len(X), offset**0.5)])
+        values, vectors = np.linalg.eigh(design.T @ design)
+        turned = design @ vectors
+        moments, squares = turned.T @ targets, turned**2
+        for setting in (setting for setting in settings if setting.offset == offset):
+            shrinkage = 1 / (np.maximum(values, 0) + _RIDGE_NOISE * setting.reg)
+            leverage = (squares @ shrinkage)[:, None]
+            solution = moments * shrinkage[:, None]
+            held = (turned @ solution - leverage * targets) / (1 - leverage)
+            temperature = fit_temperature(held, y, usual=2 + 2 * np.log(n_classes))
+            weights, held = vectors @ solution * temperature, held * temperature
+            evidence = log_likelihoods(held, y) * has_company(y)
+            yield Trial(setting, weights[:-1], weights[-1] * offset**0.5, held, evidence)
+
+
+def single_column_trial(X: Floats, y: Ints, reg: float) -> Trial:
+    """Weigh every two-class rule that reads one column, on a grid. No Gaussian prior can favour these."""
+    slopes, cuts = (grid.ravel() for grid in np.meshgrid(_SLOPES, _CUTS))
+    scores = slopes[:, None] * (X.T[:, None] - cuts[:, None])  # Column, rule, row.
+    fits = np.log(_SLIPS + (1 - 2 * _SLIPS) * ndtr((2.0 * y - 1) * scores))
+    totals = fits.sum(axis=2) - 0.5 * cuts**2
+    shares, without_row = softmax(totals), softmax(totals[..., None] - fits, axis=(0, 1))
+    held = np.sum(without_row * scores, axis=(0, 1))
+    evidence = np.log(np.sum(without_row * np.exp(fits), axis=(0, 1)))
+    logits = LOGITS_PER_DEVIATION * shares * slopes
+    weights, intercept = logits.sum(axis=1, keepdims=True), np.array([-np.sum(logits * cuts)])
+    return Trial(Setting(reg, 0.0), weights, intercept, LOGITS_PER_DEVIATION * held[:, None], evidence)
