@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.options import DATE_ORDERS, TableOptions
 
 
 def whole_number(minimum: int) -> Callable[[str], int]:
@@ -88,8 +88,11 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
     )
     group.add_argument("--delimiter", metavar="CHAR", help="the character between columns")
     group.add_argument("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
-    group.add_argument("--charset", metavar="NAME", help="the text encoding, such as cp1252")
-    group.add_argument("--date-order", choices=["dmy", "mdy"], help="how to read a date such as 01/02/2024")
+    group.add_argument("--charset", metavar="NAME", help="the character set of files that are not Unicode")
+    group.add_argument(
+        "--sheet", metavar="NAME", help="a workbook's sheet, a database's table or a zip's file"
+    )
+    group.add_argument("--date-order", choices=DATE_ORDERS, help="how to read a date such as 01/02/2024")
 
 
 def table_options(args: argparse.Namespace) -> TableOptions:

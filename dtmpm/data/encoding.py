@@ -1,7 +1,7 @@
 """The fitted map from a table's columns to features."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from dtmpm.data.embedding.demand import Demand
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.readers.columns import Numbers, Values, Words, as_text
 from dtmpm.data.readers.header import Header
+from dtmpm.data.readers.options import NO_FORM, Form
 from dtmpm.data.readers.spelling import category_key
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.text import hash_texts
@@ -99,7 +100,7 @@ class Encoding:
     """Numeric features come first; then indicators, vectors and words, each in column order.
 
     Sparse rows have no columns: their features are `n_indices` indices counted from `first_index`.
-    `missing` holds the user's own spellings of a gap.
+    `missing` holds the user's own spellings of a gap, and `form` how the files were written.
     """
 
     header: Header | None
@@ -108,6 +109,7 @@ class Encoding:
     n_indices: int = 0
     first_index: int = 0
     embedding: EmbeddingModel | None = None
+    form: Form = field(default=NO_FORM, compare=False)
 
     @classmethod
     def of_matrix(cls, n_features: int) -> "Encoding":
@@ -247,6 +249,7 @@ class Encoding:
             "n_indices": self.n_indices,
             "first_index": self.first_index,
             **({"embedding": asdict(self.embedding)} if self.embedding else {}),
+            **({"form": self.form.decided()} if self.form != NO_FORM else {}),
         }
 
     @classmethod
@@ -255,7 +258,14 @@ class Encoding:
         columns = tuple(Column(**_with_tuples(column)) for column in saved["columns"])
         embedding = EmbeddingModel(**saved["embedding"]) if "embedding" in saved else None
         indices = saved["n_indices"], saved["first_index"]
-        return cls(header, columns, tuple(saved["missing"]), *indices, embedding=embedding)
+        return cls(
+            header,
+            columns,
+            tuple(saved["missing"]),
+            *indices,
+            embedding=embedding,
+            form=Form(**saved.get("form", {})),
+        )
 
 
 def _listed(value: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.encoding import CATEGORY, DATE, EMPTY, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
 from dtmpm.data.readers.columns import DATES, NUMBERS, WORDS, Reading
+from dtmpm.data.readers.dates import shown_order, was_misread
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.spelling import category_key, quoted
 from dtmpm.data.readers.tally import Cell, Tally
@@ -41,7 +42,7 @@ def readings_of(
     return {
         column.name: Reading(
             _KINDS[column.kind],
-            date_order or column.date_order,
+            date_order or column.date_order or encoding.form.date_order,
             encoding.missing + missing,
             column.dimensions,
         )
@@ -62,7 +63,7 @@ def settle(name: str, tally: Tally, reading: Reading, locate: Locate) -> Reading
         reading = replace(reading, dimensions=reading.dimensions or usual_length(tally))
         _require_sound_vectors(name, tally, reading, locate)
     if kind == DATES and reading.date_order is None:
-        reading = replace(reading, date_order=_date_order(name, tally))
+        reading = replace(reading, date_order=shown_order(name, tally.date_orders))
     if kind in (NUMBERS, DATES) and (kind in tally.examples or tally.present > getattr(tally, kind)):
         raise _stray_error(name, tally, kind, reading.kind is None, locate)
     return replace(reading, kind=kind)
@@ -94,7 +95,11 @@ def settle_all(
 
 
 def _must_reread(tally: Tally, used: Reading, settled: Reading) -> bool:
-    guessed_wrong = settled.date_order == "dmy" and used.date_order is None and "either" in tally.date_orders
+    guessed_wrong = (
+        used.date_order is None
+        and settled.kind == DATES
+        and was_misread(tally.date_orders, settled.date_order)
+    )
     return guessed_wrong or bool(tally.readings - {settled.kind})
 
 
@@ -115,20 +120,6 @@ def _likeliest_kind(tally: Tally) -> str | None:
 
 def _word_rows(tally: Tally) -> int:
     return sum(count for spelling, count in tally.spellings.items() if not any(map(str.isdigit, spelling)))
-
-
-def _date_order(name: str, tally: Tally) -> str | None:
-    proven = tally.date_orders - {"either"}
-    if len(proven) == 1:
-        return proven.pop()
-    if tally.date_orders:
-        problem = (
-            "has both day-first and month-first dates" if proven else "could be day-first or month-first"
-        )
-        raise InputError(
-            f"Column {quoted(name)} {problem}.", Remedy("date_order", when="to say which (dmy or mdy)")
-        )
-    return None
 
 
 def _stray_error(name: str, tally: Tally, kind: str, learning: bool, locate: Locate) -> InputError:

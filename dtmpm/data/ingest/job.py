@@ -16,29 +16,29 @@ from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.ingest.writing import Findings, write_segments
 from dtmpm.data.labels import find_ids
 from dtmpm.data.readers.base import TableFile
-from dtmpm.data.readers.files import find_files, open_table
+from dtmpm.data.readers.files import form_of, open_tables
 from dtmpm.data.readers.generated import LABEL, open_generated
 from dtmpm.data.readers.labels import count_classes, find_class, unlabeled_marker
-from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.options import NO_FORM, TableOptions
+from dtmpm.data.readers.sources import find_files
 from dtmpm.data.readers.spelling import quoted, value_key
 from dtmpm.data.store.manifest import Transaction, digest, transaction
 from dtmpm.data.store.schema import STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment
 from dtmpm.data.store.tables import Store, open_store
 from dtmpm.engine.cluster import require_visible
-from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 
 _NO_OPTIONS = TableOptions()
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _COMPRESSION_RATIO = 8
 _PARSING_COST = 4
 
 
 def work_of_parsing(sources: Sequence[str]) -> int:
     """Estimate it in bytes of stored features, the unit in which a cluster is judged worth starting."""
-    sizes = find_files(sources).items()
     return _PARSING_COST * sum(
-        size * (_COMPRESSION_RATIO if url.endswith((".gz", ".bz2", ".xz")) else 1) for url, size in sizes
+        file.size * (_COMPRESSION_RATIO if file.url.endswith(_PACKED) else 1) for file in find_files(sources)
     )
 
 
@@ -58,14 +58,15 @@ def ingest(
     """
     if append and overwrite:
         raise InputError("--append and --overwrite contradict each other. Give one.")
-    sizes = find_files(sources)
-    require_visible(*sizes)
+    inputs = find_files(sources)
+    require_visible(*(file.url for file in inputs))
     with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
         _require_free(change, append or overwrite)
         old = open_store(change.url) if append and change.generation > 1 else None
-        expected = expected_names(options, old.encoding if old else encoding)
-        opener = partial(open_table, options=options, expected=expected)
-        tables = list(run_tasks(opener, list(sizes.items()), title=None, local=len(sizes) < 8))
+        earlier = old.encoding if old else encoding
+        tables = open_tables(
+            inputs, options, expected_names(options, earlier), earlier.form if earlier else NO_FORM
+        )
         if old is not None:
             return _append(change, tables, options, old)
         return _create(change, tables, options, encoding, lasting)
@@ -132,7 +133,7 @@ def _create(
     if unlabeled is None:
         unlabeled = unlabeled_marker(findings.labels, svmlight=plan.header is None)
     content = {
-        "encoding": encoding.to_json(),
+        "encoding": _with_form(encoding, tables).to_json(),
         "classes": list(count_classes(findings.labels, unlabeled).items()),
         "unlabeled": unlabeled,
         "id_type": None if plan.roles[0].id is None else "string" if findings.has_text_ids else "int64",
@@ -165,7 +166,9 @@ def _append(
         _warn_of_known_ids(old, findings)
     unlabeled = _marker_for_append(old, options.unlabeled, findings)
     content = {
-        "encoding": (encoding if plan.header else _sparse_encoding(findings, old.encoding)).to_json(),
+        "encoding": _with_form(
+            encoding if plan.header else _sparse_encoding(findings, old.encoding), tables
+        ).to_json(),
         "classes": list(count_classes(findings.labels, unlabeled, old.class_counts).items()),
         "unlabeled": unlabeled,
         "id_type": "string" if findings.has_text_ids else old.manifest["id_type"],
@@ -187,6 +190,10 @@ def _read(
         plan = replace(plan, readings=readings)
         if not misread:
             return plan, findings
+
+
+def _with_form(encoding: Encoding, tables: Sequence[TableFile]) -> Encoding:
+    return replace(encoding, form=form_of(tables, encoding.form))
 
 
 def _sparse_encoding(findings: Findings, known: Encoding | None) -> Encoding:

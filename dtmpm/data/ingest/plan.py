@@ -1,7 +1,8 @@
 """Before any row is read: which column of which file plays what part, and how it is to be read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.encoding import CATEGORY, EMPTY, TEXT, Encoding
@@ -11,7 +12,7 @@ from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.columns import WORDS, Reading
 from dtmpm.data.readers.header import Header, listed
 from dtmpm.data.readers.options import TableOptions
-from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.data.store.tables import require_same_form
 from dtmpm.errors import InputError, Remedy
 
@@ -33,10 +34,10 @@ class Plan:
 def expected_names(options: TableOptions, encoding: Encoding | None) -> list[str]:
     """Return names that a header, if there is one, should hold."""
     given = [options.label, options.id, *options.drop, *options.categorical, *options.text, *options.embed]
-    names = [name for name in given if name is not None]
+    names = [name for name in given if name is not None and any(map(str.isalpha, name))]
     if encoding is not None and encoding.header is not None and encoding.header.named:
         names += encoding.header.names
-    return [name for name in names if any(map(str.isalpha, name))]
+    return names
 
 
 def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
@@ -48,18 +49,33 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
     categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
     text = tuple(header.find(column, "--text", widest.url) for column in options.text)
     embed = tuple(header.find(column, "--embed", widest.url) for column in options.embed)
+    words = {*categorical, *text, *embed}
+    indices = [name for name in widest.index_columns if name in set(header.inputs) - words]
+    header = replace(header, dropped=(*header.dropped, *indices))
     readings = {
-        name: Reading(
-            WORDS if name in categorical + text + embed else None, options.date_order, options.missing
-        )
+        name: Reading(WORDS if name in words else None, options.date_order, options.missing)
         for name in header.inputs
     }
     plan = Plan(
         header, [], readings, categorical, text, embed=embed, embedding=_embedding(options, embed, header)
     )
+    if indices:
+        plan.notes.append(f"Left out as the row numbers that pandas, Dask or R saved: {listed(indices)}.")
     for table in tables:
-        _add_file(plan, header, table, [*header.inputs, *filter(None, [header.id])])
+        newer = _newer_columns(header, _header_of(table))
+        if newer:
+            plan.notes.append(f"{table.url} has no {listed(newer)}, so its rows have gaps there.")
+        needed = [*filterfalse(set(newer).__contains__, header.inputs), *filter(None, [header.id])]
+        _add_file(plan, header, table, needed)
     return plan
+
+
+def _newer_columns(header: Header, own: Header) -> list[str]:
+    """Return the columns that were added after a file was written, unless it looks like another table."""
+    theirs = set(map(name_key, own.names))
+    absent = [name for name in header.inputs if name_key(name) not in theirs]
+    is_older = header.named and own.named and theirs <= set(map(name_key, header.names))
+    return absent if is_older and 2 * len(absent) <= len(header.inputs) else []
 
 
 def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> EmbeddingModel | None:
@@ -129,7 +145,10 @@ def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: E
         roles.append(Roles({name: positions[name] for name in needed}, id=id_))
     if len({role.id is None for role in roles}) > 1:
         raise InputError(f"Only some of the files have the id column {quoted(encoding.header.id or '')}.")
-    return Plan(encoding.header, roles, readings_of(encoding, options.date_order, options.missing))
+    notes = [str(note) for table in tables for note in table.notes]
+    return Plan(
+        encoding.header, roles, readings_of(encoding, options.date_order, options.missing), notes=notes
+    )
 
 
 def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_labels: bool) -> Plan:
@@ -158,4 +177,5 @@ def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str
     if header.label is not None and header.label not in positions:
         plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")
     columns = {name: positions[name] for name in header.inputs if name in positions}
+    plan.notes.extend(map(str, table.notes))
     plan.roles.append(Roles(columns, positions.get(header.label or ""), positions.get(header.id or "")))

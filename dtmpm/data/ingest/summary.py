@@ -18,6 +18,7 @@ from dtmpm.errors import DtmpmWarning, Remedy
 
 _LISTED_COLUMNS = 60
 _LISTED_FILES = 10
+_DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,11 @@ class IngestSummary:
 
     def _doubts(self) -> list[DtmpmWarning]:
         doubts = row_counters(self.findings.tallies)
+        doubts += [
+            DtmpmWarning(f"Column {quoted(name)} mixes currencies, unconverted: {listed(sorted(found))}.")
+            for name, tally in self.findings.tallies.items()
+            if len(found := tally.currencies) > 1
+        ]
         if repeats := self.findings.repeated_ids:
             doubts.append(DtmpmWarning(f"At least {repeats:,} rows repeat an id, which a label cannot name."))
         return doubts
@@ -147,7 +153,7 @@ def _described(column: Column, tally: Tally) -> dict[str, Any]:
     elif column.kind == EMPTY:
         details.append("left out: it had no values when the store was made")
     if column.date_order:
-        details.append("day first" if column.date_order == "dmy" else "month first")
+        details.append(_DATE_ORDERS[column.date_order])
     if column.offset:
         details.append(f"less {spell_number(column.offset)}")
     if tally.missing and column.width:

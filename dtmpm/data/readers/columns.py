@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Floats, Ints, Mask, slabs
+from dtmpm.data.readers.dates import days_since_1970, parse_dates, spell_dates
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
-from dtmpm.data.readers.values import days_since_1970, parse_dates, parse_numbers, spell_dates
+from dtmpm.data.readers.values import currencies, parse_numbers
 from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vectors, parse_vectors, read_vectors
 from dtmpm.errors import InputError, Remedy
 
@@ -158,14 +159,17 @@ def _from_words(
         if kind == NUMBERS:
             values = parse_numbers(cells, decimal)
             gaps |= ~np.isnan(values) & np.isnan(_without_markers(values, reading.missing))
+            is_of_kind = ~np.isnan(values)
         else:
-            values, tally.date_orders = parse_dates(cells, reading.date_order)
+            # A date in another order than the rest counts too: it must be named, not make them all words.
+            values, tally.date_orders, is_of_kind = parse_dates(cells, reading.date_order)
         values = np.where(gaps, np.nan, values)
-        setattr(tally, kind, int(counts[~np.isnan(values)].sum()))
+        setattr(tally, kind, int(counts[is_of_kind & ~gaps].sum()))
         if (strays := np.isnan(values) & ~gaps).any():
             row = words.first_row(strays)
             tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
         if reading.kind == kind or not strays.any():
+            tally.currencies = currencies(cells) if kind == NUMBERS else set()
             return Numbers(values[words.codes], are_dates=kind == DATES)
     if reading.kind == VECTORS or (reading.kind is None and may_be_vectors(spellings)):
         lists, telling = parse_vectors(pc.if_else(gaps, "[]", spellings))

@@ -2,19 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from dtmpm.data.readers.base import Batch, Piece, TableFile
+from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
 from dtmpm.data.readers.columns import Words
 from dtmpm.data.readers.dialect import DELIMITERS, Dialect, sniff
 from dtmpm.data.readers.footer import SUMMARY, without_footer
-from dtmpm.data.readers.lines import Run, TextFile, plan_runs
-from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.lines import Lines, TextFile, plan_runs
+from dtmpm.data.readers.options import Form
 from dtmpm.data.readers.spelling import MISSING, quoted
 from dtmpm.data.readers.values import matches
 from dtmpm.engine.source import block_rows
@@ -27,19 +27,27 @@ _GAPS = sorted(
 )
 
 
-def open_delimited(
-    file: TextFile, head: bytes, options: TableOptions, expected: Collection[str]
-) -> TableFile:
-    dialect = sniff(head, file.url, options, expected)
+def open_delimited(file: TextFile, head: bytes, request: Request, origin: str = "") -> TableFile:
+    """`origin` describes what the text was converted from, if it was."""
+    dialect = sniff(head, file.url, request)
+    layout = dialect.layout
     facts = [
-        "" if file.content else f"separated by {DELIMITERS.get(dialect.delimiter, repr(dialect.delimiter))}",
+        origin or f"separated by {DELIMITERS.get(dialect.delimiter, repr(dialect.delimiter))}",
         "decimal commas" if dialect.decimal == "," else "",
         file.charset or "",
-        "with a header" if dialect.header.named else "no header",
+        "with a header" if layout.header.named else "no header",
         f"{TITLE_LINES}: {dialect.title_lines}" if dialect.title_lines else "",
     ]
-    pieces = partial(_pieces, file, dialect)
-    return TableFile(file.url, ", ".join(filter(None, facts)), dialect.header, pieces, dialect.decimal)
+    return TableFile(
+        file.url,
+        ", ".join(filter(None, facts)),
+        layout.header,
+        partial(_pieces, file, dialect),
+        dialect.decimal,
+        Form(delimiter=dialect.delimiter, decimal=dialect.decimal if dialect.proves_decimal else None),
+        tuple(layout.notes),
+        layout.index_columns,
+    )
 
 
 def _pieces(file: TextFile, dialect: Dialect, readers: int, in_order: bool) -> list[Piece]:
@@ -52,7 +60,7 @@ def _pieces(file: TextFile, dialect: Dialect, readers: int, in_order: bool) -> l
 
 
 def _batches(
-    file: TextFile, dialect: Dialect, runs: Callable[[], Iterator[Run]], verbatim: frozenset[int]
+    file: TextFile, dialect: Dialect, runs: Callable[[], Iterator[Lines]], verbatim: frozenset[int]
 ) -> Iterator[Batch]:
     for run in runs():
         text = _regular(run.text, dialect.delimiter, run.is_last)
@@ -87,9 +95,9 @@ def _regular(text: bytes, delimiter: str, is_last: bool) -> bytes:
 
 
 def _parse(
-    file: TextFile, dialect: Dialect, run: Run, text: bytes, numeric: list[bool]
+    file: TextFile, dialect: Dialect, run: Lines, text: bytes, numeric: list[bool]
 ) -> tuple[pa.Table, Counter[str]]:
-    names = list(dialect.header.names)
+    names = list(dialect.layout.header.names)
     skipped: Counter[str] = Counter()
     ragged = []
     # Numbers are converted much faster from blocks that fit the cache, but no row may outgrow a block.
@@ -156,7 +164,10 @@ def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Co
     numeric = [column for column in table.columns if pa.types.is_floating(column.type)]
     if not all(column.null_count for column in numeric):
         return table
-    blank, repeated = np.ones(len(table), bool), np.full(len(table), dialect.header.named and not numeric)
+    blank, repeated = (
+        np.ones(len(table), bool),
+        np.full(len(table), dialect.layout.header.named and not numeric),
+    )
     for column in numeric:
         blank &= column.is_null().to_numpy()
     for name, column in zip(table.column_names, table.columns, strict=True):

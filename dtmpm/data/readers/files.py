@@ -1,111 +1,165 @@
-"""Find the files that a user means, and tell their formats by content."""
+"""Open input files as tables, telling their formats by content."""
 
-import codecs
-import os
-import posixpath
 import re
-from collections.abc import Collection, Sequence
+import zipfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from glob import has_magic
+from functools import partial
 
-import chardet
-import fsspec
-from dask.utils import natural_sort_key
+import pyarrow as pa
 
-from dtmpm.data.readers.base import TableFile
+from dtmpm.data.readers.arrow import open_arrow
+from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
+from dtmpm.data.readers.decimal_mark import DecimalDoubt
 from dtmpm.data.readers.delimited import open_delimited
-from dtmpm.data.readers.excel import sheet_as_csv
-from dtmpm.data.readers.lines import TextFile
-from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.excel import open_workbook
+from dtmpm.data.readers.header import Header, listed
+from dtmpm.data.readers.input_file import InputFile
+from dtmpm.data.readers.json_lines import is_json, open_json
+from dtmpm.data.readers.lines import ZIP, TextFile
+from dtmpm.data.readers.npy import open_npy
+from dtmpm.data.readers.options import NO_FORM, Form, TableOptions
 from dtmpm.data.readers.parquet import open_parquet
-from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.readers.spelling import name_key
+from dtmpm.data.readers.sqlite import open_sqlite
 from dtmpm.data.readers.svmlight import is_svmlight, open_svmlight
-from dtmpm.errors import InputError
-from dtmpm.files import filesystem
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError, Remedy
 
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\xfd7zXZ\x00": "xz"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_OR_MARKUP = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(\?xml|!doctype|html|table)\b)', re.IGNORECASE)
-_CHARSETS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
-_CHARSET_BYTES = 2**20
-
-
-def find_files(sources: Sequence[str]) -> dict[str, int]:
-    """Return the size of each file that some paths, URLs, globs and folders name, in order."""
-    sizes: dict[str, int] = {}
-    for source in map(os.fspath, sources):
-        files, path = filesystem(source)
-        if files.isdir(path):
-            found = _folder(files, path, source)
-        elif files.exists(path):
-            found = {path: files.info(path)}
-        else:
-            found = files.glob(path, detail=True) if has_magic(path) else {}
-        paths = [name for name, info in found.items() if info["type"] == "file" or files.isfile(name)]
-        if not paths:
-            problem = "is not a regular file or a folder of them" if files.exists(path) else "does not exist"
-            raise InputError(f"{source} {'matches no file' if has_magic(source) else problem}.")
-        for name in sorted(paths, key=natural_sort_key):
-            is_local = "file" in files.protocol
-            url = name if is_local else files.unstrip_protocol(name)
-            if url in sizes:
-                raise InputError(f"{url} is given twice. Name each file once.")
-            sizes[url] = os.path.getsize(name) if is_local else found[name]["size"]
-    return sizes
+_BINARY: dict[bytes, Callable[[InputFile, Request], TableFile]] = {
+    rb"PAR1[^ -~]": open_parquet,
+    rb"ARROW1\0|FEA1\0|\xff\xff\xff\xff": open_arrow,
+    rb"SQLite format 3\0": open_sqlite,
+    rb"\x93NUMPY": open_npy,
+    rb"\xd0\xcf\x11\xe0": open_workbook,
+}
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh\d1AY&SY": "bz2",
+    rb"\xfd7zXZ\x00": "xz",
+    rb"\x28\xb5\x2f\xfd": "zstd",
+}
+_ZIP_MAGIC = b"PK\x03\x04"
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
+_MOST_TOPS_KEPT = 64  # The driver holds each, at about a megabyte, until the files are read.
+_LEAST_FILES_FOR_TASKS = 8
 
 
-def _folder(files: fsspec.AbstractFileSystem, path: str, source: str) -> dict[str, dict]:
-    """Return a folder's files, without the hidden ones and the markers that Spark and Dask leave."""
-    found = {
-        posixpath.relpath(name, path): (name, info) for name, info in files.find(path, detail=True).items()
-    }
-    if found.keys() & {"zarr.json", ".zgroup", ".zarray"}:
-        raise InputError(f"{source} is a zarr folder, not a table. Give it to fit or predict as it is.")
-    visible = {name: entry for name, entry in found.items() if not re.search(r"(^|/)[._]", name)}
-    if any("=" in posixpath.dirname(name) for name in visible):
-        raise InputError(
-            f"{source} is partitioned: some columns are only in its folder names. Save it without "
-            f"partitions, or give the glob '{source.rstrip('/')}/**/*.parquet' to do without those columns."
-        )
-    return dict(visible.values())
+def open_tables(
+    inputs: Sequence[InputFile], options: TableOptions, expected: Collection[str] = (), known: Form = NO_FORM
+) -> list[TableFile]:
+    """Read the top of each file. One that does not show its decimal mark takes that of another."""
+    keep = len(inputs) <= _MOST_TOPS_KEPT
+    opener = partial(_table_or_doubt, Request(options, expected, known), keep)
+    local = len(inputs) < _LEAST_FILES_FOR_TASKS
+    opened = list(run_tasks(opener, [(file,) for file in inputs], title=None, local=local))
+    shown = form_of([table for table in opened if isinstance(table, TableFile)], known)
+    return [
+        table
+        if isinstance(table, TableFile) and (table.form.decimal or shown.decimal in (None, table.decimal))
+        else _open(Request(options, expected, shown), keep, file)
+        for file, table in zip(inputs, opened, strict=True)
+    ]
 
 
-def open_table(url: str, size: int, options: TableOptions, expected: Collection[str] = ()) -> TableFile:
-    """Read the top of a file. `expected` holds column names that help to find its header."""
-    file = TextFile(url, size)
-    with file.open() as stream:
-        magic = stream.read(16)
-        if magic.startswith(b"PAR1") and not magic[4:].isalnum():
-            return open_parquet(url)
-        if magic.startswith(_WORKBOOKS):
-            stream.seek(0)
-            content, sheet = sheet_as_csv(stream, url, size)
-            file = TextFile(url, len(content), content=content)
-            table = open_delimited(file, file.head(), replace(options, delimiter=","), expected)
-            return replace(table, description=f"sheet {quoted(sheet)}, {table.description}")
-    compression = next((name for start, name in _COMPRESSIONS.items() if re.match(start, magic)), None)
-    file = replace(file, compression=compression)
-    file = replace(file, charset=_charset(file, options.charset))
-    head = file.head()
-    if 20 * head.count(b"\0") > len(head):
-        raise _not_text(url)
-    if _JSON_OR_MARKUP.match(head):
-        raise InputError(f"{url} is JSON, XML or HTML, not a table. Save it as CSV or Parquet.")
-    return open_svmlight(file, head) if is_svmlight(head) else open_delimited(file, head, options, expected)
+def open_table(
+    file: InputFile, options: TableOptions, expected: Collection[str] = (), known: Form = NO_FORM
+) -> TableFile:
+    return _open(Request(options, expected, known), True, file)
 
 
-def _charset(file: TextFile, given: str | None) -> str | None:
-    """Return the character set, or None for UTF-8 whose line ends need no translating."""
-    with file.open() as stream:
-        start = stream.read(_CHARSET_BYTES)
-    name = given or chardet.detect(start, max_bytes=_CHARSET_BYTES, include_encodings=_CHARSETS)["encoding"]
-    if name is None:
-        raise _not_text(file.url)
-    is_utf8 = codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig")
-    return None if is_utf8 and (b"\n" in start or b"\r" not in start) else name.lower()
+def form_of(tables: Sequence[TableFile], known: Form = NO_FORM) -> Form:
+    """Return the decisions to keep: those that are `known`, and for the rest the first that a file shows."""
+    for table in tables:
+        known = known.filled_from(table.form)
+    return known
 
 
-def _not_text(url: str) -> InputError:
-    return InputError(
-        f"{url} is not CSV, Parquet, Excel or svmlight. If it is text, name its character set with --charset."
+def _table_or_doubt(request: Request, keep: bool, file: InputFile) -> TableFile | DecimalDoubt:
+    try:
+        return _open(request, keep, file)
+    except DecimalDoubt as doubt:
+        return doubt
+
+
+def _open(request: Request, keep: bool, file: InputFile) -> TableFile:
+    with file.probing(keep):
+        table = _by_format(file, request)
+    options = request.options
+    if options.sheet is not None and table.form.sheet is None:
+        raise InputError(f"{file.url} has no sheets or tables to choose from. Name none.")
+    given = Form(
+        options.charset, options.delimiter, options.decimal, options.date_order, header=options.header
     )
+    return _with_constants(replace(table, form=table.form.filled_from(given)), file.constants)
+
+
+def _by_format(file: InputFile, request: Request) -> TableFile:
+    magic = file.read(16)
+    for start, open_format in _BINARY.items():
+        if re.match(start, magic):
+            return open_format(file, request)
+    if not magic.startswith(_ZIP_MAGIC):
+        compression = next((name for start, name in _COMPRESSIONS.items() if re.match(start, magic)), None)
+        return _open_text(TextFile(file, compression), request)
+    members = _members(file)
+    if not members or _WORKBOOK_PARTS.intersection(members):
+        return open_workbook(file, request)
+    member = request.named_part(members, file.url, "files") or members[0]
+    if len(members) > 1 and not request.named_part(members, file.url, "files"):
+        raise InputError(
+            f"{file.url} holds several files: {listed(members)}. Unpack it to read them all, or",
+            Remedy("sheet", member, "to read one"),
+        )
+    table = _open_text(TextFile(file, ZIP, member=member), request)
+    return replace(table, form=replace(table.form, sheet=member))
+
+
+def _members(file: InputFile) -> list[str]:
+    try:
+        with file.open() as stream:
+            names = zipfile.ZipFile(stream).namelist()
+    except zipfile.BadZipFile:
+        raise InputError(
+            f"{file.url} is a truncated or damaged workbook or zip file. Copy it again."
+        ) from None
+    return [name for name in names if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
+
+
+def _open_text(file: TextFile, request: Request) -> TableFile:
+    with file.open() as stream:
+        start = stream.read(512)
+    if start[257:263] in (b"ustar\0", b"ustar ") or any(re.match(m, start) for m in (*_BINARY, _ZIP_MAGIC)):
+        raise InputError(f"{file.url} is packed, and only text is read from a packed file. Unpack it.")
+    file = file.in_charset(request.options.charset or request.known.charset)
+    head = file.head()
+    if _MARKUP.match(head):
+        raise InputError(f"{file.url} is XML or HTML, not a table. Save it as CSV or Parquet.")
+    if is_svmlight(head):
+        return open_svmlight(file, head)
+    file.require_text(head)
+    return (open_json if is_json(head) else open_delimited)(file, head, request)
+
+
+def _with_constants(table: TableFile, constants: Mapping[str, str | None]) -> TableFile:
+    if table.header is None or not constants:
+        return table
+    own = set(map(name_key, table.header.names))
+    extra = {name: value for name, value in constants.items() if name_key(name) not in own}
+    header = Header.of([*table.header.names, *extra], table.url, named=table.header.named)
+    return replace(table, header=header, pieces=partial(_widened_pieces, table.pieces, extra))
+
+
+def _widened_pieces(
+    pieces: Callable[[int, bool], Sequence[Piece]], extra: dict[str, str | None], readers: int, in_order: bool
+) -> list[Piece]:
+    return [partial(_widened, piece, extra) for piece in pieces(readers, in_order)]
+
+
+def _widened(piece: Piece, extra: dict[str, str | None], verbatim: frozenset[int]) -> Iterator[Batch]:
+    for batch in piece(verbatim):
+        table = batch.table
+        for name, value in extra.items():
+            table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        yield replace(batch, rows=table)

@@ -9,6 +9,8 @@ from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.errors import InputError
 
 MAX_COLUMNS = 100_000
+# The names under which pandas and Dask save an index that had none.
+SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?")
 
 
 @dataclass(frozen=True)

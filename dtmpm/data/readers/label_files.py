@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.cells import unprotect
 from dtmpm.data.readers.columns import as_text
-from dtmpm.data.readers.files import find_files, open_table
+from dtmpm.data.readers.files import open_table
 from dtmpm.data.readers.header import Header, listed
 from dtmpm.data.readers.labels import label_key
 from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.sources import find_files
 from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.errors import InputError
 from dtmpm.files import filesystem
@@ -40,8 +41,9 @@ def read_label_files(
     """
     id_names = ["id", *([header.id] if header and header.id else [])]
     label_names = ["label", *([header.label] if header and header.label else [])]
-    for url, size in find_files([source]).items():
-        file = open_table(url, size, TableOptions(decimal="."), id_names + label_names)
+    for entry in find_files([source]):
+        url = entry.url
+        file = open_table(entry, TableOptions(decimal="."), id_names + label_names)
         answers: dict[str, Answer] = {}
         for id_, label, marks in _rows(file, id_names, label_names):
             key = label_key(label, unlabeled)
@@ -93,8 +95,8 @@ def holds_typed_labels(url: str, *, is_sheet: bool) -> bool:
     if b"label" not in start or (start.startswith(_EXPORT_HEADER) and MARK_PREFIX.encode() not in start):
         return False
     try:
-        (entry,) = find_files([url]).items()
-        file = open_table(*entry, TableOptions(decimal="."), ["id", "label"])
+        (entry,) = find_files([url])
+        file = open_table(entry, TableOptions(decimal="."), ["id", "label"])
         keys = [name_key(name) for name in (file.header.names if file.header else ())]
         if "label" not in keys or not (is_sheet or "id" in keys) or keys[:4] == _EXPORT_COLUMNS:
             return "label" in keys and any(key.startswith(MARK_PREFIX) for key in keys)

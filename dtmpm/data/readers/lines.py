@@ -1,56 +1,91 @@
 """Cut a text file, compressed or not, into runs of whole records in UTF-8."""
 
+import bz2
+import codecs
+import gzip
 import io
 import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import chardet
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm.data.readers.base import CutInsideQuotes
-from dtmpm.errors import InputError
-from dtmpm.files import filesystem
+from dtmpm.data.readers.input_file import InputFile
+from dtmpm.errors import InputError, Remedy
 
 MAX_LINE_BYTES = 2**25
+ZIP = "zip"
 _MAX_RUN_BYTES = 2**26
 _HEAD_BYTES = 2**18
+_MAX_READ_AHEAD = 2**23
 _MAX_LANES = 4
+_CHARSET_BYTES = 2**20
+# Only these show themselves. The others cannot be told apart from the few words in a table.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
+_UNPACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
+    None: lambda stream: stream,
+    "gzip": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zstd": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
+}
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """`charset` is None for UTF-8 that can be used as it lies. `content` stands in for the file."""
+    """`charset` is None for UTF-8 that can be used as it lies. `member` is the file within a zip."""
 
-    url: str
-    size: int
+    source: InputFile
     compression: str | None = None
     charset: str | None = None
-    content: bytes | None = None
+    member: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.source.url
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        if self.content is not None:
-            yield io.BytesIO(self.content)
-            return
-        files, path = filesystem(self.url)
+    def open(self, read_ahead: int = 0) -> Iterator[IO[bytes]]:
         try:
-            with files.open(path, "rb", compression=self.compression) as stream:
-                yield stream
+            with self.source.open(min(read_ahead, _MAX_READ_AHEAD)) as stream:
+                yield (
+                    self._member(stream) if self.compression == ZIP else _UNPACKERS[self.compression](stream)
+                )
         except UnicodeError:
             raise self.wrong_charset() from None
-        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError) as error:
             if self.compression is None or getattr(error, "errno", None):
                 raise
             raise InputError(f"{self.url} is truncated or damaged ({error}). Copy it again.") from None
 
+    def _member(self, stream: IO[bytes]) -> IO[bytes]:
+        try:
+            return zipfile.ZipFile(stream).open(self.member)
+        except RuntimeError:
+            raise InputError(f"{self.url} needs a password or an unusual compression. Unpack it.") from None
+
+    def in_charset(self, named: str | None) -> "TextFile":
+        """A file that is plainly Unicode is read as such, and any other as `named`, or else as UTF-8."""
+        with self.open(_HEAD_BYTES) as stream:
+            start = stream.read(_CHARSET_BYTES)
+        found = chardet.detect(
+            start, max_bytes=_CHARSET_BYTES, include_encodings=("ascii", *_UNICODE), no_match_encoding=None
+        )
+        name = shown if (shown := str(found["encoding"]).lower()) in _UNICODE else named or "utf-8"
+        is_utf8 = codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig")
+        return replace(self, charset=None if is_utf8 and (b"\n" in start or b"\r" not in start) else name)
+
     def blocks(self, size: int) -> Iterator[bytes]:
-        with self.open() as stream:
+        with self.open(size if self.compression or self.charset else 0) as stream:
             if self.charset is None:
                 yield from iter(partial(stream.read, size), b"")
             else:
@@ -85,14 +120,36 @@ class TextFile:
             f"{MAX_LINE_BYTES // 2**20} MiB. Check that the file is a table and that its quotes are closed."
         )
 
-    def wrong_charset(self) -> InputError:
+    def require_text(self, head: bytes) -> None:
+        """Check the first bytes of the file, as `blocks` gives them."""
+        try:
+            head.decode()
+        except UnicodeDecodeError as error:
+            if b"\0" not in head:
+                raise self.wrong_charset(head.count(b"\n", 0, error.start) + 1) from None
+        else:
+            if 20 * head.count(b"\0") <= len(head):
+                return
+        raise InputError(
+            f"{self.url} is not CSV, JSON Lines, Parquet, Arrow, Excel, SQLite, .npy or svmlight.",
+            Remedy("charset", when="if it is text, to name its character set"),
+        )
+
+    def wrong_charset(self, line: int | None = None) -> InputError:
+        problem = f"{self.url}{f', line {line:,},' if line else ''} is not {self.charset or 'UTF-8'} text."
+        if codecs.lookup(self.charset or "utf-8").name != "utf-8":
+            return InputError(f"{problem} Save it as UTF-8, or", Remedy("charset", when="with another name"))
         return InputError(
-            f"{self.url} is not {self.charset or 'UTF-8'} text throughout. "
-            "Name its character set, as in --charset windows-1252."
+            f"{problem} Save it as UTF-8 ('CSV UTF-8' in Excel), or",
+            Remedy(
+                "charset", when="to name its character set (Excel in Western Europe or America: windows-1252)"
+            ),
         )
 
 
-class Run(NamedTuple):
+class Lines(NamedTuple):
+    """A run of whole records."""
+
     number: int
     offset: int
     text: bytes
@@ -101,55 +158,60 @@ class Run(NamedTuple):
 
 def plan_runs(
     file: TextFile, start: int, size: int, delimiter: str | None, readers: int, in_order: bool
-) -> list[Callable[[], Iterator[Run]]]:
+) -> list[Callable[[], Iterator[Lines]]]:
     """Share the records after `start` among tasks, in runs of about `size` bytes.
 
     Quotes protect line breaks only if there is a `delimiter`. Where a file must be read from its
     start, a few tasks each do so and take turns at the runs: parsing costs far more than reading.
     """
-    size = min(size, _MAX_RUN_BYTES)
-    if in_order or file.compression or file.charset or file.content is not None:
-        lanes = min(readers, _MAX_LANES) if file.size > _HEAD_BYTES else 1
+    size, source = min(size, _MAX_RUN_BYTES), file.source
+    if in_order or file.compression or file.charset or len(source.top) == source.size:
+        # Each lane would download the whole of a remote file.
+        lanes = min(readers, _MAX_LANES) if source.size > _HEAD_BYTES and not source.is_downloaded else 1
         return [partial(_lane, file, start, size, delimiter, lane, lanes) for lane in range(lanes)]
-    count = max(round((file.size - start) / size), 1)
-    cuts = [start + (file.size - start) * number // count for number in range(count + 1)]
+    count = max(round((source.size - start) / size), 1)
+    cuts = [start + (source.size - start) * number // count for number in range(count + 1)]
+    beyond_top = replace(file, source=replace(source, top=b""))
     return [
-        partial(_range, file, number, cuts[number], cuts[number + 1], delimiter) for number in range(count)
+        partial(
+            _range, file if cut < len(source.top) else beyond_top, number, cut, cuts[number + 1], delimiter
+        )
+        for number, cut in enumerate(cuts[:-1])
     ]
 
 
-def _range(file: TextFile, number: int, start: int, stop: int, delimiter: str | None) -> Iterator[Run]:
+def _range(file: TextFile, number: int, start: int, stop: int, delimiter: str | None) -> Iterator[Lines]:
     """Yield the lines that begin in [start, stop)."""
     with file.open() as stream:
-        start = _next_line(file, stream, start) if number else start
-        stop = _next_line(file, stream, stop)
-        stream.seek(start)
+        stream.seek(start - bool(number))
+        if number:
+            _rest_of_line(file, stream)
+        start = stream.tell()
         text = stream.read(max(stop - start, 0))
+        if text and not text.endswith(b"\n"):
+            text += _rest_of_line(file, stream)
     if _open_quote(text, delimiter) is not None:
         raise CutInsideQuotes
-    yield Run(number, start, text, stop >= file.size)
+    yield Lines(number, start, text, start + len(text) >= file.source.size)
 
 
-def _next_line(file: TextFile, stream: IO[bytes], offset: int) -> int:
-    position = stream.seek(max(offset - 1, 0))
-    while block := stream.read(2**16):
-        if (found := block.find(b"\n")) >= 0:
-            return position + found + 1
-        if (position := position + len(block)) - offset > MAX_LINE_BYTES:
-            raise file.line_too_long(offset)
-    return position
+def _rest_of_line(file: TextFile, stream: IO[bytes]) -> bytes:
+    offset = stream.tell()
+    if len(rest := stream.readline(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
+        raise file.line_too_long(offset)
+    return rest
 
 
 def _lane(
     file: TextFile, start: int, size: int, delimiter: str | None, lane: int, lanes: int
-) -> Iterator[Run]:
+) -> Iterator[Lines]:
     number, offset, text = 0, start, b""
     for block in file.blocks(size):
         block, start = block[start:], max(start - len(block), 0)
         # A run is cut only once more has been read, so the last one holds the whole last block.
         if end := _last_record_end(text, delimiter):
             if number % lanes == lane:
-                yield Run(number, offset, text[:end], False)
+                yield Lines(number, offset, text[:end], False)
             number, offset, text = number + 1, offset + end, text[end:]
         if len(text) > MAX_LINE_BYTES:
             raise file.line_too_long(offset)
@@ -160,7 +222,7 @@ def _lane(
             "Close it or remove it, and check that the file is complete."
         )
     if number % lanes == lane:
-        yield Run(number, offset, text, True)
+        yield Lines(number, offset, text, True)
 
 
 def _last_record_end(text: bytes, delimiter: str | None) -> int:

@@ -1,9 +1,36 @@
 """What a user can say about a table. Whatever is left unsaid is worked out from the file."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from dtmpm.errors import InputError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a table's files were found or said to be written. It is stored, and new rows are read alike."""
+
+    charset: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    header: bool | None = None
+
+    def decided(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def filled_from(self, other: "Form") -> "Form":
+        """The mark is only as good as the delimiter that it was seen with, so the two go together."""
+        is_new_mark = self.decimal is None and other.decimal is not None
+        filled = replace(other, **self.decided())
+        return replace(filled, delimiter=other.delimiter) if is_new_mark else filled
+
+
+NO_FORM = Form()
 
 
 @dataclass(frozen=True)
@@ -25,6 +52,7 @@ class TableOptions:
     embed: tuple[str, ...] = ()
     embedding_model: str | None = None
     embed_all: bool | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("drop", "missing", "categorical", "text", "embed"):
@@ -35,8 +63,8 @@ class TableOptions:
             raise InputError(f"--delimiter takes one ASCII character or the word tab, not {mark!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f"--date-order takes dmy or mdy, not {self.date_order!r}.")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise InputError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
         if self.charset is not None:
             try:
                 "".encode(codecs.lookup(self.charset).name)

@@ -3,56 +3,86 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
-from pyarrow.parquet import ParquetFile
+from pyarrow.parquet import FileMetaData, ParquetFile
 
-from dtmpm.data.readers.base import Batch, Piece, TableFile
+from dtmpm.data.readers.arrow import Selection, damage_named
+from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
 from dtmpm.data.readers.header import Header
+from dtmpm.data.readers.input_file import InputFile
 from dtmpm.engine.source import block_rows
-from dtmpm.errors import InputError
-from dtmpm.files import filesystem
+
+_MAX_SENT_FOOTER_BYTES = 2**20  # A smaller footer goes with each task, so that none downloads it again.
+_MAX_FETCHED_BYTES = 2**28  # Row groups up to this size are downloaded whole, in a few large requests.
 
 
-def open_parquet(url: str) -> TableFile:
-    with _opened(url) as file:
-        # pandas saves an unnamed index under such a name; it was no column to the user.
-        columns = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    return TableFile(url, "Parquet", Header.of(columns, url), partial(_pieces, url, columns, sizes))
+class _Groups(NamedTuple):
+    numbers: list[int]
+    first_row: int
+    n_rows: int
+    n_bytes: int
+
+
+def open_parquet(file: InputFile, request: Request) -> TableFile:
+    with _opened(file) as parquet:
+        metadata = parquet.metadata
+        selection = Selection.of(parquet.schema_arrow, metadata.num_rows, request)
+    header = Header.of(selection.names, file.url)
+    usual_rows = block_rows(_values_in_a_row(metadata))
+    is_sent = file.is_downloaded and metadata.serialized_size <= _MAX_SENT_FOOTER_BYTES
+    pieces: list[Piece] = [
+        partial(_batches, file, metadata if is_sent else None, selection, groups, usual_rows)
+        for groups in _share_out(metadata, usual_rows)
+    ]
+    return TableFile(file.url, "Parquet", header, lambda readers, in_order: pieces, request.decimal)
 
 
 @contextmanager
-def _opened(url: str) -> Iterator[ParquetFile]:
-    files, path = filesystem(url)
-    with files.open(path, "rb") as stream:
-        try:
-            yield ParquetFile(stream, buffer_size=2**18, pre_buffer=False, page_checksum_verification=True)
-        except (pa.ArrowInvalid, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise InputError(f"{url} is a truncated or damaged Parquet file ({error}).") from None
+def _opened(
+    file: InputFile, metadata: FileMetaData | None = None, whole: bool = False
+) -> Iterator[ParquetFile]:
+    with file.open() as stream, damage_named(file.url, "Parquet"):
+        yield ParquetFile(
+            stream,
+            metadata=metadata,
+            buffer_size=2**22 if file.is_downloaded else 2**18,
+            pre_buffer=whole,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # Nanoseconds overflow after 2262, and 9999 means "no end".
+        )
 
 
-def _pieces(url: str, columns: list[str], sizes: list[int], readers: int, in_order: bool) -> list[Piece]:
-    pieces: list[Piece] = []
-    groups, start, rows = [], 0, 0
-    for group, size in enumerate(sizes):
-        groups.append(group)
-        rows += size
-        if rows and (rows >= 0.75 * block_rows(len(columns)) or group == len(sizes) - 1):
-            pieces.append(partial(_batches, url, columns, groups, start, rows))
-            groups, start, rows = [], start + rows, 0
-    return pieces
+def _values_in_a_row(metadata: FileMetaData) -> int:
+    """A column of lists counts for as many values as it holds."""
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        if group.num_rows:
+            return sum(group.column(at).num_values for at in range(group.num_columns)) // group.num_rows
+    return 1
+
+
+def _share_out(metadata: FileMetaData, usual_rows: int) -> Iterator[_Groups]:
+    numbers, first_row, n_rows, n_bytes = [], 0, 0, 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        numbers.append(number)
+        n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
+        if n_rows and (n_rows >= 0.75 * usual_rows or number == metadata.num_row_groups - 1):
+            yield _Groups(numbers, first_row, n_rows, n_bytes)
+            numbers, first_row, n_rows, n_bytes = [], first_row + n_rows, 0, 0
 
 
 def _batches(
-    url: str, columns: list[str], groups: list[int], start: int, rows: int, verbatim: frozenset[int]
+    file: InputFile,
+    metadata: FileMetaData | None,
+    selection: Selection,
+    groups: _Groups,
+    usual_rows: int,
+    verbatim: frozenset[int],
 ) -> Iterator[Batch]:
-    count = max(round(rows / block_rows(len(columns))), 1)
-    with _opened(url) as file:
-        wanted = set(columns)
-        kept = [at for at, name in enumerate(file.schema_arrow.names) if name in wanted]
-        for batch in file.iter_batches(-(-rows // count), groups, use_threads=False):
-            yield Batch(start, pa.Table.from_batches([batch]).select(kept))
+    count, start = max(round(groups.n_rows / usual_rows), 1), groups.first_row
+    with _opened(file, metadata, file.is_downloaded and groups.n_bytes <= _MAX_FETCHED_BYTES) as parquet:
+        for batch in parquet.iter_batches(-(-groups.n_rows // count), groups.numbers, use_threads=False):
+            yield Batch(start, selection.take(pa.Table.from_batches([batch]), start))
             start += len(batch)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from dtmpm.data.readers.base import Batch, Piece, SparseRows, TableFile
-from dtmpm.data.readers.lines import Run, TextFile, plan_runs
+from dtmpm.data.readers.lines import Lines, TextFile, plan_runs
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
@@ -38,7 +38,9 @@ def _pieces(file: TextFile, size: int, readers: int, in_order: bool) -> list[Pie
     return [partial(_batches, file, runs) for runs in plan_runs(file, 0, size, None, readers, False)]
 
 
-def _batches(file: TextFile, runs: Callable[[], Iterator[Run]], verbatim: frozenset[int]) -> Iterator[Batch]:
+def _batches(
+    file: TextFile, runs: Callable[[], Iterator[Lines]], verbatim: frozenset[int]
+) -> Iterator[Batch]:
     for run in runs():
         text = run.text.removeprefix(b"\xef\xbb\xbf")
         if b"#" in text or b"qid:" in text:

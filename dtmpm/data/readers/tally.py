@@ -32,6 +32,7 @@ class Tally:
     scatter: float = 0.0
     fits_float32: bool = True
     counts_rows: bool = True
+    currencies: set[str] = field(default_factory=set)
     # Of a column read as words. `distinct` is summed over batches, so it overstates.
     spellings: Counter[str] = field(default_factory=Counter)
     distinct: int = 0
@@ -52,6 +53,7 @@ class Tally:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.readings |= other.readings
         self.date_orders |= other.date_orders
+        self.currencies |= other.currencies
         self.fits_float32 &= other.fits_float32
         self.counts_rows &= other.counts_rows
         for fault, cell in other.examples.items():

@@ -142,9 +142,9 @@ class Store:
 
     @cached_property
     def identity(self) -> str:
-        return digest(
-            [[s.digest for s in self.segments], self.manifest["encoding"], self.manifest["classes"]]
-        )
+        # The same rows are the same data, however their file was written.
+        encoding = {key: value for key, value in self.manifest["encoding"].items() if key != "form"}
+        return digest([[s.digest for s in self.segments], encoding, self.manifest["classes"]])
 
     def source(self, encoding: Encoding | None = None) -> Source:
         encoding = encoding or self.encoding

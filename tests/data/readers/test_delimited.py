@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from dtmpm.data.readers import lines
 from dtmpm.data.readers.base import CutInsideQuotes
+from dtmpm.data.readers.input_file import InputFile
 from dtmpm.data.readers.lines import TextFile, plan_runs
 from dtmpm.errors import InputError
 from tests.tabular import (
@@ -54,7 +55,7 @@ SAVED = {
     "sep line": "sep=;\n" + EUROPEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip("\n"),
@@ -164,18 +165,18 @@ def test_lists_with_commas_do_not_outvote_decimal_points(tmp_path):
 @pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("word", ["é", "½", "£ net", "“so”", "Åre"])
 def test_one_rare_character_is_read_in_any_character_set(tmp_path, charset, word):
-    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset)).store
+    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset), charset="cp1252").store
     assert store.encoding.columns[1].categories == (word,)
 
 
 def test_a_file_that_begins_with_plain_english_is_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.files._CHARSET_BYTES", 1000)
+    monkeypatch.setattr("dtmpm.data.readers.lines._CHARSET_BYTES", 1000)
     text = "n,note\n" + "1,hello there my friend\n" * 50 + "2,café\n"
     assert "café" in ingested(tmp_path, text).store.encoding.columns[1].categories
 
 
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.files._CHARSET_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
+    monkeypatch.setattr("dtmpm.data.readers.lines._CHARSET_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
     assert ingested(tmp_path, "n,word\n" + "1,é\n" * 9).store.encoding.columns[1].categories == ("é",)
 
 
@@ -211,7 +212,9 @@ REFUSED = {
     "too large": (CLEAN.replace("0.5", "1e39"), "data row 3"),
     "dirty first row": ("about 1,2,3\n" + "4,5,6\n" * 9, "data row 1.*'about 1'"),
     "too wide": (",".join("1" * 100_001), "limit is 100,000"),
-    "json": ('{"a": 1, "b": 2}\n' * 3, "is JSON"),
+    "markup": ("<html><table></table></html>", "is XML or HTML"),
+    "windows-1252": (CLEAN.encode("cp1252"), "line 2, is not UTF-8.*--charset.*windows-1252"),
+    "header in windows-1252": ("größe,n\n1,2\n".encode("cp1252"), "line 1, is not UTF-8"),
     "archive": (b"PK\x03\x04" + bytes(30), "workbook"),
     "parquet": (b"PAR1\x15\x04" + bytes(30), "damaged Parquet"),
 }
@@ -273,7 +276,7 @@ def test_runs_hold_whole_records(tmp_path_factory, cells, size, in_order):
     try:
         runs = [
             run
-            for runs in plan_runs(TextFile(str(path), len(content)), 0, size, ",", 1, in_order)
+            for runs in plan_runs(TextFile(InputFile(str(path), len(content))), 0, size, ",", 1, in_order)
             for run in runs()
         ]
     except CutInsideQuotes:

@@ -1,0 +1,164 @@
+"""Find the files that a user means by a path, a URL, a glob or a folder."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from dask.utils import natural_sort_key
+
+from dtmpm import files
+from dtmpm.data.readers.delta import DELTA_LOG, live_files
+from dtmpm.data.readers.input_file import InputFile
+from dtmpm.errors import InputError
+
+# What Spark, Dask, S3 consoles, Office and Windows leave beside the data.
+_LITTER = re.compile(
+    r"(^|/)(_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|\.[^/]*\.crc|\.DS_Store|~\$[^/]*"
+    r"|Thumbs\.db|desktop\.ini)$|_\$folder\$$|/$"
+)
+_HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=))")  # _date=2024 is a partition.
+_OTHER_LAKES = {"Iceberg": r"(^|/)metadata/[^/]*\.metadata\.json$", "Hudi": r"(^|/)\.hoodie/"}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def find_files(sources: Sequence[str]) -> list[InputFile]:
+    """Return the files in the order of their sources, and those of one source in natural order."""
+    found: dict[str, InputFile] = {}
+    for source in map(os.fspath, sources):
+        for file in _files_of(source):
+            place = os.path.realpath(file.url) if files.is_local(file.url) else file.url
+            if place in found:
+                raise InputError(f"{file.url} is given twice. Name each file once.")
+            found[place] = file
+    return list(found.values())
+
+
+def _files_of(source: str) -> list[InputFile]:
+    url = files.absolute(source)
+    system, path = files.filesystem(url)
+    is_glob = glob.has_magic(source) and not system.exists(path)
+    if is_glob:
+        found = _matching(source)
+    elif system.isdir(path):
+        found = _in_folder(url)
+    else:
+        found = [InputFile(url, system.size(path))] if system.isfile(path) else []
+    if not found:
+        problem = "is not a regular file or a folder of them" if system.exists(path) else "does not exist"
+        raise InputError(f"{source} {'matches no file' if is_glob else problem}.")
+    return found
+
+
+def _matching(pattern: str) -> list[InputFile]:
+    system, path = files.filesystem(pattern)
+    if files.is_local(pattern):  # fsspec's glob follows no links, and would expand a [ in the working folder.
+        local = os.path.expanduser(pattern.removeprefix("file://"))
+        names = map(os.path.abspath, glob.glob(local, recursive=True))
+        sizes = {name: None if os.path.isdir(name) else _size(name) for name in _once_each(list(names))}
+    else:
+        sizes = {
+            system.unstrip_protocol(name): info["size"] if info["type"] == "file" else None
+            for name, info in system.glob(path, detail=True).items()
+        }
+    urls = sorted((url for url in sizes if not _LITTER.search(url)), key=natural_sort_key)
+    if found := [InputFile(url, size) for url in urls if (size := sizes[url]) is not None]:
+        _require_no_log_above(found[0].url)
+        return found
+    return [file for url in urls for file in _in_folder(url)]
+
+
+def _in_folder(folder: str) -> list[InputFile]:
+    if files.exists(files.join(folder, DELTA_LOG)):
+        return live_files(folder)
+    if "=" in posixpath.basename(folder):
+        _require_no_log_above(folder)
+    sizes = dict(_walk(folder))
+    if sizes.keys() & {"zarr.json", ".zgroup", ".zarray"}:
+        raise InputError(f"{folder} is a zarr folder, not a table. Give it to fit or predict as it is.")
+    for name in sizes:
+        if f"/{DELTA_LOG}/" in name:
+            raise _inside_delta(files.join(folder, name.partition(f"/{DELTA_LOG}/")[0]))
+        for lake, mark in _OTHER_LAKES.items():
+            if re.search(mark, name):
+                raise InputError(
+                    f"{folder} holds an {lake} table, whose files include deleted rows. "
+                    "Export its rows to Parquet."
+                )
+    names = sorted(
+        (n for n in sizes if not _HIDDEN.search(n) and not _LITTER.search(n)), key=natural_sort_key
+    )
+    urls = {files.join(folder, name): name for name in names}
+    chosen = _once_each(list(urls)) if files.is_local(folder) else urls
+    return [InputFile(url, sizes[urls[url]], _partition_keys(urls[url])) for url in chosen]
+
+
+def _walk(folder: str) -> Iterator[tuple[str, int]]:
+    """Yield the name within the folder and the size of each file, following links."""
+    system, path = files.filesystem(folder)
+    if not files.is_local(folder):
+        for name, info in system.find(path, detail=True).items():
+            if info["type"] == "file" and not name.endswith("/"):
+                yield posixpath.relpath(name, path), info["size"]
+        return
+    seen = set()
+    for parent, folders, names in os.walk(path, onerror=_raise, followlinks=True):
+        within = os.path.relpath(parent, path).replace(os.sep, "/") + "/" if parent != path else ""
+        is_hidden = bool(_HIDDEN.search(within))
+        if (real := os.path.realpath(parent)) in seen:  # A link to a folder that is read anyway.
+            folders.clear()
+            continue
+        if not is_hidden:
+            seen.add(real)
+        folders[:] = [] if is_hidden else sorted(folders, key=lambda name: os.path.islink(f"{parent}/{name}"))
+        for name in names:
+            yield within + name, 0 if _HIDDEN.search(within + name) else _size(os.path.join(parent, name))
+
+
+def _raise(error: OSError) -> None:
+    """A folder that cannot be listed must not pass for an empty one."""
+    if not _HIDDEN.search(os.path.basename(error.filename)):
+        raise error
+
+
+def _size(path: str) -> int:
+    if not os.path.exists(path):
+        raise InputError(f"{path} is a link to something that is not there. Mend or remove the link.")
+    return os.path.getsize(path)
+
+
+def _once_each(paths: list[str]) -> list[str]:
+    """Leave out a link, such as latest.csv, to a file that is listed anyway."""
+    first = {}
+    for path in paths:
+        if (real := os.path.realpath(path)) not in first or real == path:
+            first[real] = path
+    kept = set(first.values())
+    return [path for path in paths if path in kept]
+
+
+def _partition_keys(name: str) -> dict[str, str | None]:
+    """Return the columns that hive-style folders hold.
+
+    >>> _partition_keys("year=2024/city=New%20York/part-0.parquet")
+    {'year': '2024', 'city': 'New York'}
+    """
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder[1:])
+    return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in pairs}
+
+
+def _require_no_log_above(url: str) -> None:
+    """A Delta table's log lies beside its files, or above their partition folders."""
+    while "=" in posixpath.basename(url := posixpath.dirname(url)):
+        pass
+    if files.exists(files.join(url, DELTA_LOG)):
+        raise _inside_delta(url)
+
+
+def _inside_delta(table: str) -> InputError:
+    return InputError(
+        f"{table} is a Delta table, whose files include deleted rows. Give that folder itself, "
+        "and only its live rows are read."
+    )
