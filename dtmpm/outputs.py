@@ -22,8 +22,10 @@ def require_free(url: str, overwrite: bool, inputs: Iterable[str] = (), *, is_sh
 
     An input is never replaced, and labels that someone typed are first copied aside.
     """
-    require_apart(url, inputs)
     filesystem, path = files.filesystem(url)
+    require_apart(url, inputs := list(dict.fromkeys(inputs)))
+    if filesystem.isfile(path):
+        require_apart(url, [name for given in inputs for name in _files_behind(given)])
     if filesystem.isdir(path):
         raise InputError(f"{url} is a folder. Give --out the name of a file.")
     if not overwrite and filesystem.exists(path):
@@ -52,12 +54,11 @@ def keep_typed_labels(url: str, *, is_sheet: bool = False) -> None:
 
 def require_apart(url: str, inputs: Iterable[str]) -> None:
     """Refuse an output that is an input under any name, lies inside one or holds one."""
-    output, exists = _resolved(url), files.exists(url)
-    for given in dict.fromkeys(inputs):
-        for name in [given, *(_files_behind(given) if exists else ())]:
-            source = _resolved(name)
-            if output.startswith(source) or source.startswith(output) or _are_one_file(url, name):
-                raise InputError(f"Writing {url} would change the input {name}. Choose another --out.")
+    output = _resolved(url)
+    for name in inputs:
+        source = _resolved(name)
+        if output.startswith(source) or source.startswith(output) or _are_one_file(url, name):
+            raise InputError(f"Writing {url} would change the input {name}. Choose another --out.")
 
 
 def _files_behind(url: str) -> list[str]:

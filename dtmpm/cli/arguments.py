@@ -62,6 +62,11 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
             "--label", metavar="COL", help="the column of labels; empty, ? and NA are unlabelled"
         )
         group.add_argument("--unlabeled", metavar="VALUE", help="another label that means unlabelled")
+        group.add_argument(
+            "--spellings",
+            choices=["merge", "keep"],
+            help="whether labels that look alike, such as 0389 and 389, are one class or two",
+        )
         for flag, purpose in (
             ("--drop", "leave a column out"),
             ("--categorical", "read a column as categories"),

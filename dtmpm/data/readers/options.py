@@ -53,6 +53,7 @@ class TableOptions:
     embedding_model: str | None = None
     embed_all: bool | None = None
     sheet: str | None = None
+    spellings: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("drop", "missing", "categorical", "text", "embed"):
@@ -61,6 +62,8 @@ class TableOptions:
             object.__setattr__(self, "delimiter", "\t")
         if (mark := self.delimiter) is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise InputError(f"--delimiter takes one ASCII character or the word tab, not {mark!r}.")
+        if self.spellings not in (None, "merge", "keep"):
+            raise InputError(f"--spellings takes merge or keep, not {self.spellings!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, *DATE_ORDERS):
