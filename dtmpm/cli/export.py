@@ -2,7 +2,7 @@
 
 import argparse
 
-from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options
+from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
 from dtmpm.cli.printing import print_written
 
 
@@ -10,6 +10,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_url", metavar="RUN")
     add_output_options(parser, "FILE", "a .csv or .parquet file: a path or a URL")
     parser.add_argument("--since", metavar="RUN", help="only rows that are new or relabelled since this run")
+    parser.add_argument(
+        "--certificate",
+        type=place,
+        metavar="FILE",
+        help="add each row's status: given, audited, accepted or review",
+    )
+    parser.add_argument(
+        "--with",
+        dest="extras",
+        action="append",
+        default=[],
+        choices=["source", "probabilities", "columns"],
+        help="add whether a label was given or predicted, each class's probability, or the input's columns",
+    )
     add_json_option(parser)
     add_cluster_options(parser)
 
@@ -18,10 +32,19 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.runs.export import export
     from dtmpm.runs.run import open_run
 
+    finished, verdicts = open_run(args.run_url), None
+    if args.certificate:
+        from dtmpm.labeling.certificate import read_certificate
+        from dtmpm.outputs import require_apart
+
+        require_apart(args.out, [args.certificate])
+        verdicts = read_certificate(args.certificate, finished).verdicts()
     n_rows = export(
-        open_run(args.run_url),
+        finished,
         args.out,
         since=open_run(args.since) if args.since else None,
+        verdicts=verdicts,
+        extras=args.extras,
         overwrite=args.overwrite,
         workers=args.workers,
         scheduler=args.scheduler,

@@ -25,6 +25,8 @@ COMMANDS = {
     "export": "write the labels of a run to CSV or Parquet",
     "predict": "label new rows with the model of a run",
     "suggest": "choose the rows most worth labelling",
+    "audit": "draw a random sample of a run to check",
+    "certify": "turn a filled audit into a guarantee",
     "report": "describe a run in one HTML page",
     "info": "describe or verify a store or a run",
     "mail": "keep a mail archive labelled as spam or ham",

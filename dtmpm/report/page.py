@@ -13,8 +13,8 @@ from dtmpm.errors import InputError
 from dtmpm.outputs import require_free
 from dtmpm.report.figures import COLOURS, rounds_chart, score_chart
 from dtmpm.report.influence import weightiest
-from dtmpm.report.scores import histogram, least_certain, score_source
-from dtmpm.runs.rows import ids_of, pass_bytes, reopen, run_encoding
+from dtmpm.report.scores import histogram, least_certain
+from dtmpm.runs.rows import ids_of, pass_bytes, reopen, run_encoding, score_source
 from dtmpm.runs.run import Run
 
 _LISTED_FEATURES = 12

@@ -9,35 +9,11 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.engine.sample import draw_sample
 from dtmpm.engine.select import Scored, top_k
 from dtmpm.engine.source import Block, Source
-from dtmpm.runs.run import Run, RunBlock
 
 _BINS = 60
 _MARKS_PER_CLASS = 150
 _SAMPLE_ROWS = 5_000
 _TAIL = 0.002
-
-
-@dataclass(frozen=True)
-class _ScorePart:
-    """A block of results as a part whose features are its scores."""
-
-    results: RunBlock
-
-    def features(self, rows: Ints | None = None) -> Floats:
-        scores = self.results.scores().reshape(self.results.size, -1)
-        return scores if rows is None else scores[rows]
-
-    def labels(self) -> Ints:
-        return self.results.given_labels()
-
-    def ids(self) -> object:
-        return self.results.ids()
-
-
-def score_source(run: Run) -> Source:
-    parts, sizes = [_ScorePart(block) for block in run.blocks], [block.size for block in run.blocks]
-    n_classes = len(run.classes)
-    return Source(parts, sizes, 1 if n_classes == 2 else n_classes, tuple(run.summary["labeled_counts"]))
 
 
 def _margins(scores: Floats, given: Ints) -> Floats:

@@ -23,9 +23,13 @@ def result_table(
 ) -> pa.Table:
     """With more than two classes, the score is that of the written label."""
     rows = np.arange(len(labels))
-    label = pa.DictionaryArray.from_arrays(labels.astype(np.int32), pa.array(classes, pa.string()))
+    label = named(labels, classes)
     score = scores if scores.ndim == 1 else scores[rows, labels]
     return pa.table([ids, label, score, model.probabilities(scores)[rows, labels]], names=COLUMNS)
+
+
+def named(numbers: Ints, names: Sequence[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(numbers.astype(np.int32), pa.array(names, pa.string()))
 
 
 def is_parquet(url: str) -> bool:
@@ -47,15 +51,16 @@ def write_results(
     return n_rows
 
 
-def _as_csv(tabulate: Callable[..., pa.Table], *call: Any) -> tuple[int, bytes]:
+def _as_csv(tabulate: Callable[..., pa.Table], *call: Any) -> tuple[list[str], int, bytes]:
     table = tabulate(*call)
-    return table.num_rows, csv_rows(table)
+    return table.column_names, table.num_rows, csv_rows(table)
 
 
-def _write_csv(file: IO[bytes], blocks: Iterator[tuple[int, bytes]]) -> int:
-    file.write(csv_header(COLUMNS))
+def _write_csv(file: IO[bytes], blocks: Iterator[tuple[list[str], int, bytes]]) -> int:
     total = 0
-    for n_rows, text in blocks:
+    for index, (names, n_rows, text) in enumerate(blocks):
+        if index == 0:
+            file.write(csv_header(names))
         file.write(text)
         total += n_rows
     return total
@@ -67,7 +72,8 @@ def _write_parquet(file: IO[bytes], tables: Iterator[pa.Table]) -> int:
     first = next(tables)
     total = first.num_rows
     # Scores do not compress. Without Arrow's own schema, readers see the labels as plain text.
-    options = {"use_dictionary": ["label"], "compression": {"id": "snappy", "label": "snappy"}}
+    others = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    options = {"use_dictionary": others[1:], "compression": dict.fromkeys(others, "snappy")}
     with ParquetWriter(file, first.schema, store_schema=False, **options) as writer:
         writer.write_table(first)
         for table in tables:

@@ -1,10 +1,10 @@
 """Find the rows that a run was fitted on, and look up a few of them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from dtmpm import files
-from dtmpm.core.arrays import Ints
+from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.origins import Origins
 from dtmpm.data.dataset import Dataset, Relabelled
 from dtmpm.data.encoding import Encoding
@@ -12,7 +12,7 @@ from dtmpm.data.inputs import RUN_STORE, STORE, Input, open_dataset, work_of_pas
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
-from dtmpm.runs.run import Run
+from dtmpm.runs.run import Run, RunBlock
 
 
 def run_encoding(run: Run) -> Encoding:
@@ -53,6 +53,30 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
         class_map=None,
         origins=Origins(**run.model_file[1].get("origins", {})),
     )
+
+
+@dataclass(frozen=True)
+class _ScorePart:
+    """A block of results as a part whose features are its scores."""
+
+    results: RunBlock
+
+    def features(self, rows: Ints | None = None) -> Floats:
+        scores = self.results.scores().reshape(self.results.size, -1)
+        return scores if rows is None else scores[rows]
+
+    def labels(self) -> Ints:
+        return self.results.given_labels()
+
+    def ids(self) -> object:
+        return self.results.ids()
+
+
+def score_source(run: Run) -> Source:
+    """Return the rows of a run with their scores for features. It needs nothing but the run."""
+    parts, sizes = [_ScorePart(block) for block in run.blocks], [block.size for block in run.blocks]
+    n_classes = len(run.classes)
+    return Source(parts, sizes, 1 if n_classes == 2 else n_classes, tuple(run.summary["labeled_counts"]))
 
 
 def pass_bytes(run: Run) -> int:

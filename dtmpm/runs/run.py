@@ -14,6 +14,7 @@ from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.inputs import RUN_MANIFEST, RUN_STORE, RUN_UNFINISHED, TABLES
 from dtmpm.data.store.arrays import ArraySpec, read_array, write_array, write_group
+from dtmpm.data.store.manifest import digest
 from dtmpm.data.store.strings import pack_strings, unpack_strings
 from dtmpm.data.store.tables import open_store
 from dtmpm.engine.source import Block
@@ -137,6 +138,12 @@ class Run:
     @property
     def folder(self) -> str:
         return files.join(self.url, self.manifest["folder"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells this run's rows, labels and scores from any other's. It survives copying and moving."""
+        checksums = [block["arrays"] for block in self.manifest["blocks"]]
+        return digest([self.summary["input"]["identity"], self.classes, checksums])[:12]
 
     @cached_property
     def blocks(self) -> list[RunBlock]:

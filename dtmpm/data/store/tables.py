@@ -207,7 +207,8 @@ class Store:
             calls = [(self.url, segment) for segment in self.segments]
             list(run_tasks(partial(_store_words, self.encoding), calls, title="Counting words"))
 
-    def originals(self, row_numbers: Ints) -> pa.Table:
+    def originals(self, row_numbers: Ints, *, abridged: bool = True) -> pa.Table:
+        """Rows of one segment are read in this process, so a task may ask for its block's."""
         row_numbers = np.asarray(row_numbers, np.int64)
         starts = np.cumsum([0, *(segment.n_rows for segment in self.segments)])
         owners = np.searchsorted(starts, row_numbers, side="right") - 1
@@ -215,7 +216,7 @@ class Store:
             (self.url, self.segments[owner], row_numbers[owners == owner] - starts[owner], self.encoding)
             for owner in np.unique(owners).tolist() or [0]
         ]
-        tables = list(run_tasks(_originals, calls, title=None))
+        tables = list(run_tasks(partial(_originals, abridged), calls, title=None, local=len(calls) == 1))
         return pa.concat_tables(tables).take(np.argsort(np.argsort(owners, kind="stable"))).combine_chunks()
 
     def verify(self) -> int:
@@ -260,7 +261,7 @@ def _verify(url: str, segment: Segment) -> int:
     return SegmentRows(url, segment, slice(None)).verify()
 
 
-def _originals(url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> pa.Table:
+def _originals(abridged: bool, url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> pa.Table:
     rows = SegmentRows(url, segment, chosen)
     if encoding.header is None:
         X = rows.sparse()
@@ -271,5 +272,8 @@ def _originals(url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> 
         column.name: pa.float64() if column.kind == NUMBER else pa.string() for column in encoding.columns
     }
     columns = {name: rows.column(name) for name in types}
-    shown = {name: c.abridged() if isinstance(c, Vectors) else c.original() for name, c in columns.items()}
+    shown = {
+        name: c.abridged() if abridged and isinstance(c, Vectors) else c.original()
+        for name, c in columns.items()
+    }
     return pa.table({name: shown[name].cast(kind) for name, kind in types.items()})

@@ -1,0 +1,56 @@
+"""Turn filled audit sheets into a certificate: the run's error, and the rows that can be accepted.
+
+Give every sheet that was drawn for this run and looked at, the first first.
+"""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
+from dtmpm.cli.printing import print_result, print_warnings
+
+_LISTED_CLASSES = 20
+_NAME_WIDTH = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument(
+        "sheets", nargs="+", type=place, metavar="SHEET", help="a filled sheet of `dtmpm audit`"
+    )
+    add_output_options(parser, "FILE.json", "the certificate to write")
+    add_json_option(parser)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dtmpm.labeling.audit_job import certify_sheets
+    from dtmpm.runs.run import open_run
+
+    options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
+    summary = certify_sheets(open_run(args.run_url), args.sheets, args.out, **options).to_json()
+    print_result(args, summary, f"{describe_certificate(summary)}\nWrote {args.out}.")
+    print_warnings(summary)
+
+
+def describe_certificate(summary: Mapping[str, Any]) -> str:
+    guarantee, error, assumptions = summary["statement"]
+    return "\n".join(
+        [guarantee, error, "", *_class_table(summary["classes"]), "", assumptions, *summary["advice"]]
+    )
+
+
+def _class_table(classes: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [["Class", "Precision", "Recall", "True share"]] + [
+        [entry["name"][:_NAME_WIDTH], *(_figure(entry, name) for name in ("precision", "recall", "share"))]
+        for entry in classes[:_LISTED_CLASSES]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + [f"and {len(classes) - _LISTED_CLASSES} more"] * (len(classes) > _LISTED_CLASSES)
+
+
+def _figure(entry: Mapping[str, Any], name: str) -> str:
+    low, high = entry[f"{name}_interval"]
+    return "unknown" if entry[name] is None else f"{entry[name]:.1%} ({low:.1%} to {high:.1%})"

@@ -1,0 +1,119 @@
+"""How many of the most confident rows can be wrong, given the wrong rows that a uniform sample found.
+
+List the wrong rows from the most confident down. A uniform sample meets each with the same chance,
+whatever the model did, so the place in that list of the (k + 1)th one that it meets has a known law.
+`error_bounds` holds all these places back at once, at an exactly computed risk. The bound therefore
+covers every set of most confident rows, and the largest that passes can be chosen afterwards.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import betainccinv, gammaln
+
+from dtmpm.core.arrays import Floats, Ints
+
+# The points at which an audit is judged, in first sheets, and each one's share of the risk. They are
+# fixed beforehand, so stopping early or going on because of what was seen cannot raise the risk.
+LOOKS = {0.25: 0.01, 0.5: 0.05, 0.75: 0.02, 1: 0.76, 2: 0.11, 3: 0.025, 4: 0.015, 8: 0.0075, 16: 0.0025}
+
+_MOST_STEPS = 64  # Counts of wrong rows with a bound of their own. The others borrow the next one's.
+_BISECTIONS = 14
+_IMAGINED_AUDITS = 200
+
+
+@lru_cache(maxsize=1024)
+def error_bounds(n_rows: int, n_sampled: int, max_error: float, risk: float) -> Ints:
+    """Return, for k = 0, 1, ..., the most wrong rows in any leading set where the sample found k or fewer.
+
+    The chance that any of these fails is at most `risk`. The list ends where a bound would be too high
+    for even the whole of the unsampled rows to be within `max_error`.
+
+    >>> error_bounds(1_000_000, 400, 0.05, 0.04)[[0, 1, -1]].tolist()
+    [11416, 16444, 49668]
+    """
+    if n_sampled in (0, n_rows):
+        return np.arange(n_sampled + 1 if n_sampled else 0)
+    steps = np.unique(np.linspace(0, np.sqrt(int(max_error * n_sampled)), _MOST_STEPS) ** 2 // 1).astype(int)
+    mean = (steps + 1) / (n_sampled + 1)
+
+    def bounds_at(level: float) -> Ints:
+        # Any rising bounds would do, as their risk is computed exactly. These give each step about `level`.
+        reach = (betainccinv(steps + 1, n_sampled - steps, level) - mean) * np.sqrt(1 - n_sampled / n_rows)
+        bounds = np.maximum.accumulate(np.maximum(n_rows * (mean + reach), steps).astype(np.int64))
+        return bounds[np.logical_and.accumulate(bounds - steps <= max_error * (n_rows - n_sampled))]
+
+    found = np.empty(0, np.int64)
+    low, high = np.log(risk / (4 * len(steps))), np.log(risk)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        bounds = bounds_at(np.exp(middle))
+        if failure_chance(n_rows, n_sampled, steps[: len(bounds)], bounds) <= risk:
+            low, found = middle, bounds
+        else:
+            high = middle
+    return np.repeat(found, np.diff(steps[: len(found)], prepend=-1))
+
+
+def failure_chance(n_rows: int, n_sampled: int, steps: Ints, bounds: Ints) -> float:
+    """Return the chance that for some i the sample has at most steps[i] of the first bounds[i] + 1 rows.
+
+    Each row is followed as if drawn on its own, and the result is conditioned on the sample's size.
+    """
+    if len(steps) == 0:
+        return 0.0
+    rate = n_sampled / n_rows
+    whole = _log_binomial(np.array(n_sampled), n_rows, rate)
+    unfailed, passed, chance = np.zeros(steps[-1] + 1), 0, 0.0  # By the number of rows met so far.
+    unfailed[0] = 1
+    for step, bound in zip(steps.tolist(), bounds.tolist(), strict=True):
+        length = bound + 1 - passed
+        most = min(len(unfailed) - 1, int(2 * length * rate) + 60)  # More has a chance under 1e-20.
+        unfailed = np.convolve(unfailed, np.exp(_log_binomial(np.arange(most + 1), length, rate)))
+        unfailed, passed = unfailed[: steps[-1] + 1], bound + 1
+        rest = _log_binomial(n_sampled - np.arange(step + 1), n_rows - passed, rate)
+        chance += float(unfailed[: step + 1] @ np.exp(rest - whole))
+        unfailed[: step + 1] = 0
+    return chance
+
+
+def _log_binomial(hits: Ints, tries: int, rate: float) -> Floats:
+    misses = np.maximum(tries - hits, 0)
+    ways = gammaln(tries + 1) - gammaln(hits + 1) - gammaln(misses + 1)
+    return np.where(hits <= tries, ways + hits * np.log(rate) + misses * np.log1p(-rate), -np.inf)
+
+
+def first_bounds(n_rows: int, n_sampled: int, max_error: float, confidence: float) -> Ints:
+    """Return the bounds for a first sheet that is filled in to its end."""
+    return error_bounds(n_rows, min(n_sampled, n_rows), max_error, (1 - confidence) * LOOKS[1])
+
+
+def least_sample(n_rows: int, max_error: float, confidence: float) -> int:
+    """Return the size of the smallest first sheet that accepts anything, if it finds no wrong row.
+
+    >>> least_sample(1_000_000, 0.05, 0.95)
+    64
+    """
+    size = int(np.ceil(np.log((1 - confidence) * LOOKS[1]) / np.log1p(-max_error)))
+    while size < n_rows and len(first_bounds(n_rows, size, max_error, confidence)) == 0:
+        size += 1 + size // 50
+    return min(size, n_rows)
+
+
+def expected_share(
+    counts: Floats, doubts: Floats, n_sampled: int, max_error: float, confidence: float
+) -> float:
+    """Return the share that a first sheet would accept on average, if the model's own doubts were right.
+
+    `counts` are the rows of some bands, the most confident first, and `doubts` the wrong ones expected.
+    """
+    n_rows = round(counts.sum())
+    if n_sampled >= n_rows:
+        return 1.0
+    rate = n_sampled / n_rows
+    bounds = first_bounds(n_rows, n_sampled, max_error, confidence)
+    # Where each imagined audit meets its wrong rows: first in the list of wrong rows, then among all.
+    gaps = np.random.default_rng(0).exponential(1 / rate, (len(bounds), _IMAGINED_AUDITS))
+    sizes = np.interp(gaps.cumsum(axis=0), np.append(0, doubts.cumsum()), np.append(0, counts.cumsum()))
+    passes = (bounds - np.arange(len(bounds)))[:, None] <= max_error * (1 - rate) * sizes
+    return float(np.where(passes, sizes, 0).max(axis=0, initial=0).mean() / n_rows)

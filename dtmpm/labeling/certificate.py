@@ -1,0 +1,116 @@
+"""A certificate: what an audit has shown about one run, as a value, a file and plain words."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from dtmpm import files
+from dtmpm.data.store.manifest import digest
+from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.labeling.audit import percent
+from dtmpm.runs.archives import require_format
+from dtmpm.runs.export import Verdicts
+from dtmpm.runs.run import Run
+
+CERTIFICATE_FORMAT = "dtmpm-certificate"
+CERTIFICATE_VERSION = 1
+
+ASSUMPTIONS = (
+    "This assumes that the auditor is right, and that every audit of this run that was looked at is "
+    "included. It holds for these rows only: new data needs its own audit."
+)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """All JSON values; docs/formats.md describes them. Shares are of the rows that came without a label."""
+
+    run: str
+    audits: list[str]
+    max_error: float
+    confidence: float
+    rows: int
+    given: int
+    audited: int
+    accepted: int
+    review: int
+    accepted_share: float
+    accepted_error_bound: float | None
+    least_probability: float | None
+    blank: int
+    unreached: int
+    error: float
+    error_interval: list[float]
+    classes: list[dict[str, Any]]
+    confusion: list[dict[str, Any]]
+    curve: list[dict[str, Any]]
+    advice: list[str]
+    warnings: list[str]
+    cut: str
+    answers: list[list[Any]]
+
+    def to_json(self) -> dict[str, Any]:
+        content = asdict(self)
+        header = {"format": CERTIFICATE_FORMAT, "version": CERTIFICATE_VERSION}
+        return {**header, "statement": self.statement(), **content, "checksum": digest(content)}
+
+    @classmethod
+    def from_json(cls, saved: Any, name: str = "The certificate") -> "Certificate":
+        require_format(name, saved, CERTIFICATE_FORMAT, CERTIFICATE_VERSION)
+        content = {field.name: saved.get(field.name) for field in fields(cls)}
+        if digest(content) != saved.get("checksum"):
+            raise DamagedDataError(f"{name} has been altered. Certify the run again.")
+        return cls(**content)
+
+    def statement(self) -> list[str]:
+        """Return what may be said, the guarantee first."""
+        sure, limit = percent(self.confidence), percent(self.max_error)
+        if self.accepted:
+            rest = f"The other {self.review:,} need review." if self.review else "None needs review."
+            guarantee = (
+                f"With {sure} confidence, at most {limit} of the {self.accepted:,} accepted rows are wrong. "
+                f"They are {np.floor(1000 * self.accepted_share) / 1000:.1%} of the rows that no person "
+                f"has labelled. {rest}"
+            )
+        elif self.review:
+            guarantee = (
+                f"No rows are accepted: the audit cannot show with {sure} confidence that any set of the "
+                f"most confident rows is at most {limit} wrong. {self.review:,} rows need review."
+            )
+        else:
+            guarantee = "Every row has been labelled by a person."
+        low, high = np.floor(1000 * self.error_interval[0]), np.ceil(1000 * self.error_interval[1])
+        error = (
+            f"Of all {self.rows - self.given:,} predicted labels, about {self.error:.1%} are wrong "
+            f"({sure} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
+            f"going by {self.audited:,} audited rows."
+        )
+        return [guarantee, error, ASSUMPTIONS]
+
+    def verdicts(self) -> Verdicts:
+        """Return what an export needs to give each row its status."""
+        rows = np.array([row for row, _ in self.answers], np.int64)
+        numbers = {entry["name"]: number for number, entry in enumerate(self.classes)}
+        labels = np.array([numbers.get(label, -1) for _, label in self.answers], np.int32)
+        return Verdicts(self.run, int(self.cut, 16), rows, labels, tuple(numbers))
+
+    def require_for(self, run: Run, name: str = "The certificate") -> None:
+        if self.run != run.fingerprint:
+            raise InputError(f"{name} is for another run than {run.url}, which needs its own audit.")
+
+
+def write_certificate(url: str, certificate: Certificate) -> None:
+    files.write_json(url, certificate.to_json(), durable=True)
+
+
+def read_certificate(url: str, run: Run) -> Certificate:
+    try:
+        saved = files.read_json(url)
+    except FileNotFoundError:
+        raise InputError(f"{url} does not exist. Give the --out of a `dtmpm certify`.") from None
+    except (ValueError, IsADirectoryError, RecursionError):
+        raise InputError(f"{url} is not a certificate. Give the --out of a `dtmpm certify`.") from None
+    certificate = Certificate.from_json(saved, url)
+    certificate.require_for(run, url)
+    return certificate

@@ -1,0 +1,1 @@
+"""How far audits, doubts about labels and drift warnings can be trusted."""
