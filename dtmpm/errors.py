@@ -1,6 +1,8 @@
 """The errors and warnings that users are meant to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 
@@ -19,8 +21,16 @@ def as_flag(remedy: Remedy) -> str:
     return f"pass --{remedy.option.replace('_', '-')}{shown}"
 
 
+def as_argument(remedy: Remedy) -> str:
+    """Word a remedy for a Python function that takes the options as keywords."""
+    return f"pass {remedy.option}=" + ("" if remedy.value is None else repr(remedy.value[:60]))
+
+
+_WORDING: ContextVar[Callable[[Remedy], str]] = ContextVar("wording", default=as_flag)
+
+
 class Advice(Exception):
-    """A problem, and remedies that each face words in its own terms. `str` gives the command line's.
+    """A problem, and remedies that each face words in its own terms: by default, the command line's.
 
     >>> print(Advice("Row 3 holds 'n.k.'.", Remedy("missing", "n.k.", "if it marks a gap")))
     Row 3 holds 'n.k.'. Pass --missing='n.k.' if it marks a gap.
@@ -28,17 +38,35 @@ class Advice(Exception):
 
     def __init__(self, problem: str = "", *remedies: Remedy) -> None:
         super().__init__(problem, *remedies)
-        self.problem, self.remedies = problem, remedies
+        self.problem, self.remedies, self.word = problem, remedies, _WORDING.get()
 
     def worded(self, word: Callable[[Remedy], str]) -> str:
         if not self.remedies:
             return str(self.problem)
-        fixes = ", or ".join(f"{word(remedy)} {remedy.when}".rstrip() for remedy in self.remedies)
+        fixes = ", or ".join(dict.fromkeys(f"{word(fix)} {fix.when}".rstrip() for fix in self.remedies))
         is_sentence = self.problem.endswith((".", "?"))
         return f"{self.problem} {fixes[0].upper() + fixes[1:] if is_sentence else fixes}."
 
     def __str__(self) -> str:
-        return self.worded(as_flag)
+        return self.worded(self.word)
+
+
+@contextmanager
+def wording(word: Callable[[Remedy], str]) -> Iterator[None]:
+    """Word the remedies of the errors and warnings that arise in a block, or in a decorated function.
+
+    >>> with wording(as_argument):
+    ...     print(Advice("Which is the id?", Remedy("id", "key")))
+    Which is the id? Pass id='key'.
+    """
+    token = _WORDING.set(word)
+    try:
+        yield
+    except Advice as advice:
+        advice.word = word  # It may come from a worker.
+        raise
+    finally:
+        _WORDING.reset(token)
 
 
 class InputError(Advice, ValueError):

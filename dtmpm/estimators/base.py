@@ -1,9 +1,8 @@
 """What all the estimators share: turning X and y into a source, and a model into predictions."""
 
-import operator
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -12,33 +11,38 @@ import dask
 import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
-from dtmpm.data.readers.markers import sorted_classes
-from dtmpm.engine.source import Block, Source, require_finite
-from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.estimators.frames import encode_frame, learn_encoding, needs_encoding
-from dtmpm.estimators.inputs import LabeledRows, Reader, Rows, is_lazy, lazy_rows, rows_in_memory
+from dtmpm.data.readers.spelling import spell_number
+from dtmpm.engine.row_order import has_fixed_order
+from dtmpm.engine.source import Block, Names, Source, require_finite
+from dtmpm.errors import DtmpmWarning, InputError, wording
+from dtmpm.estimators.inputs import LabeledRows, Reader, RowBlocks, call, call_later
+from dtmpm.estimators.pairing import paired, warn_of_lost_order
+from dtmpm.estimators.reading import ReadsX
 from dtmpm.estimators.targets import Targets
+from dtmpm.estimators.wording import as_deed
 from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.base import Fit, Hooks
 from dtmpm.learners.model import Model
 from dtmpm.learners.space import SpaceSettings
+from dtmpm.learners.summary import as_json, summarise
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Labeler(ClassifierMixin, BaseEstimator):
+class Labeler(ClassifierMixin, ReadsX):
     """A subclass is a dataclass like this one that names its settings class and its learner.
 
-    Its fields are its parameters: those of the settings, and `unlabeled`.
+    Its fields are its parameters: those of the settings, and those in `_not_settings`.
     """
 
     _settings: ClassVar[type]
     _learner: ClassVar[Callable[..., Fit]]
+    _not_settings: ClassVar[tuple[str, ...]] = ("unlabeled",)
 
     unlabeled: Any = -1
     random_state: Any = 0
@@ -47,15 +51,20 @@ class Labeler(ClassifierMixin, BaseEstimator):
         """Learn from all rows of X. In y, `unlabeled`, None and NaN mark the rows without a label."""
         settings = self._make_settings()
         for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)  # A failed fit must not leave the old model with the new columns.
-        rows = self._rows(X, fitting=True)
-        targets = Targets.of(y, rows.sizes)
-        classes = targets.classes(self.unlabeled)
-        numbers = targets.numbered(classes)
-        source = _source(rows, numbers, tuple(targets.counts[value] for value in classes.tolist()))
-        assigned = np.empty(0 if rows.is_lazy else source.n_rows, np.int32)
-        hooks = Hooks(sink=None if rows.is_lazy else partial(_keep_classes, assigned))
-        fit = type(self)._learner(source, settings, hooks)
+            del vars(self)[name]  # A failed fit must not leave the old model with the new columns.
+        doubts: list[DtmpmWarning] = []
+        with wording(as_deed):
+            X, y, in_order = paired(X, y, doubts)
+            rows, targets = self._learn_rows(X, y, self.unlabeled, doubts)
+            classes = targets.classes(doubts)
+            for doubt in doubts:  # Before the fit, which they may be a reason to stop.
+                warnings.warn(doubt, stacklevel=2)
+            numbers = targets.numbered(classes)
+            names = Names(list(map(_spelt, classes.tolist())), self._feature_name)
+            source = replace(self._source(rows, numbers, targets.class_counts), names=names)
+            assigned = np.empty(0 if rows.is_lazy else source.n_rows, np.int32)
+            hooks = Hooks(sink=None if rows.is_lazy else partial(_keep_classes, assigned))
+            fit = type(self)._learner(source, settings, hooks)
 
         self.model_, self.classes_ = fit.model, classes
         self.n_iter_, self.converged_, self.history_ = fit.rounds, fit.converged, fit.history
@@ -63,34 +72,58 @@ class Labeler(ClassifierMixin, BaseEstimator):
         for name, value in fit.details.items():
             setattr(self, f"{name}_", value)
         self.transduction_ = self._apply(_labels, rows, numbers) if rows.is_lazy else classes[assigned]
+        if not in_order:
+            self.order_is_lost_ = True
+        counts = None if rows.is_lazy else np.bincount(assigned, minlength=len(classes))
+        summary = summarise(fit, self._method, source, names.classes, counts)
+        self.summary_ = as_json({**summary, "warnings": [*map(str, doubts), *fit.warnings]})
         for message in fit.warnings:
             warnings.warn(message, DtmpmWarning, stacklevel=2)
         return self
 
+    @property
+    def transduction_(self) -> Any:
+        """A label for every training row. Given labels are kept."""
+        if "transduction_" not in vars(self):
+            raise AttributeError("transduction_ exists only after fit, and a model file does not keep it.")
+        if hasattr(self, "order_is_lost_"):
+            warn_of_lost_order(stacklevel=2)
+        return vars(self)["transduction_"]
+
+    @transduction_.setter
+    def transduction_(self, labels: Any) -> None:
+        vars(self)["transduction_"] = labels
+
+    @transduction_.deleter
+    def transduction_(self) -> None:
+        del vars(self)["transduction_"]
+
     def decision_function(self, X: Any) -> Any:
         """Return scores: with two classes, positive for `classes_[1]`; with more, a column for each."""
-        return self._apply(_scores, self._rows(X))
+        return self._predicted(_scores, X)
 
     def predict(self, X: Any) -> Any:
         """Return labels; as with the other methods, a lazy Dask array if X is a Dask or zarr input."""
-        return self._apply(_labels, self._rows(X))
+        return self._predicted(_labels, X)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability, in the order of `classes_`."""
-        return self._apply(_probabilities, self._rows(X))
+        return self._predicted(_probabilities, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label."""
-        rows = self._rows(X)
-        targets = Targets.of(y, rows.sizes)
-        known = self.classes_.tolist()
-        every_class = [
-            *known,
-            *(value for value in sorted_classes(targets.counts, self.unlabeled) if value not in known),
-        ]
-        numbers = targets.numbered(np.array(every_class, dtype=object))
+        check_is_fitted(self)
+        doubts: list[DtmpmWarning] = []
+        with wording(as_deed):
+            X, y, in_order = paired(X, y, doubts)
+            rows = self._rows(X)
+            numbers = Targets.of(y, rows.sizes, self.unlabeled).numbered(self.classes_)
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=2)
+        if sample_weight is not None and not in_order:
+            raise InputError("X comes from a shuffle, so weights cannot be matched to its rows. Persist it.")
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        tallies = _source(rows, numbers, ()).scan(partial(_tally, self.model_, weights), None)
+        tallies = self._source(rows, numbers, ()).scan(partial(_tally, self.model_, weights), None)
         right, total = np.sum(list(tallies), axis=0)
         if total == 0:
             raise InputError("No row has a label to score against.")
@@ -111,45 +144,41 @@ class Labeler(ClassifierMixin, BaseEstimator):
         if self.encoding_ is not None:
             offsets = [column.offset for column in self.encoding_.used if column.is_numeric]
             origin[0, : len(offsets)] -= offsets
-        return np.reshape(self.model_.scores(origin), -1)
+        return np.reshape(self.model_.linear_scores(origin), -1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+    @property
+    def _method(self) -> str:
+        """The name that `dtmpm fit --method` has for it."""
+        return self._settings.__name__.removesuffix("Settings").lower()
 
     def _make_settings(self) -> Any:
         values = self.get_params(deep=False)
-        del values["unlabeled"]
+        for name in self._not_settings:
+            del values[name]
         if not isinstance(self.random_state, Integral):
             values["random_state"] = int(check_random_state(self.random_state).randint(2**31))
         return self._settings(**values)
 
-    def _rows(self, X: Any, *, fitting: bool = False) -> Rows:
-        if fitting:
-            self.encoding_ = None
-        else:
-            check_is_fitted(self)
-        if fitting and hasattr(X, "columns"):
-            self.encoding_ = learn_encoding(X) if needs_encoding(X) else None
-        if self.encoding_ is not None and (hasattr(X, "columns") or not self.encoding_.is_plain):
-            if fitting:
-                validate_data(self, _header(X), skip_check_array=True)
-            X = encode_frame(X, self.encoding_)
-            return lazy_rows(X) if is_lazy(X) else rows_in_memory(X)
-        if not is_lazy(X):
-            checks = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-            return rows_in_memory(validate_data(self, X, reset=fitting, **checks))
-        rows = lazy_rows(X)
-        header = _header(X) if hasattr(X, "columns") else np.empty((0, rows.n_features))
-        validate_data(self, header, reset=fitting, skip_check_array=True)
-        return rows
+    def _source(self, rows: RowBlocks, numbers: list[Any], class_counts: tuple[int, ...]) -> Source:
+        parts = [call(LabeledRows, reader, y) for reader, y in zip(rows.readers, numbers, strict=True)]
+        spans = self.encoding_.spans if self.encoding_ else ()
+        return Source(
+            parts, rows.sizes, rows.n_features, class_counts, rows.is_sparse, rows.in_memory, spans=spans
+        )
+
+    def _predicted(self, output: Callable[..., NDArray[Any]], X: Any) -> Any:
+        check_is_fitted(self)
+        with wording(as_deed):
+            if not has_fixed_order(X):
+                warn_of_lost_order(stacklevel=3)
+                X = X.persist()
+            return self._apply(output, self._rows(X))
 
     def _apply(
-        self, output: Callable[..., NDArray[Any]], rows: Rows, numbers: list[Any] | None = None
+        self, output: Callable[..., NDArray[Any]], rows: RowBlocks, numbers: list[Any] | None = None
     ) -> Any:
         """Return output(...) for every block, joined: lazily for lazy rows."""
         given = numbers or [None] * len(rows.sizes)
@@ -157,10 +186,11 @@ class Labeler(ClassifierMixin, BaseEstimator):
         step = partial(_apply_to_block, output, self.model_, self.classes_)
         if not rows.is_lazy:
             return np.concatenate(list(map(step, rows.readers, starts, given)))
-        empty = output(self.model_, self.classes_, np.empty((0, *self.model_.weights.shape[1:])), None)
+        no_scores = np.empty((0,) if len(self.classes_) == 2 else (0, len(self.classes_)))
+        empty = output(self.model_, self.classes_, no_scores, None)
         shared = dask.delayed(step, pure=False, traverse=False)
         blocks = [
-            da.from_delayed(_call(shared, _opaque(reader), start, y), (size, *empty.shape[1:]), meta=empty)
+            da.from_delayed(call_later(shared, reader, start, y), (size, *empty.shape[1:]), meta=empty)
             for reader, start, size, y in zip(rows.readers, starts, rows.sizes, given, strict=False)
         ]
         return da.concatenate(blocks)
@@ -180,24 +210,10 @@ class SpaceLabeler(Labeler):
     n_neighbors: int = SpaceSettings.n_neighbors
 
 
-def _header(frame: Any) -> Any:
-    return getattr(frame, "_meta", frame)
-
-
-def _opaque(reader: Any) -> Any:
-    return reader if is_lazy(reader) else dask.delayed(reader, pure=False, traverse=False)
-
-
-def _call(function: Any, *arguments: Any) -> Any:
-    return dask.delayed(operator.call, pure=False)(function, *arguments)
-
-
-def _source(rows: Rows, numbers: list[Any], class_counts: tuple[int, ...]) -> Source:
-    parts = [
-        _call(LabeledRows, _opaque(reader), y) if is_lazy(reader) or is_lazy(y) else LabeledRows(reader, y)
-        for reader, y in zip(rows.readers, numbers, strict=True)
-    ]
-    return Source(parts, rows.sizes, rows.n_features, class_counts, rows.is_sparse, rows.in_memory)
+def _spelt(label: Any) -> str:
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    return spell_number(label) if isinstance(label, float) else str(label)
 
 
 def _keep_classes(assigned: Ints, block: Block, model: Model, scores: Floats) -> None:

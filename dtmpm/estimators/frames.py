@@ -1,135 +1,183 @@
-"""pandas and Dask frames with mixed column types, through the same encoding as `dtmpm ingest`."""
+"""pandas and Dask frames as features, by the same rules as `dtmpm ingest`."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, readings_of, settle, settle_all
-from dtmpm.data.readers.columns import WORDS, Numbers, Reading, Words, read_column, side_by_side
-from dtmpm.data.readers.header import Header
-from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.ingest.plan import Plan, plan_new
+from dtmpm.data.ingest.summary import left_out, row_counters
+from dtmpm.data.readers.base import TableFile
+from dtmpm.data.readers.columns import Reading, Values, read_column, side_by_side
+from dtmpm.data.readers.frames import arrow_column, frame_header
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.tally import Cell, Tally, add_tallies
+from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning, InputError, wording
+from dtmpm.estimators.inputs import Reader, RowBlocks, call, call_later, is_lazy, read_span
+from dtmpm.estimators.pairing import fingerprint, unchanged
+from dtmpm.estimators.wording import as_deed
+
+Place = tuple[int, int]  # Of a Dask frame's part, its partition; of a pandas frame's, its first row.
+Convert = Callable[[Place, pd.DataFrame], Matrix]
 
 
-def needs_encoding(X: Any) -> bool:
-    """Whether X is a frame with a column that is not of a plain NumPy number type."""
-    if not isinstance(getattr(X, "dtypes", None), pd.Series):
-        return False
+def needs_encoding(frame: Any) -> bool:
+    """Whether a column is not of a plain NumPy number type."""
     plain = (
         isinstance(dtype, pd.SparseDtype) or (isinstance(dtype, np.dtype) and dtype.kind in "biuf")
-        for dtype in X.dtypes
+        for dtype in frame.dtypes
     )
     return not all(plain)
 
 
-def learn_encoding(frame: Any) -> Encoding:
-    """Columns of pandas' category type are categories; the others are judged by their values."""
-    header, is_lazy = _header(frame), not isinstance(frame, pd.DataFrame)
-    dtypes = dict(zip(header.names, frame.dtypes, strict=True))
-    categorical = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
-    readings = {name: Reading(WORDS if name in categorical else None) for name in header.names}
-    calls = list(enumerate(frame.to_delayed() if is_lazy else [frame]))
-    with _without_flags():
-        while True:
-            tallies: dict[str, Tally] = {}
-            for more in run_tasks(
-                partial(_tally, readings), calls, title="Reading columns", local=not is_lazy
-            ):
-                add_tallies(tallies, more)
-            readings, misread = settle_all(tallies, readings, _locate)
-            if not misread:
-                return fit_encoding(header, tallies, readings, categorical)
+@dataclass(frozen=True)
+class FrameSurvey:
+    """What one pass finds in a frame. Each of `parts` is a pandas frame, or a `Delayed` that gives one."""
+
+    frame: Any
+    parts: Sequence[Any]
+    sizes: Sequence[int]
+    tallies: dict[str, Tally]
+    plan: Plan | None = None
+
+    @classmethod
+    def of(cls, frame: Any, plan: Plan | None = None) -> "FrameSurvey":
+        """With a `plan`, the columns are tallied too."""
+        parts, lazy = _parts(frame), is_lazy(frame)
+        calls = list(zip(_places(frame, len(parts)), parts, strict=True))
+        survey = partial(_survey, plan.readings if plan else {}, lazy)
+        sizes: list[int] = []
+        tallies: dict[str, Tally] = {}
+        for at, (size, mark, more) in enumerate(run_tasks(survey, calls, title="Reading", local=not lazy)):
+            add_tallies(tallies, more)
+            sizes.append(size)
+            if lazy:
+                parts[at] = call_later(partial(unchanged, "X", mark), parts[at])
+        if not sum(sizes):
+            raise InputError("X has no rows.")
+        return cls(frame, parts, sizes, tallies, plan)
+
+    @classmethod
+    def to_learn(cls, frame: Any, options: TableOptions) -> "FrameSurvey":
+        if is_lazy(frame) or needs_encoding(frame) or options.embed:
+            return cls.of(frame, _plan(frame, options))
+        # Plain numbers are their own features, and a tally can only show that a column counts the rows.
+        with np.errstate(invalid="ignore"):
+            counters = frame.loc[:, (np.diff(frame.head(9).to_numpy(float), axis=0) == 1).all(axis=0)]
+        return replace(cls.of(frame), tallies=cls.of(counters, _plan(counters, options)).tallies)
+
+    @property
+    def means(self) -> Floats:
+        return np.array([tally.mean for tally in self.tallies.values()])
+
+    def rows(self, encoding: Encoding | None) -> RowBlocks:
+        """Return the features, matching columns by name. Without an encoding, the columns are numbers."""
+        lazy = is_lazy(self.frame)
+        convert = _as_matrix if encoding is None else _encoder(self.frame, encoding)
+        # Rows in memory are encoded once for all passes, unless that would embed texts that none reads.
+        reader = _on_demand if lazy or (encoding and encoding.embedding) else _at_once
+        places = _places(self.frame, len(self.parts))
+        readers = [call(reader, convert, *pair) for pair in zip(places, self.parts, strict=True)]
+        width = len(self.frame.columns) if encoding is None else encoding.n_features
+        return RowBlocks(readers, self.sizes, width, bool(encoding and encoding.is_sparse), lazy, not lazy)
 
 
-def encode_frame(frame: Any, encoding: Encoding) -> Any:
-    """Return the features, matching columns by name. A Dask frame gives a lazy Dask array."""
-    if not hasattr(frame, "dtypes") or not hasattr(frame, "columns"):
-        raise InputError(
-            "The estimator was fitted on a frame with mixed column types, so X must be such a frame."
+def learn_encoding(survey: FrameSurvey, doubts: list[DtmpmWarning]) -> Encoding | None:
+    """Decide what each column is, and add to `doubts`. A frame of plain numbers needs no encoding."""
+    encoding, plan = None, survey.plan
+    if plan and (needs_encoding(survey.frame) or plan.embed):
+        readings, misread = settle_all(survey.tallies, plan.readings, _locate)
+        plan = replace(plan, readings=readings)
+        if misread:
+            return learn_encoding(FrameSurvey.of(survey.frame, plan), doubts)
+        encoding = fit_encoding(
+            plan.header, survey.tallies, readings, plan.categorical, plan.text, (), plan.embed, plan.embedding
         )
-    assert encoding.header is not None
-    needed = [column.name for column in encoding.used]
-    positions = encoding.header.positions_in(_header(frame), needed, "X")
-    encode = partial(_encode, encoding, {name: positions[name] for name in needed})
-    if isinstance(frame, pd.DataFrame):
-        return encode(0, frame)
-    import dask
-    import dask.array as da
+        doubts += left_out(encoding)
+    doubts += row_counters(survey.tallies)
+    return encoding
 
-    meta = encode(0, frame._meta)
-    blocks = [dask.delayed(encode)(number, part) for number, part in enumerate(frame.to_delayed())]
-    return da.concatenate(
-        [da.from_delayed(block, (np.nan, encoding.n_features), meta=meta) for block in blocks]
-    )
+
+def _plan(frame: Any, options: TableOptions) -> Plan:
+    return plan_new([TableFile("X", "frame", frame_header(frame, "X"), lambda *_: [])], options)
+
+
+def _parts(frame: Any) -> list[Any]:
+    if is_lazy(frame):
+        return frame.to_delayed()
+    return [frame.iloc[start:stop] for start, stop in row_spans(len(frame), block_rows())]
+
+
+def _places(frame: Any, n_parts: int) -> list[Place]:
+    return [(at, 0) if is_lazy(frame) else (0, at * block_rows()) for at in range(n_parts)]
 
 
 @dataclass(frozen=True)
 class _FrameColumns:
-    columns: Mapping[str, Numbers | Words]
+    columns: Mapping[str, Values]
     n_rows: int
 
-    def column(self, name: str) -> Numbers | Words:
+    def column(self, name: str) -> Values:
         return self.columns[name]
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, bool]:
         return side_by_side([self.columns[name][0] for name in names], self.n_rows, np.float32), True
 
 
-def _header(frame: Any) -> Header:
-    named = all(isinstance(name, str) for name in frame.columns)
-    return Header.of([str(name) for name in frame.columns], "X", named=named)
+def _read(name: str, column: pd.Series, reading: Reading, place: Place) -> tuple[Values, Tally]:
+    return read_column(name, arrow_column(column), reading, ".", place)
 
 
-def _read(name: str, column: pd.Series, reading: Reading, number: int) -> tuple[Numbers | Words, Tally]:
-    held = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
-    if held.kind == "c":
-        raise InputError(f"Column {quoted(name)} holds complex numbers.")
-    if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
-        column = column.astype("string")
-    try:
-        values = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Objects that share no Arrow type are read as their text.
-        values = pa.array(column.astype("string"))
-    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-    return read_column(name, values, reading, ".", (0, number))
-
-
-def _tally(readings: Mapping[str, Reading], number: int, frame: pd.DataFrame) -> dict[str, Tally]:
-    return {
-        name: _read(name, frame.iloc[:, at], readings[name], number)[1] for at, name in enumerate(readings)
+def _survey(
+    readings: Mapping[str, Reading], lazy: bool, place: Place, frame: pd.DataFrame
+) -> tuple[int, int, dict[str, Tally]]:
+    tallies = {
+        name: _read(name, frame.iloc[:, at], readings[name], place)[1] for at, name in enumerate(readings)
     }
+    return len(frame), fingerprint(frame) if lazy else 0, tallies
 
 
-def _encode(encoding: Encoding, positions: Mapping[str, int], number: int, frame: pd.DataFrame) -> Matrix:
+def _at_once(convert: Convert, place: Place, frame: pd.DataFrame) -> Reader:
+    return partial(read_span, convert(place, frame), slice(None))
+
+
+def _on_demand(convert: Convert, place: Place, frame: pd.DataFrame) -> Reader:
+    return partial(_convert_rows, convert, place, frame)
+
+
+def _convert_rows(convert: Convert, place: Place, frame: pd.DataFrame, rows: Ints | None = None) -> Matrix:
+    return convert(place, frame if rows is None else frame.iloc[rows])
+
+
+def _as_matrix(place: Place, frame: pd.DataFrame) -> Floats:
+    narrow = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in frame.dtypes)
+    return frame.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan)
+
+
+def _encoder(frame: Any, encoding: Encoding) -> Convert:
+    assert encoding.header is not None
+    needed = [column.name for column in encoding.used]
+    positions = encoding.header.positions_in(frame_header(frame, "X"), needed, "X")
+    return partial(_encode, encoding, {name: positions[name] for name in needed})
+
+
+def _encode(encoding: Encoding, positions: Mapping[str, int], place: Place, frame: pd.DataFrame) -> Matrix:
     readings, columns = readings_of(encoding), {}
-    with _without_flags():
+    with wording(as_deed):  # A lazy result is computed after its method has returned.
         for name, at in positions.items():
-            columns[name], tally = _read(name, frame.iloc[:, at], readings[name], number)
+            columns[name], tally = _read(name, frame.iloc[:, at], readings[name], place)
             settle(name, tally, readings[name], _locate)
     return encoding.encode(_FrameColumns(columns, len(frame)))
 
 
 def _locate(cell: Cell) -> str:
-    return f"X, row {cell.row:,}" + (f" of partition {cell.batch[1]}" if cell.batch[1] else "")
-
-
-@contextmanager
-def _without_flags() -> Iterator[None]:
-    """Replace advice that names the command's flags."""
-    try:
-        yield
-    except InputError as error:
-        problem = re.sub(r"(?<=\.) [A-Z][^.]*? --[a-z].*", "", str(error), flags=re.DOTALL)
-        fix = "Correct or drop the column, or use pd.to_numeric, pd.to_datetime or astype('category')."
-        raise InputError(f"{problem} {fix}") from None
+    partition, start = cell.batch
+    return f"X, row {start + cell.row:,}" + (f" of partition {partition}" if partition else "")

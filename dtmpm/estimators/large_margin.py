@@ -71,3 +71,7 @@ class LargeMargin(SpaceLabeler):
     n_perturbations: int | None = LargeMarginSettings.n_perturbations
     tol: float = LargeMarginSettings.tol
     max_iter: int = LargeMarginSettings.max_iter
+
+    @property
+    def _method(self) -> str:
+        return "hinge" if self.loss == "hinge" else "psi"

@@ -16,7 +16,7 @@ from dtmpm.runs.models import read_model, write_model
 from dtmpm.runs.run import open_run
 
 _ESTIMATORS = sorted({method.estimator for method in METHODS.values()})
-_SAVED_APART = ("model_", "classes_", "encoding_", "transduction_")
+_SAVED_APART = ("model_", "classes_", "encoding_", "transduction_", "order_is_lost_")
 
 
 def save_model(estimator: Labeler, path: str | os.PathLike[str]) -> None:
@@ -59,13 +59,18 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
     """Return the estimator in a file that `save_model` wrote, or in a run that `dtmpm fit` wrote."""
     url = files.absolute(path)
     filesystem, name = files.filesystem(url)
-    model, about = read_model(url) if filesystem.isfile(name) else open_run(url).model_file
+    run = None if filesystem.isfile(name) else open_run(url)
+    model, about = read_model(url) if run is None else run.model_file
     if about.get("estimator") not in _ESTIMATORS:
         raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
     estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])
     vars(estimator).update(about["attributes"], model_=model, classes_=_classes(about["classes"]))
+    if run is not None:
+        estimator.summary_ = run.summary
     estimator.encoding_ = encoding = _encoding(about["encoding"])
-    if encoding and encoding.header and not encoding.is_plain:
+    if encoding and encoding.is_plain:
+        estimator.gap_fills_ = np.array([column.fill for column in encoding.used])
+    elif encoding and encoding.header:
         # A run counts the features after encoding, and scikit-learn the columns before it.
         estimator.n_features_in_ = len(encoding.header.inputs)
         if encoding.header.named and not hasattr(estimator, "feature_names_in_"):

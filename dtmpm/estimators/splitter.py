@@ -54,14 +54,14 @@ class LabeledKFold(BaseCrossValidator):
             yield np.delete(np.arange(len(numbers)), labeled[held_out]), labeled[held_out]
 
     def _class_numbers(self, y: Any) -> Ints:
-        targets = Targets.of(y, [0 if y is None else len(y)])
-        classes = targets.classes(self.unlabeled)
+        targets = Targets.of(y, [0 if y is None else len(y)], self.unlabeled)
+        classes = targets.classes([])
         if len(classes) == 0:
             raise InputError("No row is labelled. Label at least two rows of each class.")
-        rarest = min(classes.tolist(), key=targets.counts.__getitem__)
-        if targets.counts[rarest] < self.n_splits:
+        fewest, rarest = min(zip(targets.class_counts, classes.tolist(), strict=True))
+        if fewest < self.n_splits:
             raise InputError(
                 f"{self.n_splits} folds need {self.n_splits} labels of each class, and class {rarest!r} has "
-                f"{targets.counts[rarest]}. Lower n_splits, or label more rows."
+                f"{fewest}. Lower n_splits, or label more rows."
             )
         return dask.compute(*targets.numbered(classes))[0]

@@ -1,23 +1,23 @@
 """Any supported y as classes, and as class numbers in the same blocks as X."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from dtmpm.core.arrays import Ints
-from dtmpm.data.readers.markers import count_labels, number_labels, sorted_classes
+from dtmpm.data.readers.markers import ValueClasses, count_labels, number_labels
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.estimators.inputs import is_lazy, is_zarr, with_known_sizes
+from dtmpm.estimators.inputs import call, is_lazy, is_zarr, with_known_sizes
+from dtmpm.estimators.pairing import fingerprint, unchanged
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,12 @@ class Targets:
     """Each of `blocks` is an array of labels as given, or a Dask `Delayed` that gives one."""
 
     blocks: Sequence[Any]
-    counts: Counter[Any]
+    block_counts: Sequence[Counter[Any]]
     dtype: np.dtype[Any]
+    unlabeled: Any
 
     @classmethod
-    def of(cls, y: Any, sizes: Sequence[int]) -> "Targets":
+    def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any) -> "Targets":
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         if is_lazy(y):
@@ -40,41 +41,57 @@ class Targets:
         if y.shape != (sum(sizes),):
             raise InputError(f"X and y have inconsistent numbers of samples: {sum(sizes)} and {y.shape}.")
         if isinstance(y, np.ndarray):
-            return cls(np.split(y, np.cumsum(sizes)[:-1]), count_labels(y), y.dtype)
+            blocks = np.split(y, np.cumsum(sizes)[:-1])
+            return cls(blocks, list(map(count_labels, blocks)), y.dtype, unlabeled)
         blocks = list(y.rechunk((tuple(sizes),)).to_delayed())
-        counts = run_tasks(count_labels, [(block,) for block in blocks], title="Counting labels")
-        return cls(blocks, sum(counts, Counter()), y.dtype)
+        counts, marks = zip(*run_tasks(_count, [(b,) for b in blocks], title="Counting labels"), strict=True)
+        blocks = [call(partial(unchanged, "y", mark), b) for mark, b in zip(marks, blocks, strict=True)]
+        return cls(blocks, counts, y.dtype, unlabeled)
 
-    def classes(self, unlabeled: Any) -> NDArray[Any]:
-        values = sorted_classes(self.counts, unlabeled)
-        if len(values) == 1 and unlabeled == -1 and self.counts[-1]:
+    @cached_property
+    def _counts(self) -> Counter[Any]:
+        return sum(self.block_counts, Counter())
+
+    @cached_property
+    def _classes(self) -> ValueClasses:
+        return ValueClasses.of(self._counts, self.unlabeled)
+
+    @property
+    def class_counts(self) -> tuple[int, ...]:
+        return tuple(self._classes.counts.values())
+
+    @property
+    def most_labeled_block(self) -> int:
+        labels = self._classes.class_of
+        return int(np.argmax([sum(counts[value] for value in labels) for counts in self.block_counts]))
+
+    def classes(self, doubts: list[DtmpmWarning]) -> NDArray[Any]:
+        values, counts = list(self._classes.counts), self._counts
+        minus_one_marks = isinstance(self.unlabeled, Real) and self.unlabeled == -1
+        if len(values) == 1 and minus_one_marks and counts[-1]:
             raise InputError(
                 f"The labelled rows are all of one class, {values[0]!r}, as -1 marks unlabelled rows. "
                 "If -1 is a class, set unlabeled= to your marker, or to None if that is NaN or None."
             )
-        signed = self.counts.keys() == {-1, 0, 1} and unlabeled == -1
-        if signed and self.counts[0] > 4 * (self.counts[-1] + self.counts[1]):
-            warnings.warn(
-                "y is mostly 0 with a few -1 and 1, and -1 is read as unlabelled. "
-                "If 0 is the marker, set unlabeled=0.",
-                DtmpmWarning,
-                stacklevel=3,
+        if minus_one_marks and counts.keys() == {-1, 0, 1} and counts[0] > 4 * (counts[-1] + counts[1]):
+            doubts.append(
+                DtmpmWarning(
+                    "y is mostly 0 with a few -1 and 1, and -1 is read as unlabelled. "
+                    "If 0 is the marker, set unlabeled=0."
+                )
             )
         # Numbers that share an array with None are objects, which scikit-learn's metrics refuse.
         boxed_numbers = self.dtype.kind == "O" and not any(isinstance(value, str) for value in values)
         return np.array(values, dtype=None if boxed_numbers else self.dtype)
 
     def numbered(self, classes: NDArray[Any]) -> list[Any]:
-        """Return each block's class numbers, lazily where the block is lazy."""
-        values = classes.tolist()
-        return [
-            (dask.delayed(_numbered, pure=False) if is_lazy(block) else _numbered)(block, tuple(values))
-            for block in self.blocks
-        ]
+        """Return each block's class numbers, lazily where it is lazy. Other classes follow `classes`."""
+        number = partial(number_labels, numbers=self._classes.numbers(classes.tolist()))
+        return [call(number, block) for block in self.blocks]
 
 
-def _numbered(y: NDArray[Any], classes: tuple[Any, ...]) -> Ints:
-    return number_labels(y, list(classes))
+def _count(y: NDArray[Any]) -> tuple[Counter[Any], int]:
+    return count_labels(y), fingerprint(y)
 
 
 def _as_vector(y: Any) -> NDArray[Any]:

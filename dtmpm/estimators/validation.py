@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from dtmpm.data.readers.markers import sorted_classes
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.mpm import MPM, TMPM
 from dtmpm.estimators.targets import Targets
@@ -48,8 +47,7 @@ def fit_on_validation(
             raise InputError(f"{name} must be a list of one or more numbers, not {values!r}.")
         for value in values:
             require_number(f"Each of {name}", value, zero=name == "regs")
-    counts = Targets.of(y_validation, [len(y_validation)]).counts
-    n_validation = sum(counts[value] for value in sorted_classes(counts, estimator.unlabeled))
+    n_validation = sum(Targets.of(y_validation, [len(y_validation)], estimator.unlabeled).class_counts)
 
     def fit(reg: float, gamma: float | None) -> Estimator:
         return clone(estimator).set_params(reg=reg, gamma=gamma).fit(X, y)

@@ -1,10 +1,9 @@
 """The fit job: from an input with a few labels to a finished run."""
 
-import json
 import platform
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -18,10 +17,10 @@ from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
 from dtmpm.data.labels import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Names
 from dtmpm.errors import DtmpmWarning
-from dtmpm.learners.base import Fit
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
+from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import placing, require_apart
 from dtmpm.runs.classes import choose_classes
 from dtmpm.runs.run import Run
@@ -83,7 +82,8 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
         dataset = with_labels(stored, options.labels) if options.labels else stored
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
-    parameters = _plain(asdict(settings))
+    source = replace(source, names=Names(classes, dataset.encoding.feature_name))
+    parameters = as_json(asdict(settings))
     chosen = {"method": options.method, "positive": options.positive, **parameters, "dtmpm": __version__}
     if finished := writer.begin({"data": dataset.identity, "options": chosen}):
         return finished
@@ -91,7 +91,8 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
     result = METHODS[options.method].learner(source, settings, writer.hooks)
 
     blocks = writer.blocks(source.sizes)
-    summary = _summary(source, classes, blocks, options.method, result)
+    counts = np.sum([block["counts"] for block in blocks], axis=0)
+    summary = summarise(result, options.method, source, classes, counts)
     summary |= {
         "seconds": round(time.perf_counter() - started, 3),
         "warnings": [*input_warnings, *result.warnings],
@@ -116,7 +117,7 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
             **{f"{name}_": value for name, value in result.details.items()},
         },
     }
-    content = {"summary": _plain(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
+    content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
     return writer.commit(result.model, about, content)
 
 
@@ -128,33 +129,6 @@ def _noted_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", DtmpmWarning)
         yield noted
     noted += dict.fromkeys(str(note.message) for note in caught if note.category is DtmpmWarning)
-
-
-def _summary(
-    source: Source, classes: Sequence[str], blocks: list[dict[str, Any]], method: str, result: Fit
-) -> dict[str, Any]:
-    summary = {
-        "rows": source.n_rows,
-        "features": source.n_features,
-        "labeled": source.n_labeled,
-        "classes": classes,
-        "positive": classes[1] if len(classes) == 2 else None,
-        "labeled_counts": source.class_counts,
-        "counts": np.sum([block["counts"] for block in blocks], axis=0),
-        "method": method,
-        "reg": result.details.get("reg"),
-        "ratio": result.details.get("class_ratio"),
-        "rounds": result.rounds,
-        "converged": result.converged,
-        "passes": source.meter.passes,
-    }
-    details = {name: value for name, value in result.details.items() if name not in (*summary, "class_ratio")}
-    return {**summary, **details, "history": result.history}
-
-
-def _plain(value: Any) -> Any:
-    """Return strict JSON values: lists for arrays, and None for NaN and infinities."""
-    return json.loads(json.dumps(value, default=lambda item: item.tolist()), parse_constant=lambda _: None)
 
 
 def _versions() -> dict[str, str]:

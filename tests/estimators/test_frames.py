@@ -1,14 +1,26 @@
 import io
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 from dtmpm import TMPM
+from dtmpm.data.readers.frames import as_frame
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.errors import InputError
-from dtmpm.estimators.frames import encode_frame, learn_encoding, needs_encoding
+from dtmpm.estimators import frames
+from dtmpm.estimators.frames import FrameSurvey, needs_encoding
 from tests.tabular import CLEAN, FEATURES
+
+
+def learn_encoding(frame):
+    return frames.learn_encoding(FrameSurvey.to_learn(*as_frame(frame, TableOptions())), [])
+
+
+def encode_frame(frame, encoding):
+    return np.vstack([read() for read in dask.compute(*FrameSurvey.of(frame).rows(encoding).readers)])
 
 
 @pytest.fixture
@@ -19,7 +31,6 @@ def frame():
 def test_only_mixed_frames_are_encoded(frame):
     assert needs_encoding(frame)
     assert not needs_encoding(frame[["size", "cost"]])
-    assert not needs_encoding(np.zeros((2, 2)))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +43,7 @@ def test_a_frame_is_encoded_as_its_file_is(frame, types):
     assert encode_frame(frame.iloc[:, ::-1], encoding).tolist() == FEATURES
     lazy = dd.from_pandas(frame, npartitions=3)
     assert learn_encoding(lazy) == encoding
-    assert encode_frame(lazy[lazy["cost"].fillna(0) == 30], encoding).compute().tolist() == FEATURES[2:3]
+    assert encode_frame(lazy[lazy["cost"].fillna(0) == 30], encoding).tolist() == FEATURES[2:3]
 
 
 def test_pandas_categories_of_numbers_and_mixed_objects_are_categories():
@@ -78,7 +89,7 @@ def test_an_empty_label_is_no_class(marker):
 
 def test_messages_name_no_flags(frame):
     with pytest.raises(
-        InputError, match=r"row 0: column 'size' holds numbers.*'big'\. Correct or drop"
+        InputError, match=r"row 0: column 'size' holds numbers.*'big'\. Correct it, or replace it with NaN"
     ) as error:
         encode_frame(frame.assign(size="big"), learn_encoding(frame))
     assert "--" not in str(error.value)

@@ -18,4 +18,5 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("estimator", [MPM(), TMPM(), LargeMargin(), AutoLabeler()])
 def test_parameters_are_the_learners_settings(estimator):
     defaults = {field.name: field.default for field in fields(estimator._settings)}
-    assert estimator.get_params() == {**defaults, "unlabeled": -1}
+    own = {name: getattr(estimator, name) for name in estimator._not_settings}
+    assert estimator.get_params() == defaults | own

@@ -17,8 +17,9 @@ from dtmpm.data.readers.generated import open_generated
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
+from dtmpm.engine.row_order import has_fixed_order
 from dtmpm.engine.source import block_rows, row_spans
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, Remedy
 
 TEXT_COLUMN = "text"
 _WHERE = "the data"
@@ -37,11 +38,24 @@ def is_texts(data: Any) -> bool:
     return pd.api.types.infer_dtype(data, skipna=True) == "string"
 
 
+def is_table(data: Any) -> bool:
+    """Whether `data` has columns with types of their own, unlike a matrix."""
+    return is_frame(data) or _is_arrow_table(data) or is_texts(data)
+
+
+def _is_arrow_table(data: Any) -> bool:
+    return not is_frame(data) and hasattr(data, "schema") and hasattr(data, "to_pandas")  # Or Polars'.
+
+
+def frame_of_texts(texts: Any, name: str = TEXT_COLUMN) -> Any:
+    return (texts if hasattr(texts, "to_frame") else pd.Series(texts, dtype=object)).to_frame(name)
+
+
 def as_frame(data: Any, options: TableOptions) -> tuple[Any, TableOptions]:
     """Return a pandas or Dask frame, and the options with what its types say of its columns."""
     if is_texts(data):
-        series = data if hasattr(data, "to_frame") else pd.Series(data)
-        return series.to_frame(TEXT_COLUMN), replace(options, text=(TEXT_COLUMN,))
+        return frame_of_texts(data), replace(options, text=(TEXT_COLUMN,))
+    data = data.to_pandas() if _is_arrow_table(data) else data
     if not is_frame(data):
         return _frame_of_matrix(data), options
     if options.id is not None and options.id == data.index.name and options.id not in data.columns:
@@ -99,6 +113,12 @@ def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions
         spans = row_spans(X.shape[0], block_rows()) or [(0, 0)]
         return replace(open_generated(_unlabeled, [(X[a:b],) for a, b in spans]), url=_WHERE), options
     frame, options = as_frame(data, options)
+    if options.id is None and not has_fixed_order(frame):
+        raise InputError(
+            "The data comes from a shuffle, so its rows have no fixed order and a row number names no row. "
+            "Call .persist() on it, or",
+            Remedy("id", when="to name a column of ids"),
+        )
     make = _piece if isinstance(frame, pd.DataFrame) else dask.delayed(_piece, pure=False)
     pieces = [make(number, part) for number, part in enumerate(partitions(frame))]
     return TableFile(_WHERE, "frame", frame_header(frame), lambda readers, in_order: pieces), options

@@ -1,6 +1,9 @@
 """Labels given as an array, in which a marker, None, NaN or an empty string means unlabelled."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,36 +11,67 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.readers.labels import MAX_CLASSES
+from dtmpm.data.readers.labels import MAX_CLASSES, class_numbers, count_classes, find_class
 from dtmpm.errors import InputError
 
 
 def count_labels(y: NDArray[Any]) -> Counter[Any]:
     """Count each value but None and NaN."""
     codes, values = pd.factorize(y)
-    if len(values) > MAX_CLASSES + 1:
-        raise InputError(
-            f"Unknown label type: y has {len(values):,} distinct values, "
-            f"and the limit is {MAX_CLASSES:,} classes."
-        )
+    _require_few(len(values))
     return Counter(dict(zip(values.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)))
 
 
-def sorted_classes(counts: Counter[Any], unlabeled: Any) -> list[Any]:
-    # NumPy turns ["a", "b", -1] into text, and the marker with it.
-    spellings = () if pd.isna(unlabeled) else (unlabeled, str(unlabeled), str(unlabeled).encode())
-    markers = {"", b"", *spellings}
-    classes = [value for value in counts if value not in markers]
-    if any(isinstance(value, float) and not value.is_integer() for value in classes):
-        raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")
-    try:
-        return sorted(classes)
-    except TypeError as error:
-        raise InputError(f"The labels mix text and numbers: {classes[:5]}. Use one kind.") from error
+def _require_few(n_values: int) -> None:
+    if n_values > MAX_CLASSES + 1:
+        raise InputError(
+            f"Unknown label type: y has at least {n_values:,} distinct values, "
+            f"and the limit is {MAX_CLASSES:,} classes."
+        )
 
 
-def number_labels(y: NDArray[Any], classes: list[Any]) -> Ints:
+@dataclass(frozen=True)
+class ValueClasses:
+    """The rows of each class, in sorted order, and the class that each value stands for, if any."""
+
+    counts: dict[Any, int]
+    class_of: dict[Any, Any]
+
+    @classmethod
+    def of(cls, counts: Counter[Any], unlabeled: Any) -> "ValueClasses":
+        """Texts go by the rule for a label column."""
+        _require_few(len(counts))
+        # NumPy turns ["a", "b", -1] into text, and the marker with it.
+        markers = {b"", *(() if pd.isna(unlabeled) else (unlabeled, str(unlabeled), str(unlabeled).encode()))}
+        class_of = {value: value for value in counts if value not in markers and not isinstance(value, str)}
+        if any(isinstance(value, float) and not value.is_integer() for value in class_of):
+            raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")
+        texts = {value: n for value, n in counts.items() if value not in markers and isinstance(value, str)}
+        names = list(count_classes(texts, None if pd.isna(unlabeled) else str(unlabeled)))
+        numbers = class_numbers(list(texts), names)
+        class_of |= {text: names[at] for text, at in zip(texts, numbers, strict=True) if at != UNLABELED}
+        try:
+            totals = dict.fromkeys(sorted(set(class_of.values())), 0)
+        except TypeError as error:
+            raise InputError(
+                f"The labels mix text and numbers: {list(class_of)[:5]}. Use one kind."
+            ) from error
+        for value, name in class_of.items():
+            totals[name] += counts[value]
+        return cls(totals, class_of)
+
+    def numbers(self, known: Sequence[Any] = ()) -> dict[Any, int]:
+        """Return each value's class number: its place among the `known` classes, or one after them."""
+        places = {name: at for at, name in enumerate(known)}
+        texts, spare = [name for name in known if isinstance(name, str)], count(len(known))
+        for name in self.counts:
+            if name not in places:
+                alike = find_class(texts, name) if isinstance(name, str) else None
+                places[name] = next(spare) if alike is None else alike
+        return {value: places[name] for value, name in self.class_of.items()}
+
+
+def number_labels(y: NDArray[Any], numbers: Mapping[Any, int]) -> Ints:
     codes, values = pd.factorize(y)
-    numbers = {value: number for number, value in enumerate(classes)}
     by_code = [numbers.get(value, UNLABELED) for value in values.tolist()]
     return np.array([*by_code, UNLABELED], np.int32)[codes]

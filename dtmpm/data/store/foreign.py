@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.markers import count_labels, number_labels, sorted_classes
+from dtmpm.data.readers.markers import ValueClasses, count_labels, number_labels
 from dtmpm.data.store.zarr_rows import ZarrRows, absent_chunks, row_blocks, warn_of_absent_chunks
 from dtmpm.engine.source import Block, Source
 from dtmpm.engine.tasks import run_tasks
@@ -33,14 +33,14 @@ def is_foreign(url: str) -> bool:
 class ForeignPart:
     features: Callable[..., Floats]
     y: ZarrRows | None
-    class_values: list[Any]
+    class_numbers: dict[Any, int]
     start: int
     size: int
 
     def labels(self) -> Ints:
         if self.y is None:
             return np.full(self.size, UNLABELED, np.int32)
-        return number_labels(self.y.values().ravel(), self.class_values)
+        return number_labels(self.y.values().ravel(), self.class_numbers)
 
     def ids(self) -> pa.Array:
         return pa.array(np.arange(self.start, self.start + self.size))
@@ -81,9 +81,9 @@ class ForeignGroup:
         return hashlib.sha256(json.dumps([marks, self._unlabeled]).encode()).hexdigest()
 
     @cached_property
-    def _class_counts(self) -> dict[Any, int]:
+    def _classes(self) -> ValueClasses:
         if self._y is None:
-            return {}
+            return ValueClasses({}, {})
         starts = range(0, self.n_rows, _LABELS_PER_TASK)
         calls = [(ZarrRows(self._y, start, start + _LABELS_PER_TASK),) for start in starts]
         counts: Counter[Any] = sum(run_tasks(_count_labels, calls, title="Counting labels"), Counter())
@@ -94,16 +94,16 @@ class ForeignGroup:
                 DtmpmWarning,
                 stacklevel=2,
             )
-        classes = sorted_classes(counts, self._marker())
-        if self._unlabeled is None and len(classes) == 1 and counts[-1]:
+        classes = ValueClasses.of(counts, self._marker())
+        if self._unlabeled is None and len(classes.counts) == 1 and counts[-1]:
             raise InputError(
                 f"y in {self.url} has only one class, as -1 means unlabelled. "
                 "If -1 is a class, name the marker with --unlabeled (for example --unlabeled nan)."
             )
         missing = [chunk for chunk, *_ in absent_chunks(self._y, join(self.url, "y")) if chunk]
-        if missing and self._y.fill_value in classes:
+        if missing and self._y.fill_value in classes.class_of:
             warn_of_absent_chunks(missing, self._y.fill_value)
-        return {value: counts[value] for value in classes}
+        return classes
 
     def _marker(self) -> Any:
         if self._unlabeled is None or self._y.dtype.kind not in "biuf":
@@ -117,7 +117,7 @@ class ForeignGroup:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(str(int(value) if isinstance(value, float) else value) for value in self._class_counts)
+        return tuple(str(int(value) if isinstance(value, float) else value) for value in self._classes.counts)
 
     def source(self, encoding: Encoding | None = None) -> Source:
         """With an `encoding` the rows are to be predicted, and `y` is left unread."""
@@ -130,10 +130,11 @@ class ForeignGroup:
             raise InputError(
                 f"The model was fitted on a table that needs encoding, so it cannot read {self.url}."
             )
-        counts = self._class_counts if encoding is None else {}
+        classes = self._classes if encoding is None else ValueClasses({}, {})
+        counts, numbers = classes.counts, classes.numbers()
         parts = [
             ForeignPart(
-                read, ZarrRows(self._y, start, start + size) if counts else None, list(counts), start, size
+                read, ZarrRows(self._y, start, start + size) if counts else None, numbers, start, size
             )
             for read, size, start in zip(
                 self._readers, self._sizes, accumulate(self._sizes, initial=0), strict=False

@@ -1,0 +1,134 @@
+"""A label stays with its row, or the estimator says why it cannot."""
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from dtmpm import MPM, DtmpmWarning, InputError
+from dtmpm.data.inputs import open_dataset
+from dtmpm.engine.row_order import count_shuffles
+from tests.generated import two_gaussians
+
+X, TRUTH, Y = two_gaussians(300, 2, gap=5.0, per_class=20)
+TABLE = pd.DataFrame(X, columns=["a", "b"]).assign(kind=Y, key=np.random.default_rng(0).permutation(300))
+FEATURES = ["a", "b"]
+EXPECTED = MPM(reg=0.1).fit(TABLE[FEATURES], Y)
+
+
+def lazy(table=TABLE):
+    return dd.from_pandas(table, 4, sort=False)
+
+
+def merged():
+    labels = TABLE[["key", "kind"]].sample(frac=1, random_state=1).reset_index(drop=True)
+    return lazy(TABLE.drop(columns="kind")).merge(lazy(labels), on="key", broadcast=False)
+
+
+SHUFFLED = {
+    "merge": merged,
+    "shuffle": lambda: lazy().shuffle("key"),
+    "sort with ties": lambda: lazy(TABLE.assign(key=TABLE["key"] % 8)).sort_values("key"),
+    "index with ties": lambda: lazy(TABLE.assign(key=TABLE["key"] % 8)).set_index("key"),
+    "merge, then filter": lambda: (frame := merged())[frame["a"] < 99].fillna(0),
+}
+
+
+@pytest.mark.parametrize(("how", "on_cluster"), [*((how, False) for how in SHUFFLED), ("merge", True)])
+def test_labels_keep_to_their_rows_through_a_shuffle(how, on_cluster, request):
+    if on_cluster:
+        request.getfixturevalue("client")
+    frame = SHUFFLED[how]()
+    model = MPM(reg=0.1).fit(frame[FEATURES], frame["kind"])
+    np.testing.assert_allclose(model.coef_, EXPECTED.coef_)
+    assert model.score(frame[FEATURES], frame["kind"]) == EXPECTED.score(TABLE[FEATURES], Y)
+    with pytest.warns(DtmpmWarning, match="persist"):
+        assert len(model.transduction_) == 300
+    with pytest.warns(DtmpmWarning, match="persist"):
+        model.predict(frame[FEATURES])
+
+
+@pytest.mark.parametrize(
+    "settled", [lambda frame: frame.persist(), lambda frame: frame.set_index("key", drop=False)]
+)
+def test_results_match_by_position_once_the_order_is_fixed(settled):
+    frame = settled(merged())
+    rows = frame.compute()
+    labels = MPM(reg=0.1).fit(frame[FEATURES], rows["kind"].to_numpy()).transduction_.compute()
+    assert labels.tolist() == pd.Series(EXPECTED.transduction_, TABLE["key"])[rows["key"]].tolist()
+
+
+@pytest.mark.parametrize(
+    "apart",
+    [
+        lambda frame: (frame[FEATURES], frame["kind"].compute()),
+        lambda frame: (frame[FEATURES].compute(), frame["kind"]),
+        lambda frame: (frame[FEATURES], lazy()["kind"]),
+        lambda frame: (frame[FEATURES], frame.shuffle("a")["kind"]),
+        lambda frame: (
+            frame[FEATURES].to_dask_array(lengths=True),
+            frame["kind"].to_dask_array(lengths=True),
+        ),
+    ],
+)
+def test_what_cannot_be_computed_together_is_refused(apart):
+    with pytest.raises(InputError, match="persist"):
+        MPM().fit(*apart(merged()))
+
+
+def test_a_shuffled_frame_is_stored_only_with_ids(tmp_path):
+    with pytest.raises(InputError, match=r"persist.*id"):
+        open_dataset(merged(), store=str(tmp_path / "store"))
+
+
+def test_rechunking_is_no_shuffle(client):
+    with dask.config.set({"array.rechunk.method": "p2p"}):
+        array = dask.array.from_array(X, (50, 2)).rechunk((300, 1))
+    assert any("barrier" in str(key) for key in array.__dask_graph__())
+    assert count_shuffles(array) == 0
+
+
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_partitions_that_change_their_order_are_caught(as_arrays):
+    rng = np.random.default_rng(0)
+    frame = lazy().map_partitions(lambda part: part.sample(frac=1, random_state=rng, ignore_index=True))
+    X, y = frame[FEATURES], frame["kind"]
+    with pytest.raises(InputError, match=r"another order.*persist"):
+        MPM().fit(*((X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)) if as_arrays else (X, y)))
+
+
+def test_columns_of_parquet_files_pair_up_though_dask_groups_their_partitions_differently(tmp_path):
+    lazy(TABLE.assign(**{f"x{n}": TABLE["a"] for n in range(8)})).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    model = MPM(reg=0.1).fit(frame.drop(columns=["kind", "key"]), frame["kind"])
+    assert np.mean(model.transduction_.compute() == TRUTH) > 0.97
+
+
+def test_pandas_inputs_in_different_orders_are_pointed_out():
+    with pytest.warns(DtmpmWarning) as caught:
+        MPM().fit(TABLE.sort_values("key")[FEATURES], TABLE["kind"])
+    assert "y.loc[X.index]" in str(caught[0].message)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("table", "y"),
+    [
+        (TABLE, TABLE["kind"]),
+        (TABLE, Y),
+        (TABLE.assign(kind=np.array(["no", "yes", None])[Y]), Y),
+        (TABLE.assign(kind=TRUTH), TABLE["kind"]),
+        (lazy(), lazy()["kind"]),
+    ],
+    ids=["column", "values", "recoded", "masked", "dask"],
+)
+def test_labels_left_in_x_are_left_out(table, y):
+    with pytest.warns(DtmpmWarning, match="labels themselves, in 'kind'"):
+        model = MPM(reg=0.1).fit(table.drop(columns="key"), y)
+    assert np.asarray(model.predict(table)).tolist() == EXPECTED.predict(TABLE).tolist()
+
+
+def test_a_column_that_the_labels_were_made_from_is_kept():
+    y = (TABLE["a"] > TABLE["a"].median()).astype(int).where(Y >= 0)
+    assert MPM().fit(TABLE[FEATURES].assign(flag=0), y).n_features_in_ == 3

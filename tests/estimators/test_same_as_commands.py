@@ -1,0 +1,137 @@
+"""An estimator given a frame does what `dtmpm fit` does with that frame's file."""
+
+import warnings
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from dtmpm import MPM, TMPM, AutoLabeler, DtmpmWarning, InputError, LargeMargin, load_model, save_model
+
+N = 240
+RNG = np.random.default_rng(5)
+TRUTH = np.arange(N) % 2
+KINDS = np.array(["ham", "spam"], object)[TRUTH]
+Y = pd.Series(KINDS).where(np.arange(N) < 24)
+NUMBERS = pd.DataFrame((RNG.normal(size=(N, 3)) + 2.5 * TRUTH[:, None]).round(3), columns=list("abc"))
+GAPS = NUMBERS.mask(RNG.random(NUMBERS.shape) < 0.1)
+TEXTS = [" ".join(RNG.choice([f"w{8 * kind + word}" for word in range(10)], 9)) for kind in TRUTH]
+MIXED = GAPS.assign(
+    colour=RNG.choice(["red", "Red ", "blue", "n/a"], N),
+    day=pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.integers(300, size=N), "D"),
+    price=[f"${value:,}" for value in RNG.integers(5000, size=N)],
+)
+TABLES = {"numbers": NUMBERS, "gaps": GAPS, "mixed": MIXED, "prose": NUMBERS.assign(note=TEXTS)}
+ESTIMATORS = {"auto": AutoLabeler(), "tmpm": TMPM(), "mpm": MPM(), "hinge": LargeMargin(loss="hinge")}
+
+
+def by_command(dtmpm, table, y, options=""):
+    table.assign(kind=y).to_csv("table.csv", index=False)
+    return dtmpm.json(f"fit table.csv --label kind --out run {options}"), dtmpm.export("run")
+
+
+def fitted(estimator, X, y):
+    """Also return the warnings."""
+    with warnings.catch_warnings(record=True, action="always", category=DtmpmWarning) as caught:
+        return estimator.fit(X, y), [note.message for note in caught if note.category is DtmpmWarning]
+
+
+@pytest.mark.parametrize(
+    ("method", "table"),
+    [*(("auto", name) for name in TABLES), ("tmpm", "gaps"), ("mpm", "mixed"), ("hinge", "numbers")],
+)
+def test_the_labels_probabilities_and_summary_agree(dtmpm, method, table):
+    summary, exported = by_command(dtmpm, TABLES[table], Y, f"--method {method}")
+    model, _ = fitted(ESTIMATORS[method], TABLES[table], Y)
+    assert model.transduction_.tolist() == exported["label"].tolist()
+    np.testing.assert_allclose(
+        model.predict_proba(TABLES[table]).max(axis=1)[24:], exported["probability"][24:], atol=2e-3
+    )
+    assert summary.keys() - model.summary_.keys() <= {
+        "seconds",
+        "input",
+        "options",
+        "parameters",
+        "seed",
+        "versions",
+        "finished",
+        "out",
+    }
+    for key in ("rows", "features", "labeled", "classes", "labeled_counts", "counts", "method", "warnings"):
+        assert model.summary_[key] == summary[key]
+    assert load_model("run").summary_["counts"] == summary["counts"]
+
+
+@pytest.mark.parametrize("held", [lambda X: X, np.array, lambda X: dd.from_pandas(X, 3), pa.table])
+@pytest.mark.parametrize("training", [NUMBERS, GAPS], ids=["complete", "gaps"])
+def test_a_gap_is_its_columns_mean_in_training(held, training, tmp_path):
+    model = MPM(reg=0.1).fit(held(training), Y)
+    expected = (
+        MPM(reg=0.1).fit(training.fillna(training.mean()), Y).decision_function(GAPS.fillna(training.mean()))
+    )
+    save_model(model, tmp_path / "model")
+    np.testing.assert_allclose(
+        load_model(tmp_path / "model").decision_function(held(GAPS)), expected, atol=1e-9
+    )
+
+
+def test_an_empty_column_does_no_harm_and_an_infinity_is_no_gap():
+    model = MPM(reg=0.1).fit(NUMBERS.assign(d=np.nan), Y)
+    np.testing.assert_allclose(model.coef_[0], [*MPM(reg=0.1).fit(NUMBERS, Y).coef_[0], 0], atol=1e-9)
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(GAPS.assign(d=np.inf))
+
+
+def test_columns_of_numbers_are_matched_by_name():
+    model = MPM(reg=0.1).fit(NUMBERS, Y)
+    assert model.predict(MIXED.assign(**NUMBERS).iloc[:, ::-1]).tolist() == model.predict(NUMBERS).tolist()
+
+
+def test_labels_are_spelt_by_one_rule(dtmpm):
+    y = Y.fillna("?")
+    y[:4], y[100:103] = ["Ham", "SPAM", "ham ", "spam."], ["", " ", "n/a"]
+    summary, exported = by_command(dtmpm, NUMBERS, y, "--method mpm")
+    model, _ = fitted(MPM(), NUMBERS, y)
+    assert model.classes_.tolist() == summary["classes"] == ["ham", "spam"]
+    assert model.transduction_.tolist() == exported["label"].tolist()
+    assert model.score(NUMBERS, np.char.upper(KINDS.astype(str))) == np.mean(model.predict(NUMBERS) == KINDS)
+    assert model.score(NUMBERS, ["eggs"] * N) == 0
+
+
+@pytest.mark.parametrize("held", [lambda X: X, lambda X: dd.from_pandas(X, 3)], ids=["pandas", "dask"])
+@pytest.mark.parametrize("extra", [range(N), [f"k{row}" for row in range(N)]], ids=["counter", "key"])
+def test_the_same_doubts_are_raised_in_pythons_words(dtmpm, held, extra):
+    table = NUMBERS.assign(extra=extra)
+    summary, _ = by_command(dtmpm, table, Y, "--method mpm")
+    model, (doubt,) = fitted(MPM(), held(table), Y)
+    (printed,) = summary["warnings"]
+    assert "'extra'" in doubt.problem
+    assert printed.startswith(doubt.problem)
+    assert "--id" in printed
+    assert "--" not in str(doubt)
+    assert model.summary_["warnings"] == [str(doubt)]
+
+
+@pytest.mark.parametrize(
+    "held", [list, tuple, np.array, pd.Series, lambda texts: dd.from_pandas(pd.Series(texts), 2)]
+)
+def test_a_list_of_strings_is_text(held):
+    model = MPM(reg=1.0).fit(held(TEXTS), Y)
+    assert np.mean(np.asarray(model.transduction_) == KINDS) > 0.97
+    assert np.asarray(model.predict(held(["w0 w1 w2", "w15 w16 w17"]))).tolist() == ["ham", "spam"]
+    assert model.predict_proba([None]).shape == (1, 2)
+
+
+def test_a_run_on_one_column_of_text_predicts_a_list(dtmpm):
+    _, exported = by_command(dtmpm, pd.DataFrame({"body": TEXTS}), Y, "--method mpm --text body")
+    assert load_model("run").predict(TEXTS)[24:].tolist() == exported["label"][24:].tolist()
+
+
+def test_a_lazy_error_and_a_setting_are_worded_for_python():
+    scores = MPM().fit(MIXED, Y).decision_function(dd.from_pandas(MIXED.assign(a="big"), 2))
+    with pytest.raises(InputError, match=r"'big'\. Correct it, or replace it with NaN"):
+        scores.compute()
+    with pytest.raises(InputError, match="give y two classes"):
+        TMPM(class_ratio=0.5).fit(NUMBERS, np.arange(N) % 3)
