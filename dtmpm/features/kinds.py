@@ -2,13 +2,17 @@
 
 MAP_KINDS = {
     "anchors": "dtmpm.features.anchors:AnchorMap",
+    "beside": "dtmpm.features.beside:BesideMap",
     "centers": "dtmpm.features.centers:CentersMap",
     "dense": "dtmpm.features.linear:DenseMap",
+    "direction": "dtmpm.features.smoothing:DirectionMap",
+    "gaussian": "dtmpm.features.smoothing:GaussianMap",
     "kernel": "dtmpm.features.kernel:KernelMap",
     "linear": "dtmpm.features.linear:LinearMap",
     "log odds": "dtmpm.features.trees:LogOddsMap",
     "repair": "dtmpm.features.repair:RepairMap",
     "scaling": "dtmpm.features.scaling:ScalingMap",
+    "smoothing": "dtmpm.features.smoothing:SmoothingMap",
     "span": "dtmpm.features.linear:SpanMap",
     "svd": "dtmpm.features.svd:SvdMap",
     "tails": "dtmpm.features.scaling:TailMap",

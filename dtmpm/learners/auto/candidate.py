@@ -13,6 +13,7 @@ from scipy.special import log_expit, log_softmax
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.features.base import FeatureMap
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.view import View
 
 
@@ -25,6 +26,7 @@ class Task:
     regs: Collection[float]
     n_rows: int
     seed: int
+    pool: Pool | None = None
 
 
 class Part(NamedTuple):

@@ -4,6 +4,7 @@ from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN
 from dtmpm.learners.auto.boosting import fit_boosting
 from dtmpm.learners.auto.candidate import Candidate
 from dtmpm.learners.auto.forest import fit_forest
+from dtmpm.learners.auto.graph import fit_graph
 from dtmpm.learners.auto.kernel import fit_kernel
 from dtmpm.learners.auto.linear import fit_priors
 from dtmpm.learners.auto.logistic import fit_logistic
@@ -20,6 +21,7 @@ PRIORS = Candidate("priors", _ANY_VIEW, fit_priors, lambda _: 1.0)
 CANDIDATES = (
     PRIORS,
     Candidate("logistic regression", _ANY_VIEW, fit_logistic, _growing),
+    Candidate("graph", (VECTOR_SPAN, WORDS_SPAN), fit_graph, lambda _: 2.0, is_curved=True),
     Candidate("forest", (TABLE_SPAN,), fit_forest, _growing, is_curved=True),
     Candidate("boosted trees", (TABLE_SPAN,), fit_boosting, _growing, is_curved=True),
     Candidate("kernel", (TABLE_SPAN,), fit_kernel, _growing, is_curved=True),

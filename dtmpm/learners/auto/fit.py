@@ -103,7 +103,7 @@ def fit_ensemble(
     pool: Pool, examples: Examples, candidates: Sequence[Candidate], regs: Sequence[float] = REGS
 ) -> Ensemble:
     """The examples must be in random order."""
-    tasks = [Task(view, examples, regs, pool.n_rows, pool.seed) for view in pool.views]
+    tasks = [Task(view, examples, regs, pool.n_rows, pool.seed, pool) for view in pool.views]
     return Ensemble.of(
         [
             (candidate, task, predictor)

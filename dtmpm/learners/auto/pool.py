@@ -10,6 +10,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
 from dtmpm.engine.source import Block, Source, require_finite
+from dtmpm.learners.auto.clusters import Clusters
 from dtmpm.learners.auto.examples import Examples, label_rates
 from dtmpm.learners.auto.preparation import prepare_table, prepare_vectors
 from dtmpm.learners.auto.view import View
@@ -47,6 +48,15 @@ class Pool:
     def views(self) -> list[View]:
         spans = self.spans or (Span(_apparent_kind(self.X), 0, self.X.shape[1]),)
         return [View.of(span, _PREPARATIONS[span.kind], self.X, self.seed) for span in spans]
+
+    def clusters(self, view: View) -> Clusters:
+        if view.span not in self._clusters:
+            self._clusters[view.span] = Clusters.of(view, self.views, self.X, self.seed)
+        return self._clusters[view.span]
+
+    @cached_property
+    def _clusters(self) -> dict[Span, Clusters]:
+        return {}
 
     @cached_property
     def order(self) -> Ints:

@@ -17,7 +17,7 @@ COMMON = "commonest columns"
 FILLED = "filled columns"
 
 _TOPICS = 128
-_TOPIC_DECAY = 0.4
+TOPIC_DECAY = 0.4
 _COMMON_COLUMNS = 64
 _FILLED = 0.8  # Measurements that stand beside text are in nearly every row.
 _MOST_FILLED = 600
@@ -27,7 +27,7 @@ def prepare_words(X: Matrix, seed: int) -> Preparation:
     X = sparse.csr_array(X)
     svd = fit_svd(X, _TOPICS, seed)
     # Rows are brought to unit length, so the many minor topics would otherwise drown the main ones.
-    svd = replace(svd, basis=svd.basis * np.arange(1, svd.n_outputs + 1, dtype=np.float32) ** -_TOPIC_DECAY)
+    svd = replace(svd, basis=svd.basis * np.arange(1, svd.n_outputs + 1, dtype=np.float32) ** -TOPIC_DECAY)
     frequencies = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])[svd.columns]
     idf = inverse_frequencies(frequencies, X.shape[0])
     by_frequency = np.argsort(-frequencies, kind="stable").astype(np.int32)
