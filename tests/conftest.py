@@ -4,7 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.plugins import NoSkips, Passed
 from tests.shell import Shell
+
+SLOW_FOLDERS = {"pipelines", "system"}
+SLOW_FIXTURES = {"browser", "cluster", "data_dir"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -43,14 +47,24 @@ def client(cluster):
         yield client
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)  # Before -m looks at the marks.
+def pytest_collection_modifyitems(config, items):
     # scikit-learn skips this check unless SciPy runs in an experimental mode that we do not support.
     items[:] = [item for item in items if "check_array_api_input" not in item.name]
+    for item in items:
+        if item.path.parent.name in SLOW_FOLDERS or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    if report.skipped and not hasattr(report, "wasxfail") and "DTMPM_NO_SKIPS" in os.environ:
-        report.outcome, report.longrepr = "failed", f"A test may not skip here: {report.longrepr}"
-    return report
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption(
+        "--passed", type=Path, metavar="FILE", help="leave out the tests in FILE, and add those that pass"
+    )
+
+
+def pytest_configure(config):
+    if config.option.no_skips:
+        config.pluginmanager.register(NoSkips())
+    if config.option.passed:
+        config.pluginmanager.register(Passed(config.option.passed, not hasattr(config, "workerinput")))

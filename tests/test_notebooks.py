@@ -19,6 +19,7 @@ def test_no_output_is_stored(path):
     assert stored == {(0, None)}
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_with_no_data_folder_and_from_anywhere(path, tmp_path, monkeypatch):
     monkeypatch.delenv("DTMPM_DATA", raising=False)

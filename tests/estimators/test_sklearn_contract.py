@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from dtmpm import MPM, TMPM, AutoLabeler, LargeMargin
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
 @parametrize_with_checks(
     [MPM(), TMPM(), LargeMargin(), AutoLabeler()],

@@ -17,6 +17,6 @@ def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
     ours, plain = runs[2, "tmpm"], runs[2, "plain-dask"]
     assert abs(ours["error"] - plain["error"]) < 0.002
     assert ours["passes"] == 2 < plain["passes"]
-    assert ours["speed_up"] == runs[1, "tmpm"]["seconds"] / ours["seconds"]
+    assert [runs[1, method]["error"] for method in methods[:4]] == [runs[2, m]["error"] for m in methods[:4]]
     assert results.keys() == {"scale", "predict", "ingest", "memory"}
     assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")

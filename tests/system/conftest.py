@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.programs import require
 from tests.system.jobs import Reference
 from tests.system.processes import Cluster, Processes
 
@@ -32,6 +33,7 @@ def large_reference(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
+    require("openssl")
     folder = tmp_path_factory.mktemp("tls") / "a team's keys"
     subprocess.run([Path(__file__).parents[2] / "cluster/make-certificates.sh", folder], check=True)
     return folder

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from dtmpm.cli.main import build_parser
+from tests.programs import require
 
 ROOT = Path(__file__).parents[2]
 RESOURCES = {
@@ -60,7 +61,9 @@ def test_the_container_copies_files_that_exist():
 
 
 def test_shell_scripts_pass_shellcheck():
-    subprocess.run(["shellcheck", *ROOT.glob("cluster/**/*.sh")], check=True, cwd=ROOT)
+    subprocess.run(
+        [require("shellcheck"), *ROOT.glob("cluster/**/*.sh"), *ROOT.glob(".ci/*")], check=True, cwd=ROOT
+    )
 
 
 def test_the_slurm_script_asks_for_one_encrypted_worker_a_core(certificates):
