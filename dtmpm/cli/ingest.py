@@ -1,4 +1,4 @@
-"""Read CSV, TSV, Parquet or svmlight files into a store, and print how each column was understood."""
+"""Read CSV, Parquet, Excel and other tables into a store, and print how each column was understood."""
 
 import argparse
 
@@ -13,7 +13,12 @@ from dtmpm.cli.printing import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a file, a URL or a quoted glob")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="a file, a folder, a URL, a quoted glob, or - for standard input",
+    )
     add_output_options(parser, "STORE", "the store to write: a path or a URL")
     parser.add_argument("--append", action="store_true", help="add the rows to the store, all or none")
     add_json_option(parser)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from dtmpm import __version__
 from dtmpm.cli.failures import explain
+from dtmpm.cli.pipes import spooled_inputs
 from dtmpm.cli.printing import note
 from dtmpm.errors import DtmpmWarning, InputError
 
@@ -62,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = None
     try:
         args = build_parser().parse_args(argv)
-        with _stopped_by_sigterm(), _reporting():
+        with _stopped_by_sigterm(), _reporting(), spooled_inputs(args):
             status = args.run(args) or 0
         sys.stdout.flush()
         return status

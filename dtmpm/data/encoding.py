@@ -49,6 +49,7 @@ class Column:
     buckets: int = 0
     stems: bool = False
     dimensions: int = 0
+    digits: int = 0  # Whole numbers were padded with zeros to this width, as 08123 is.
 
     @property
     def is_numeric(self) -> bool:

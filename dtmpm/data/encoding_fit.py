@@ -186,7 +186,7 @@ def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
     fill = float(np.float32(tally.mean - offset)) if abs(tally.mean - offset) > 1e-9 * deviation else 0.0
     if reading.kind == DATES:
         return Column(name, DATE, offset, fill, reading.date_order)
-    return Column(name, NUMBER, offset, fill)
+    return Column(name, NUMBER, offset, fill, digits=tally.digits)
 
 
 def _word_column(name: str, tally: Tally, told: str | None) -> Column:

@@ -13,7 +13,7 @@ from dtmpm.core.arrays import Floats, Ints, Mask, slabs
 from dtmpm.data.readers.dates import days_since_1970, parse_dates, spell_dates
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
-from dtmpm.data.readers.values import currencies, parse_numbers
+from dtmpm.data.readers.values import currencies, padded_digits, parse_numbers
 from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vectors, parse_vectors, read_vectors
 from dtmpm.errors import InputError, Remedy
 
@@ -169,7 +169,8 @@ def _from_words(
             row = words.first_row(strays)
             tally.examples[kind] = Cell(batch, row, spellings[words.codes[row]].as_py()[:200])
         if reading.kind == kind or not strays.any():
-            tally.currencies = currencies(cells) if kind == NUMBERS else set()
+            if kind == NUMBERS:
+                tally.currencies, tally.digits = currencies(cells), padded_digits(cells)
             return Numbers(values[words.codes], are_dates=kind == DATES)
     if reading.kind == VECTORS or (reading.kind is None and may_be_vectors(spellings)):
         lists, telling = parse_vectors(pc.if_else(gaps, "[]", spellings))

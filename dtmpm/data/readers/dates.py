@@ -38,7 +38,7 @@ _DATE = "^(?:{})$".format(
             rf"{_MONTH} +\d\d? {_CLOCK} \d{{4}}",
             rf"{_YEAR}[/-](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/{_YEAR}",
             rf"{_MONTH},?[ /-]?{_YEAR}|{_YEAR}[ /-]{_MONTH}",
-            rf"{_YEAR}-?q[1-4]|{_YEAR}[01]\d[0-3]\dt\d{{4}}(?:\d\d)?(?:z|[+-]\d{{4}})?",
+            rf"{_YEAR}[01]\d[0-3]\dt\d{{4}}(?:\d\d)?(?:z|[+-]\d{{4}})?",
         ]
     )
 )
@@ -51,7 +51,10 @@ _RESPELLINGS = [
     (r"\d{4}:", r"([a-z]/?\d{4}):(\d\d:)", r"\1 \2"),
     (r"\)$", r"(?:gmt)?([+-]\d{4}) \([a-z ]+\)$", r"\1"),
     ("^q", r"^(q[1-4])[ /-](\d{4})$", r"\2\1"),
-    (" q", r"^(\d{4}) (q[1-4])$", r"\1\2"),
+    *(
+        (f"q{quarter}$", rf"^(\d{{4}})[ -]?q{quarter}$", rf"\1-{3 * quarter - 2:02}")
+        for quarter in (1, 2, 3, 4)
+    ),
 ]
 
 
@@ -70,7 +73,7 @@ def parse_dates(cells: pa.Array, order: str | None) -> Dates:
     ['2024-03-15', '2024-03-15', '2024-03-01']
     """
     days, possible = np.full(len(cells), np.nan), np.zeros(len(cells), bool)
-    if not (found := matches(cells, r"^[^\d]{0,24}\d.{4,60}$")).any():
+    if not (found := matches(cells, r"^[^\d]{0,24}\d.{3,60}$")).any():
         return Dates(days, set(), possible)
     found[found] = matches(
         cells.filter(found), r"\d{4}|\d[/.-]\d\d?[/.-]\d|\d[ /.-]*[a-z]{3,9}\.?,?[ /-]?\d\d"

@@ -18,6 +18,7 @@ from dtmpm.errors import InputError
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_PADDED = re.compile(r"^0\d+$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def sniff(head: bytes, url: str, request: Request) -> Dialect:
         layout,
         start or 3 * head.startswith(b"\xef\xbb\xbf"),
         title_lines=sum(any(row) for row in rows[: layout.top]),
-        numeric=tuple(all(map(_is_plain, column)) for column in columns),
+        numeric=tuple(map(_are_plain, columns)),
         varied=tuple(len(column) > 0.9 * len(body) for column in columns),
         row_bytes=len(head) / len(lines) * ends[-1] / len(rows),
         has_quoted_breaks=ends[-1] > len(rows),
@@ -86,6 +87,11 @@ def _has_bare_quotes(lines: Sequence[str]) -> bool:
     except csv.Error:
         return True
     return False
+
+
+def _are_plain(cells: set[str]) -> bool:
+    """Whether Arrow may convert a column by itself. It would lose the zeros that pad a code."""
+    return all(map(_is_plain, cells)) and not _PADDED.search("\n".join(cells))
 
 
 def _is_plain(cell: str) -> bool:

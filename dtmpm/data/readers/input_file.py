@@ -9,6 +9,7 @@ from typing import IO, Any
 from dtmpm import files
 
 _SMALL_READ = 2**14  # What a request may fetch beyond what was asked for.
+_SMALL_FILE = 2**18  # Up to this size, one request for all of a file beats several for its parts.
 _MAX_TOP_BYTES = 2**23
 
 
@@ -57,7 +58,11 @@ class InputFile:
             return
         # Left to itself, fsspec fetches tens of megabytes for every seek.
         with system.open(path, "rb", cache_type="none") as remote:
-            yield io.BufferedReader(_Download(self, remote), max(read_ahead, _SMALL_READ))
+            is_small = self.size <= _SMALL_FILE
+            buffered = io.BufferedReader(
+                _Download(self, remote), self.size if is_small else max(read_ahead, _SMALL_READ)
+            )
+            yield io.BytesIO(buffered.read(self.size)) if is_small else buffered
 
     def read(self, size: int = -1) -> bytes:
         with self.open() as stream:

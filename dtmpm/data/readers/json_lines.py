@@ -34,7 +34,8 @@ def open_json(file: TextFile, head: bytes, request: Request) -> TableFile:
         file = _as_lines(file)
         head = file.head()
     records = list(_records(file, Lines(0, 0, head, False)))
-    if len(records) == 1 and not any(isinstance(value, str | int | float) for value in records[0].values()):
+    is_new_row = request.options.label is None and not request.keys.isdisjoint(map(name_key, records[0]))
+    if len(records) == 1 and _is_document(records[0]) and not is_new_row:
         raise _not_records(file.url)
     names = dict.fromkeys(name for record in records for name in record)
     size = min(len(head) // len(records) * block_rows(len(names)), _RUN_BYTES)
@@ -72,6 +73,14 @@ def _as_lines(file: TextFile) -> TextFile:
     if not all(isinstance(record, dict) for record in records):
         raise _not_records(file.url)
     return TextFile(InputFile.holding(file.url, "\n".join(map(json.dumps, records)).encode()))
+
+
+def _is_document(record: dict[str, Any]) -> bool:
+    """Whether a lone object holds a whole table, by columns or as a list under some key."""
+    holds_rows = (
+        isinstance(value, list) and value and isinstance(value[0], dict) for value in record.values()
+    )
+    return any(holds_rows) or all("." in name or isinstance(value, list) for name, value in record.items())
 
 
 def _not_records(url: str) -> InputError:

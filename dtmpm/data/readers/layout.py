@@ -62,6 +62,8 @@ def _first_row(rows: list[Row], width: int, request: Request) -> tuple[int, bool
     """Return where the table begins, below any title, and whether it begins with a header."""
     named = request.options.header
     filled = [sum(map(bool, row)) for row in rows[:TITLE_ROWS]]
+    if width == len(rows[0]) == 2 and rows[0][1] and len(rows) > 1 and "".join(rows[1][:1]).isdecimal():
+        filled[0] = 2  # pandas gives the index of a series no heading.
     whole = [at for at, count in enumerate(filled) if width / 2 < count <= width <= len(rows[at]) + 1]
     if named is not False and whole:
         for at in whole:

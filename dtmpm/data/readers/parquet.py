@@ -13,6 +13,7 @@ from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.input_file import InputFile
 from dtmpm.engine.source import block_rows
+from dtmpm.files import is_local
 
 _MAX_SENT_FOOTER_BYTES = 2**20  # A smaller footer goes with each task, so that none downloads it again.
 _MAX_FETCHED_BYTES = 2**28  # Row groups up to this size are downloaded whole, in a few large requests.
@@ -31,7 +32,7 @@ def open_parquet(file: InputFile, request: Request) -> TableFile:
         selection = Selection.of(parquet.schema_arrow, metadata.num_rows, request)
     header = Header.of(selection.names, file.url)
     usual_rows = block_rows(_values_in_a_row(metadata))
-    is_sent = file.is_downloaded and metadata.serialized_size <= _MAX_SENT_FOOTER_BYTES
+    is_sent = not is_local(file.url) and metadata.serialized_size <= _MAX_SENT_FOOTER_BYTES
     pieces: list[Piece] = [
         partial(_batches, file, metadata if is_sent else None, selection, groups, usual_rows)
         for groups in _share_out(metadata, usual_rows)

@@ -32,6 +32,7 @@ class Tally:
     scatter: float = 0.0
     fits_float32: bool = True
     counts_rows: bool = True
+    digits: int = 0
     currencies: set[str] = field(default_factory=set)
     # Of a column read as words. `distinct` is summed over batches, so it overstates.
     spellings: Counter[str] = field(default_factory=Counter)
@@ -53,6 +54,7 @@ class Tally:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.readings |= other.readings
         self.date_orders |= other.date_orders
+        self.digits = min(self.digits or other.digits, other.digits or self.digits)
         self.currencies |= other.currencies
         self.fits_float32 &= other.fits_float32
         self.counts_rows &= other.counts_rows

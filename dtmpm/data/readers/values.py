@@ -34,7 +34,7 @@ def parse_numbers(cells: pa.Array, decimal: str | None) -> Floats:
     """
     values = np.full(len(cells), np.nan)
     # Compiling the patterns below costs more than most columns.
-    if not matches(cells, r"\d|inf|^\S+\s+-$|^-\s+\S+$").any():
+    if not matches(cells, r"\d|inf|.-$|^-.").any():
         return values
     if decimal != ",":
         with suppress(pa.ArrowInvalid):
@@ -74,3 +74,10 @@ def currencies(amounts: pa.Array) -> set[str]:
         return set()
     named = pc.extract_regex(amounts.filter(is_marked), f"(?P<currency>{CURRENCY})").drop_null()
     return set(named.field("currency").unique().to_pylist())
+
+
+def padded_digits(amounts: pa.Array) -> int:
+    """Return the width to which zeros pad whole numbers such as 08123, or 0 if they do not."""
+    if not matches(amounts, r"^0\d+$").any() or not matches(amounts, r"^\d*$").all():
+        return 0
+    return pc.min(pc.binary_length(amounts.filter(pc.not_equal(amounts, "")))).as_py()

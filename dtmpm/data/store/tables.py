@@ -276,4 +276,13 @@ def _originals(abridged: bool, url: str, segment: Segment, chosen: Ints, encodin
         name: c.abridged() if abridged and isinstance(c, Vectors) else c.original()
         for name, c in columns.items()
     }
-    return pa.table({name: shown[name].cast(kind) for name, kind in types.items()})
+    shown = {name: shown[name].cast(kind) for name, kind in types.items()}
+    for column in encoding.columns:
+        if column.digits:
+            shown[column.name] = _padded(shown[column.name], column.digits)
+    return pa.table(shown)
+
+
+def _padded(numbers: pa.Array, digits: int) -> pa.Array:
+    spellings = ("" if number is None else spell_number(number) for number in numbers.to_pylist())
+    return pa.array([text.zfill(digits) if text.isdigit() else text for text in spellings], pa.string())

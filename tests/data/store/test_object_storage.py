@@ -1,11 +1,7 @@
 """Stores on S3, served by moto on loopback, with rivals and folder markers."""
 
-import uuid
-
 import pytest
 from botocore.exceptions import ClientError
-from moto.server import ThreadedMotoServer
-from s3fs import S3FileSystem
 from s3fs.errors import translate_boto_error
 
 from dtmpm import files
@@ -16,28 +12,6 @@ from dtmpm.errors import JobError
 from tests.tabular import saved
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "dummy")
-        S3FileSystem.clear_instance_cache()
-        yield files.filesystem("s3://")[0]
-    S3FileSystem.clear_instance_cache()
-    server.stop()
-
-
-@pytest.fixture
-def bucket(s3):
-    s3.mkdir(name := uuid.uuid4().hex)
-    return name
 
 
 def commit(url, value):
