@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-import chardet
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -28,9 +27,6 @@ _MAX_RUN_BYTES = 2**26
 _HEAD_BYTES = 2**18
 _MAX_READ_AHEAD = 2**23
 _MAX_LANES = 4
-_CHARSET_BYTES = 2**20
-# Only these show themselves. The others cannot be told apart from the few words in a table.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 _UNPACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
     None: lambda stream: stream,
     "gzip": gzip.open,
@@ -73,14 +69,8 @@ class TextFile:
         except RuntimeError:
             raise InputError(f"{self.url} needs a password or an unusual compression. Unpack it.") from None
 
-    def in_charset(self, named: str | None) -> "TextFile":
-        """A file that is plainly Unicode is read as such, and any other as `named`, or else as UTF-8."""
-        with self.open(_HEAD_BYTES) as stream:
-            start = stream.read(_CHARSET_BYTES)
-        found = chardet.detect(
-            start, max_bytes=_CHARSET_BYTES, include_encodings=("ascii", *_UNICODE), no_match_encoding=None
-        )
-        name = shown if (shown := str(found["encoding"]).lower()) in _UNICODE else named or "utf-8"
+    def in_charset(self, name: str, start: bytes) -> "TextFile":
+        """`start` shows whether its line ends need translating."""
         is_utf8 = codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig")
         return replace(self, charset=None if is_utf8 and (b"\n" in start or b"\r" not in start) else name)
 
@@ -137,13 +127,9 @@ class TextFile:
 
     def wrong_charset(self, line: int | None = None) -> InputError:
         problem = f"{self.url}{f', line {line:,},' if line else ''} is not {self.charset or 'UTF-8'} text."
-        if codecs.lookup(self.charset or "utf-8").name != "utf-8":
-            return InputError(f"{problem} Save it as UTF-8, or", Remedy("charset", when="with another name"))
+        example = ", such as windows-1252" if codecs.lookup(self.charset or "utf-8").name == "utf-8" else ""
         return InputError(
-            f"{problem} Save it as UTF-8 ('CSV UTF-8' in Excel), or",
-            Remedy(
-                "charset", when="to name its character set (Excel in Western Europe or America: windows-1252)"
-            ),
+            f"{problem} Save it as UTF-8, or", Remedy("charset", when=f"to name its character set{example}")
         )
 
 

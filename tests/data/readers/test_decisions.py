@@ -70,10 +70,37 @@ def test_a_run_remembers_for_predict(dtmpm, tmp_path):
     assert [line.split(",")[1] for line in (tmp_path / "new.csv").read_text().split()[1:]] == ["a", "b"]
 
 
-@pytest.mark.parametrize("charset", ["cp1250", "cp1251", "gbk", "shift_jis"])
-def test_text_in_no_named_charset_is_refused(tmp_path, charset):
-    word = {"cp1250": "žádost"}.get(charset, "ящ")
-    content = f"a,b\n{word},1\n{word},2\n".encode(charset)
-    with pytest.raises(InputError, match=r"line 2, is not UTF-8.*--charset"):
+NATIONAL = {
+    "cp1250": "nieważne zgłoszenie, błędny adres",
+    "cp1251": "жилищный кредит",
+    "cp1253": "εγκρίθηκε",
+    "cp1254": "müşteri şikâyeti açıldı",  # noqa: RUF001
+    "gbk": "客户投诉",
+    "shift_jis": "お問い合わせ",
+    "euc_kr": "고객 문의",
+}
+
+
+@pytest.mark.parametrize("charset", NATIONAL)
+def test_a_national_charset_is_asked_for_by_a_name_that_works(tmp_path, charset):
+    content = f'a,b\n"{NATIONAL[charset]}",1\n'.encode(charset)
+    with pytest.raises(InputError, match="not UTF-8") as refusal:
         ingested(tmp_path, content)
-    assert last_value(ingested(tmp_path, content, charset=charset).store) == word
+    named = refusal.value.remedies[0].value
+    assert last_value(ingested(tmp_path, content, charset=named).store) == NATIONAL[charset]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Müller café £5 \u2013",
+        "Tromsø Bodø Ålesund",
+        "Gebühr fällig Rückfrage",
+        "déjà reçu à Orléans",
+        "niño José",
+    ],
+)
+def test_western_text_needs_no_option(tmp_path, words):
+    summary = ingested(tmp_path, f"a,b\n{words},1\n".encode("cp1252"))
+    assert last_value(summary.store) == words
+    assert "seems to be windows-1252" in str(summary)

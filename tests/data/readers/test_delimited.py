@@ -55,6 +55,7 @@ SAVED = {
     "sep line": "sep=;\n" + EUROPEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
     "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -165,18 +166,18 @@ def test_lists_with_commas_do_not_outvote_decimal_points(tmp_path):
 @pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("word", ["é", "½", "£ net", "“so”", "Åre"])
 def test_one_rare_character_is_read_in_any_character_set(tmp_path, charset, word):
-    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset), charset="cp1252").store
+    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset)).store
     assert store.encoding.columns[1].categories == (word,)
 
 
 def test_a_file_that_begins_with_plain_english_is_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.lines._CHARSET_BYTES", 1000)
+    monkeypatch.setattr("dtmpm.data.readers.files.SAMPLE_BYTES", 1000)
     text = "n,note\n" + "1,hello there my friend\n" * 50 + "2,café\n"
     assert "café" in ingested(tmp_path, text).store.encoding.columns[1].categories
 
 
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.lines._CHARSET_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
+    monkeypatch.setattr("dtmpm.data.readers.files.SAMPLE_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
     assert ingested(tmp_path, "n,word\n" + "1,é\n" * 9).store.encoding.columns[1].categories == ("é",)
 
 
@@ -213,8 +214,7 @@ REFUSED = {
     "dirty first row": ("about 1,2,3\n" + "4,5,6\n" * 9, "data row 1.*'about 1'"),
     "too wide": (",".join("1" * 100_001), "limit is 100,000"),
     "markup": ("<html><table></table></html>", "is XML or HTML"),
-    "windows-1252": (CLEAN.encode("cp1252"), "line 2, is not UTF-8.*--charset.*windows-1252"),
-    "header in windows-1252": ("größe,n\n1,2\n".encode("cp1252"), "line 1, is not UTF-8"),
+    "damaged utf-8": ("a,b\né,1\nü,2\n".encode() + b"\xff,3\n", "line 4, is not UTF-8"),
     "archive": (b"PK\x03\x04" + bytes(30), "workbook"),
     "parquet": (b"PAR1\x15\x04" + bytes(30), "damaged Parquet"),
 }
