@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Sample:
     @property
     def labeled(self) -> Mask:
         return self.y != UNLABELED
+
+    @cached_property
+    def unlabeled_X(self) -> Matrix:
+        return self.X[np.flatnonzero(~self.labeled)]
 
     @property
     def is_whole(self) -> bool:

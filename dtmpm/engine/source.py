@@ -13,6 +13,7 @@ from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
 from dtmpm.core.moments import Moments
 from dtmpm.core.origins import Origins
 from dtmpm.core.spans import Span
+from dtmpm.engine.held import Held
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
@@ -197,7 +198,12 @@ class Source:
         return replace(self, class_map=class_map, class_counts=(self.n_labeled - count, count))
 
     def scan(
-        self, step: Callable[[Block], T], title: str | None, *, reads_features: bool = True
+        self,
+        step: Callable[[Block], T],
+        title: str | None,
+        *,
+        reads_features: bool = True,
+        held: Held[Any] | None = None,
     ) -> Iterator[T]:
         """Make one pass: yield step(block) for every block that has rows, in row order."""
         self.meter.passes += reads_features
@@ -209,7 +215,7 @@ class Source:
         ]
         visit = partial(_visit, step, self.maps, self.class_map)
         most = _BLOCKS_PER_TASK if self.n_outputs <= _NARROW_COLUMNS else 1
-        return run_tasks(visit, calls, title=title, local=self.in_memory, most_per_task=most)
+        return run_tasks(visit, calls, title=title, local=self.in_memory, most_per_task=most, held=held)
 
 
 def _visit(

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dtmpm.engine.held import Held
 from dtmpm.engine.progress import tracked
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def run_tasks(
     title: str | None,
     local: bool = False,
     most_per_task: int = 1,
+    held: Held[Any] | None = None,
 ) -> Iterator[T]:
     """Yield function(*call) for each call, in order, so that the caller can fold and forget them.
 
@@ -46,15 +48,17 @@ def run_tasks(
     bind large arguments to it with `functools.partial`. With `local`, no cluster is used.
 
     A task costs the scheduler several milliseconds. Raise `most_per_task` for quick calls with small results.
+
+    With `held`, `function` returns pairs. The first of each is yielded, and the second stays where it is.
     """
     client = None if local else current_client()
     lazy = any(map(_is_lazy, chain.from_iterable(calls)))
-    results: Iterator[T]
+    results: Iterator[Any]
     if client is not None:
         threads = max(sum(client.nthreads().values()), 1)
         # The values of a task's Delayed arguments are all in memory at once.
         run = partial(
-            _on_cluster, client, function, partial(_share_out, threads, 1 if lazy else most_per_task)
+            _on_cluster, client, function, partial(_share_out, threads, 1 if lazy else most_per_task), held
         )
         results = _in_batches(run, calls, _CLUSTER_BATCH * threads)
     elif lazy:
@@ -63,6 +67,8 @@ def run_tasks(
         )
     else:
         results = (function(*call) for call in calls)
+    if held is not None and client is None:
+        results = held.keep(results)
     yield from tracked(results, title, len(calls))
 
 
@@ -126,13 +132,18 @@ def _on_local_scheduler(function: Callable[..., T], calls: Calls) -> Iterator[T]
 
 
 def _on_cluster(
-    client: "Client", function: Callable[..., T], share_out: Callable[[Calls], Iterable[Calls]], calls: Calls
+    client: "Client",
+    function: Callable[..., T],
+    share_out: Callable[[Calls], Iterable[Calls]],
+    held: Held[Any] | None,
+    calls: Calls,
 ) -> Iterator[T]:
     tasks = _delayed(function, share_out(calls))
     with warnings.catch_warnings():
         # Dask's advice is to scatter, but scattered data does not survive the loss of a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        pending = client.compute(tasks, optimize_graph=False)[::-1]
+        pending = client.compute(tasks, optimize_graph=False) if held is None else held.keep_on(client, tasks)
+    pending.reverse()
     try:
         while pending:
             results = pending[-1].result()

@@ -57,6 +57,9 @@ class TMPM(SpaceLabeler):
         The share of `classes_[1]` among the unlabelled rows: given, as in the labels, or estimated.
     label_share : float
         The least share of the total weight that the labelled rows hold.
+    start : {"search", "mpm"}
+        "mpm" is the paper's: the MPM of the labelled rows. "search" also tries the data's own main splits,
+        and lets the labels choose. It applies to plain columns with bulk switching.
     switching : {"bulk", "pairs"}
         "pairs" switches one pair at a time, as in Algorithm 1, and records each. For small data.
     max_iter : int
@@ -93,5 +96,6 @@ class TMPM(SpaceLabeler):
     reg_kind: str = TMPMSettings.reg_kind
     class_ratio: float | str = TMPMSettings.class_ratio
     label_share: float = TMPMSettings.label_share
+    start: str = TMPMSettings.start
     switching: str = TMPMSettings.switching
     max_iter: int = TMPMSettings.max_iter

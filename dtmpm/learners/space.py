@@ -29,6 +29,10 @@ GRAPH_ROWS = 8_000
 
 _SAMPLE_VALUES = 2**24
 _WIDE_SPARSE_SAMPLE = 40_000
+# Where passes follow, the sample only starts the fit, and the driver works on it alone. This keeps that
+# work a small part of a pass.
+_LEAST_PART_SAMPLE = 30_000
+_ROWS_PER_SAMPLED = 150
 _SQUARE_MATRICES = 12  # Moments, regulariser, factors and temporaries alive during a solve.
 _EDGE_BYTES = 100  # Both directions, in each copy made while building the Laplacian.
 
@@ -144,6 +148,8 @@ def _plan(source: Source, settings: SpaceSettings) -> _Plan:
     width = landmarks or svd_components or n_columns
     stays_sparse = source.is_sparse and bool(svd_components or (landmarks and n_columns > WIDE_COLUMNS))
     sample_rows = min(_WIDE_SPARSE_SAMPLE if stays_sparse else sample_size(n_columns), sample_size(width))
+    if not (svd_components or landmarks or settings.manifold) and n_rows > sample_rows:
+        sample_rows = min(sample_rows, max(_LEAST_PART_SAMPLE, n_rows // _ROWS_PER_SAMPLED))
     return _Plan(svd_components, landmarks, width, max(sample_rows, 2 * landmarks))
 
 

@@ -6,12 +6,12 @@ from dtmpm.core.moments import Moments
 from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import BEFORE_ALL, Window
 from dtmpm.learners.model import Model
-from dtmpm.learners.tmpm.band import Claim, Net, Rule, review
+from dtmpm.learners.tmpm.band import ConvergenceCheck, RowFilter, Rule, review
 from dtmpm.learners.tmpm.boundary import Boundary
 from tests.generated import in_blocks
 from tests.references import switchable_pairs
 
-NO_WINDOW = Net(Window(BEFORE_ALL, BEFORE_ALL), 1.0, 100, 0)
+NO_WINDOW = RowFilter(Window(BEFORE_ALL, BEFORE_ALL), 1.0, 100, 0)
 ROW = st.tuples(st.integers(-9, 9) | st.sampled_from([-70, 70]), st.booleans(), st.booleans())
 
 
@@ -22,8 +22,8 @@ def review_of(scores, assigned, in_band):
     stuck = in_band & boundary.strays(scores, assigned)
     rule = Rule(w, BEFORE_ALL, np.flatnonzero(assigned))
     stuck_scores = np.sort(scores[stuck & assigned]), np.sort(scores[stuck & ~assigned])
-    claim = Claim(rule, np.flatnonzero(in_band), separation, boundary, *stuck_scores)
-    return review(in_blocks(X, np.full(len(X), -1), [3]), claim, NO_WINDOW, Model((), w, np.array(0.0)), None)
+    check = ConvergenceCheck(rule, np.flatnonzero(in_band), separation, boundary, *stuck_scores)
+    return review(in_blocks(X, np.full(len(X), -1), [3]), check, NO_WINDOW, Model((), w, np.array(0.0)), None)
 
 
 def test_a_row_on_its_own_side_is_recruited_as_the_partner_of_a_stuck_one():

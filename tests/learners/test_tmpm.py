@@ -4,11 +4,12 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
+from dtmpm.core.ranking import Cut
 from dtmpm.engine.source import Source
 from dtmpm.learners import space
 from dtmpm.learners.base import Hooks
 from dtmpm.learners.tmpm import fit as tmpm
-from dtmpm.learners.tmpm import start
+from dtmpm.learners.tmpm import quantiles, reserve, start
 from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 from tests.generated import in_blocks, two_gaussians
 from tests.references import algorithm_1, mpm_by_cone_program, switchable_pairs
@@ -26,7 +27,7 @@ def limits(monkeypatch):
 
     def shrink(sample_rows, band_rows=10**6, n_features=5):
         monkeypatch.setattr(space, "sample_size", lambda _: sample_rows)
-        monkeypatch.setattr(start, "BAND_BYTES", band_rows * (8 * n_features + 64))
+        monkeypatch.setattr(quantiles, "BAND_BYTES", band_rows * (8 * n_features + 64))
 
     return shrink
 
@@ -52,7 +53,7 @@ def test_both_ways_of_switching_agree_with_algorithm_1(seed):
     result, positive, _ = fit(X, y, switching="pairs")
     assert positive.tolist() == expected.tolist()
     assert result.details["kappa"] == pytest.approx(kappa, rel=1e-6)
-    result, positive, _ = fit(X, y)
+    result, positive, _ = fit(X, y, start="mpm")
     assert np.mean(positive == expected) >= 0.99
     assert_fixed_point(result, X, y, positive)
 
@@ -65,7 +66,9 @@ def test_each_pair_raises_kappa():
     assert np.diff([step["kappa"] for step in steps]).min() > 0
 
 
-@pytest.mark.parametrize("band_rows", [10**6, 600, 150], ids=["wide band", "thinned", "too narrow"])
+@pytest.mark.parametrize(
+    "band_rows", [10**6, 200, 40, 20], ids=["wide band", "reserve", "thinned", "too narrow"]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_band_ends_at_a_fixed_point_of_all_rows(limits, band_rows, seed):
     limits(400, band_rows)
@@ -78,6 +81,9 @@ def test_the_band_ends_at_a_fixed_point_of_all_rows(limits, band_rows, seed):
 
 def test_the_first_labels_are_an_exact_top_k_even_if_the_band_overflows(limits, monkeypatch):
     limits(100, 300)
+    monkeypatch.setattr(start, "_narrowed", lambda reserve, *_: pytest.fail("a reserve is assigned anew"))
+    monkeypatch.setattr(start, "_RESERVE_BANDS", 1)
+    monkeypatch.setattr(quantiles, "_LEAST_SAMPLE_REACH", 1)
     X, _, y = two_gaussians(20_010)
     starts = []
 
@@ -91,6 +97,51 @@ def test_the_first_labels_are_an_exact_top_k_even_if_the_band_overflows(limits, 
     scores = np.vecdot(X, starts[0].weights)
     assigned = starts[0].assigns(scores, np.arange(len(X)))[y < 0]
     assert np.flatnonzero(assigned).tolist() == sorted(np.argsort(-scores[y < 0])[:6_000])
+
+
+def test_a_wide_band_stays_on_the_workers_and_costs_no_pass(limits, monkeypatch, client):
+    X, _, y = two_gaussians(60_000, gap=2.0)
+    bands = []
+    monkeypatch.setattr(tmpm, "save_start", lambda _, state: bands.append(len(state.band.X)))
+    limits(4_000)
+    _, expected, _ = fit(X, y, [20_000])
+    limits(4_000, 1_000)
+    result, positive, passes = fit(X, y, range(7_000, 60_000, 7_000))
+    assert passes == 3
+    assert bands[1] < 1_500 < 5_000 < bands[0]
+    assert np.mean(positive == expected) > 0.999
+    assert result.converged
+
+
+def test_a_reserve_finds_the_exact_cut_when_its_thinned_copy_misleads(limits, monkeypatch):
+    limits(400, 150)
+    X, _, y = two_gaussians(4_000, gap=2.0)
+    cuts, split = [], reserve.Reserve.split
+
+    def misled(self, weights, cut, row_filter):
+        cuts.append(cut)
+        return split(self, weights, Cut(-np.inf, 0) if len(cuts) == 1 else cut, row_filter)
+
+    monkeypatch.setattr(reserve.Reserve, "split", misled)
+    result, positive, _ = fit(X, y, [900])
+    assert len(cuts) == 2
+    assert_fixed_point(result, X, y, positive)
+
+
+def test_the_search_leaves_the_optimum_that_a_light_regulariser_is_stuck_in():
+    errors = {"search": [], "mpm": []}
+    for seed in range(4):
+        X, truth, y = two_gaussians(500, 80, gap=3.0, seed=seed)
+        for name, found in errors.items():
+            found.append(np.mean(fit(X, y, start=name)[1] != truth))
+    assert np.mean(errors["search"]) < 0.1 < 0.15 < np.mean(errors["mpm"])
+
+
+def test_the_search_keeps_the_papers_start_where_the_clusters_are_not_the_classes():
+    X, truth, y = two_gaussians(3_000, gap=6.0, per_class=40)
+    clusters = np.random.default_rng(1).random((3_000, 1)) < 0.3
+    X = np.hstack([X, 9 * clusters + np.random.default_rng(2).normal(size=(3_000, 40))])
+    assert np.mean(fit(X, y)[1] != truth) < 0.03
 
 
 def test_passes_do_not_grow_with_rounds(limits):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from dtmpm.core.moments import Moments, moments_by_group
 from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import Cut, Window
 from dtmpm.core.switching import has_partner
+from dtmpm.engine.held import Held
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.base import Sink
 from dtmpm.learners.model import Model
@@ -31,7 +33,7 @@ class Rule:
     flipped: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def assigns(self, scores: Floats, row_numbers: Ints) -> Mask:
-        return self.cut.admits(scores, row_numbers) ^ _among(row_numbers, self.flipped)
+        return self.cut.admits(scores, row_numbers) ^ among(row_numbers, self.flipped)
 
     def updated(self, row_numbers: Ints, before: Mask, after: Mask) -> "Rule":
         return Rule(self.weights, self.cut, np.setxor1d(self.flipped, row_numbers[before != after], True))
@@ -56,8 +58,8 @@ class Outliers:
 
 
 @dataclass(frozen=True)
-class Net:
-    """Which rows a pass brings to the driver: a share `rate` of a window and `outliers`, up to `capacity`."""
+class RowFilter:
+    """Which rows come to the driver: a share `rate` of a window and `outliers`, up to `capacity`."""
 
     window: Window
     rate: float
@@ -76,45 +78,59 @@ class Net:
 
 @dataclass
 class Split:
-    """The class moments under a rule, how many unlabelled rows it calls positive, and the band."""
+    """The class moments under a rule, how many unlabelled rows it calls positive, and the band.
 
+    `in_window` counts the negative and the positive rows in the filter's window, before any thinning.
+    """
+
+    rule: Rule
     positive: Moments
     negative: Moments
     n_assigned: int
+    in_window: Ints
     band: Band
     overflowed: bool = False
 
 
-def split(source: Source, rule: Rule, net: Net, label_weight: float) -> Split:
+def split(
+    source: Source, rule: Rule, row_filter: RowFilter, label_weight: float, held: Held[Band] | None = None
+) -> Split:
+    """With `held`, all the rows that the filter holds stay on the workers, whatever its rate."""
     positive = negative = Moments.empty(source.n_outputs)
-    n_assigned = 0
-    haul = _Haul(net.capacity)
-    for part in source.scan(partial(_split_block, rule, net, label_weight), "Summing moments"):
+    n_assigned, in_window = 0, np.zeros(2, np.int64)
+    gatherer = _Gatherer(min(row_filter.capacity, source.n_unlabeled))
+    step = partial(_split_block, rule, row_filter, label_weight, held is not None)
+    for part in source.scan(step, "Summing moments", held=held):
         positive, negative = positive + part.positive, negative + part.negative
         n_assigned += part.n_assigned
-        haul.add(part.band)
-    return Split(positive, negative, n_assigned, haul.band(1 / net.rate), haul.overflowed)
+        in_window += part.in_window
+        gatherer.add(part.band)
+    band = gatherer.band(1 / row_filter.rate)
+    return Split(rule, positive, negative, n_assigned, in_window, band, gatherer.overflowed)
 
 
-def _split_block(rule: Rule, net: Net, label_weight: float, block: Block) -> Split:
+def _split_block(rule: Rule, row_filter: RowFilter, label_weight: float, keeps: bool, block: Block) -> Any:
     X, y, row_numbers = block.features(), block.labels(), block.row_numbers
     scores = project(X, rule.weights)
     require_finite(scores, row_numbers)
     unlabeled = y == UNLABELED
-    assigned = rule.assigns(scores, row_numbers)
-    groups = [unlabeled & assigned, unlabeled & ~assigned, y == 1, y == 0]
+    rows = Band(X, row_numbers, rule.assigns(scores, row_numbers))
+    groups = [unlabeled & rows.assigned, unlabeled & ~rows.assigned, y == 1, y == 0]
     positive, negative, given_positive, given_negative = moments_by_group(X, groups, block.stored_moments())
-    caught = net.thinned(unlabeled & net.holds(X, scores, row_numbers), row_numbers)
-    return Split(
+    wanted = unlabeled & row_filter.holds(X, scores, row_numbers)
+    part = Split(
+        rule,
         positive + given_positive * label_weight,
         negative + given_negative * label_weight,
         int(positive.count),
-        Band(X[caught], row_numbers[caught], assigned[caught]),
+        np.bincount(rows.assigned[unlabeled & row_filter.window.holds(scores, row_numbers)], minlength=2),
+        rows[row_filter.thinned(wanted, row_numbers)],
     )
+    return (part, rows[np.flatnonzero(wanted)]) if keeps else part
 
 
 @dataclass(frozen=True)
-class Claim:
+class ConvergenceCheck:
     """What holds in the settled band, and must hold outside it for the fit to be finished.
 
     `stuck_positive` and `stuck_negative` are the sorted scores of the band's rows that are on the
@@ -131,45 +147,62 @@ class Claim:
 
 @dataclass
 class Review:
-    """How many outside rows break the claim, the ties' `Boundary.tied_lead`, and rows for the next band."""
+    """How many outside rows break the check, the ties' `Boundary.tied_lead`, and rows for the next band."""
 
     n_objections: int
     tied_lead: int
     recruits: Band
 
+    @classmethod
+    def of_parts(cls, parts: Iterable["Review"], capacity: int) -> "Review":
+        n_objections = tied_lead = 0
+        gatherer = _Gatherer(capacity)
+        for part in parts:
+            n_objections += part.n_objections
+            tied_lead += part.tied_lead
+            gatherer.add(part.recruits)
+        return cls(n_objections, tied_lead, gatherer.band())
 
-def review(source: Source, claim: Claim, net: Net, model: Model, sink: Sink | None) -> Review:
+
+def review(
+    source: Source, check: ConvergenceCheck, row_filter: RowFilter, model: Model, sink: Sink | None
+) -> Review:
     """Check the rows outside the band and, hoping that they pass, hand every score to the sink."""
-    n_objections = tied_lead = 0
-    haul = _Haul(net.capacity)
-    for part in source.scan(partial(_review_block, claim, net, model, sink), "Labelling"):
-        n_objections += part.n_objections
-        tied_lead += part.tied_lead
-        haul.add(part.recruits)
-    return Review(n_objections, tied_lead, haul.band())
+    parts = source.scan(partial(_review_block, check, row_filter, model, sink), "Labelling")
+    return Review.of_parts(parts, min(row_filter.capacity, source.n_unlabeled))
 
 
-def _review_block(claim: Claim, net: Net, model: Model, sink: Sink | None, block: Block) -> Review:
+def _review_block(
+    check: ConvergenceCheck, row_filter: RowFilter, model: Model, sink: Sink | None, block: Block
+) -> Review:
     X, row_numbers = block.features(), block.row_numbers
-    old_scores, scores = project(X, np.column_stack([claim.rule.weights, model.weights])).T
+    old_scores, scores = project(X, np.column_stack([check.rule.weights, model.weights])).T
     if sink is not None:
         sink(block, model, scores + model.intercept)
-    assigned = claim.rule.assigns(old_scores, row_numbers)
-    outside = (block.labels() == UNLABELED) & ~_among(row_numbers, claim.band_rows)
-    strays = outside & claim.boundary.strays(scores, assigned)
-    partners = _partners(claim, scores, assigned, outside)
-    caught = net.thinned(strays | (outside & net.window.holds(scores, row_numbers)), row_numbers)
+    rows = Band(X, row_numbers, check.rule.assigns(old_scores, row_numbers))
+    return review_rows(check, row_filter, rows, scores, block.labels() == UNLABELED)
+
+
+def review_rows(
+    check: ConvergenceCheck, row_filter: RowFilter, rows: Band, scores: Floats, unlabeled: Mask | bool = True
+) -> Review:
+    row_numbers, assigned = rows.row_numbers, rows.assigned
+    outside = unlabeled & ~among(row_numbers, check.band_rows)
+    strays = outside & check.boundary.strays(scores, assigned)
+    partners = _partners(check, scores, assigned, outside)
+    caught = row_filter.thinned(
+        strays | (outside & row_filter.window.holds(scores, row_numbers)), row_numbers
+    )
     caught = np.union1d(caught, partners[:_PARTNERS_PER_BLOCK]) if len(partners) else caught
-    tied = assigned[outside & (scores == claim.boundary.upper)]
-    recruits = Band(X[caught], row_numbers[caught], assigned[caught])
-    return Review(int(strays.sum()) + len(partners), int(2 * tied.sum() - len(tied)), recruits)
+    tied = assigned[outside & (scores == check.boundary.upper)]
+    return Review(int(strays.sum()) + len(partners), int(2 * tied.sum() - len(tied)), rows[caught])
 
 
-def _partners(claim: Claim, scores: Floats, assigned: Mask, outside: Mask) -> Ints:
+def _partners(check: ConvergenceCheck, scores: Floats, assigned: Mask, outside: Mask) -> Ints:
     found = np.zeros(len(scores), bool)
-    for positive, stuck in ((True, claim.stuck_negative), (False, claim.stuck_positive)):
+    for positive, stuck in ((True, check.stuck_negative), (False, check.stuck_positive)):
         if len(stuck):
-            found |= (assigned == positive) & has_partner(scores, stuck, claim.separation, positive=positive)
+            found |= (assigned == positive) & has_partner(scores, stuck, check.separation, positive=positive)
     return np.flatnonzero(found & outside)
 
 
@@ -179,7 +212,7 @@ def fetch(source: Source, row_numbers: Ints) -> Floats:
 
 
 def _fetch_block(row_numbers: Ints, block: Block) -> Floats:
-    return block.features(np.flatnonzero(_among(block.row_numbers, row_numbers)))
+    return block.features(np.flatnonzero(among(block.row_numbers, row_numbers)))
 
 
 def merged(bands: Iterable[Band]) -> Band:
@@ -194,15 +227,21 @@ def merged(bands: Iterable[Band]) -> Band:
     return Band(rows, np.concatenate(row_numbers)[order], np.concatenate(assigned)[order])
 
 
-def _among(block_rows: Ints, sorted_rows: Ints) -> Mask:
-    """Mark which of a block's consecutive row numbers are listed."""
-    first, last = np.searchsorted(sorted_rows, [block_rows[0], block_rows[-1] + 1])
-    marked = np.zeros(len(block_rows), bool)
-    marked[sorted_rows[first:last] - block_rows[0]] = True
+def among(rows: Ints, listed: Ints) -> Mask:
+    """Mark which of some row numbers are listed. Both are sorted.
+
+    >>> among(np.array([2, 5, 9]), np.array([0, 3, 5, 9, 11])).tolist()
+    [False, True, True]
+    """
+    marked = np.zeros(len(rows), bool)
+    if len(rows):
+        first, last = np.searchsorted(listed, [rows[0], rows[-1] + 1])
+        places = np.searchsorted(rows, listed[first:last])
+        marked[places[rows[places] == listed[first:last]]] = True
     return marked
 
 
-class _Haul:
+class _Gatherer:
     """Gathers the blocks' rows into one buffer, so that they are never held twice."""
 
     def __init__(self, capacity: int) -> None:

@@ -7,8 +7,6 @@ import numpy as np
 
 from dtmpm.core.arrays import project
 from dtmpm.core.mpm import worst_case_bound
-from dtmpm.core.ranking import cut_after
-from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import cut_at_rank
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError, Remedy
@@ -20,11 +18,13 @@ from dtmpm.learners.model import Model
 from dtmpm.learners.mpm import EQUAL_MEANS, RegularisedSettings, class_moments
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
 from dtmpm.learners.space import Space, fit_space
-from dtmpm.learners.tmpm.band import Claim, merged, review
+from dtmpm.learners.tmpm.band import ConvergenceCheck, Review, RowFilter, review
 from dtmpm.learners.tmpm.boundary import Boundary
 from dtmpm.learners.tmpm.checkpoint import load_start, save_start
-from dtmpm.learners.tmpm.rounds import Problem, Training, train_on_sample
-from dtmpm.learners.tmpm.start import Gauge, Start, find_start, score_unlabeled
+from dtmpm.learners.tmpm.quantiles import ROOMY, QuantileSample
+from dtmpm.learners.tmpm.rounds import Problem, Training
+from dtmpm.learners.tmpm.search import train_from_best_start
+from dtmpm.learners.tmpm.start import Start, find_start, score_unlabeled
 
 MAX_REVIEWS = 12
 
@@ -33,6 +33,7 @@ MAX_REVIEWS = 12
 class TMPMSettings(RegularisedSettings):
     class_ratio: float | str = "auto"
     label_share: float = 0.0
+    start: str = "search"
     switching: str = "bulk"
     max_iter: int = 1000
 
@@ -40,6 +41,7 @@ class TMPMSettings(RegularisedSettings):
         super().__post_init__()
         require_number("class_ratio", self.class_ratio, below=1, words=["labels", "auto"])
         require_number("label_share", self.label_share, zero=True, below=1)
+        require_choice("start", self.start, ["search", "mpm"])
         require_choice("switching", self.switching, ["bulk", "pairs"])
         require_count("max_iter", self.max_iter)
 
@@ -66,6 +68,8 @@ def fit_tmpm_in(space: Space, source: Source, settings: TMPMSettings, hooks: Hoo
 
 
 def _fit_two_classes(settings: TMPMSettings, source: Source, space: Space, hooks: Hooks) -> Fit:
+    # The search weighs each column by its own variance, which suits only the user's own columns.
+    searches = (space.reg_kind, space.smoothing is None, settings.switching) == ("diagonal", True, "bulk")
     template = Problem(
         class_ratio=source.class_counts[1] / source.n_labeled,
         reg=1.0,
@@ -74,6 +78,7 @@ def _fit_two_classes(settings: TMPMSettings, source: Source, space: Space, hooks
         label_share=settings.label_share,
         max_rounds=settings.max_iter,
         pairwise=settings.switching == "pairs",
+        start=settings.start if searches else "mpm",
     )
     problem, choices = choose_tmpm_problem(space.sample, template, settings.reg, settings.class_ratio)
     learn = _fit_in_memory if space.sample.is_whole or source.n_unlabeled == 0 else _fit_in_passes
@@ -104,7 +109,7 @@ def _fit_in_memory(
     source: Source, space: Space, problem: Problem, hooks: Hooks
 ) -> tuple[Training, Model, bool]:
     if space.sample.is_whole:
-        training, band = train_on_sample(space.sample, problem)
+        training, band = train_from_best_start(space.sample, problem)
         scores, count = project(band.X, training.weights), int(band.assigned.sum())
         intercept = Boundary.after(scores, count).intercept if len(scores) else training.separation.intercept
     else:
@@ -120,63 +125,57 @@ def _fit_in_passes(
     source: Source, space: Space, problem: Problem, hooks: Hooks
 ) -> tuple[Training, Model, bool]:
     """Settle the band, then review the other rows; those that object join the next band."""
-    gauge = _gauge(space.sample)
+    sample = space.sample
+    quantiles = QuantileSample(
+        sample.unlabeled_X, sample.row_numbers[~sample.labeled], sample.n_unlabeled, sample.seed
+    )
     state = load_start(hooks.checkpoint, space.source, problem) or find_start(
-        space.source, space.sample, problem, gauge
+        space.source, sample, problem, quantiles
     )
     training = state.training
     while state.reviews < MAX_REVIEWS:
-        before = state.band.assigned.copy()
-        training.settle(state.band)
-        state.rule = state.rule.updated(state.band.row_numbers, before, state.band.assigned)
+        state.settle()
         save_start(hooks.checkpoint, state)
-        model = _review(source, space, state, gauge, hooks)
+        model = _review(source, space, state, quantiles, hooks)
         if model is not None:
             return training, model, not training.out_of_rounds
         if training.out_of_rounds:
             break
-    model = _model(space, training, _intercept_by_selection(space.source, training, gauge))
+    model = _model(space, training, _intercept_by_selection(space.source, training, quantiles))
     write_scores(source, model, hooks.sink)
     return training, model, False
 
 
-def _review(source: Source, space: Space, state: Start, gauge: Gauge, hooks: Hooks) -> Model | None:
+def _review(
+    source: Source, space: Space, state: Start, quantiles: QuantileSample, hooks: Hooks
+) -> Model | None:
     """Return the finished model, or else None after renewing the band."""
-    training, band = state.training, state.band
-    scores, count = project(band.X, training.weights), int(band.assigned.sum())
-    boundary = Boundary.after(scores, count)
-    stuck = boundary.strays(scores, band.assigned)
-    stuck_scores = np.sort(scores[stuck & band.assigned]), np.sort(scores[stuck & ~band.assigned])
-    claim = Claim(state.rule, band.row_numbers, training.separation, boundary, *stuck_scores)
-    cut = cut_after(scores, band.row_numbers, min(max(count, 1), len(scores)))
-    net = gauge.recruiting_net(claim, cut, state.reach, state.reviews)
-    guessed = boundary.joined(gauge.tied_lead(claim)).intercept
-    model = _model(space, training, guessed)
-    result = review(space.source, claim, net, model, hooks.sink)
+    models = []
+
+    def review_all(check: ConvergenceCheck, row_filter: RowFilter) -> Review:
+        guessed = check.boundary.joined(quantiles.tied_lead(check)).intercept
+        models.append(_model(space, state.training, guessed))
+        found = review(space.source, check, row_filter, models[-1], hooks.sink)
+        # Only now is it known which side holds most of a tie that reaches beyond the band.
+        intercept = check.boundary.joined(found.tied_lead).intercept
+        if not found.n_objections and intercept != guessed:
+            models.append(_model(space, state.training, intercept))
+            write_scores(source, models[-1], hooks.sink)
+        return found
+
+    # The first review seldom objects, so it is not worth many recruits.
+    reach = min(state.reach, quantiles.reach_of(ROOMY if state.reviews else 1))
+    agreed = state.reviewed(quantiles, reach, state.reviews, review_all)
     state.reviews += 1
-    if result.n_objections:
-        state.band = band = band[stuck | net.window.holds(scores, band.row_numbers)]
-        state.band = merged([band, result.recruits])
-        return None
-    # Only now is it known which side holds most of a tie that reaches beyond the band.
-    intercept = boundary.joined(result.tied_lead).intercept
-    if intercept != guessed:
-        model = _model(space, training, intercept)
-        write_scores(source, model, hooks.sink)
-    return model
+    return models[-1] if agreed else None
 
 
-def _intercept_by_selection(source: Source, training: Training, gauge: Gauge) -> float:
+def _intercept_by_selection(source: Source, training: Training, quantiles: QuantileSample) -> float:
     n_positive = training.problem.n_positive(source.n_unlabeled)
     cut = cut_at_rank(source, partial(score_unlabeled, training.weights), n_positive)
-    tied = gauge.row_numbers[project(gauge.X, training.weights) == cut.score]
+    tied = quantiles.row_numbers[project(quantiles.X, training.weights) == cut.score]
     tied_lead = 2 * np.count_nonzero(tied <= cut.row) - len(tied)
     return Boundary(cut.score, cut.score, int(tied_lead), margin=0.0).intercept
-
-
-def _gauge(sample: Sample) -> Gauge:
-    unlabeled = ~sample.labeled
-    return Gauge(sample.X[unlabeled], sample.row_numbers[unlabeled], sample.n_unlabeled, sample.seed)
 
 
 def _model(space: Space, training: Training, intercept: float) -> Model:

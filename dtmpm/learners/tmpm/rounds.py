@@ -28,6 +28,7 @@ class Problem:
     label_share: float = 0.0
     max_rounds: int = 1000
     pairwise: bool = False
+    start: str = "mpm"
 
     def n_positive(self, n_unlabeled: int) -> int:
         return math.ceil(round(self.class_ratio * n_unlabeled, 6))  # 0.07 * 100 is not quite 7.
@@ -130,7 +131,7 @@ def _entry(separation: Separation) -> dict[str, Any]:
 def train_on_sample(sample: Sample, problem: Problem, start: Floats | None = None) -> tuple[Training, Band]:
     """Run TMPM on a dense sample, weighted to stand for its source, from `start` or the labels' MPM."""
     unlabeled = ~sample.labeled
-    X = sample.X[unlabeled]
+    X = sample.unlabeled_X
     weight = sample.n_unlabeled / max(len(X), 1)
     negative, positive = sample.class_moments()
     if start is None:
