@@ -89,5 +89,9 @@ class DamagedDataError(JobError):
     """A stored chunk is missing, truncated or altered."""
 
 
+class DriftError(JobError):
+    """New rows are too unlike those that the model was fitted on, and the user asked to stop at that."""
+
+
 class DtmpmWarning(Advice, UserWarning):
     """A result was produced, but there is reason to doubt it."""

@@ -2,7 +2,7 @@
 
 import errno
 
-from dtmpm.errors import InputError, JobError
+from dtmpm.errors import DriftError, InputError, JobError
 
 # By name, since the libraries of remote storage are optional.
 _CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"}
@@ -14,7 +14,7 @@ def explain(error: BaseException) -> tuple[int, str]:
     if isinstance(error, ValueError) and str(error).startswith("Protocol not known"):  # From fsspec.
         return 2, f"{error}. Give a local path, or a URL such as s3://bucket/name."
     message = " ".join([_describe(error), *getattr(error, "__notes__", ())])
-    return (2 if isinstance(error, InputError) else 1), message
+    return (2 if isinstance(error, InputError) else 3 if isinstance(error, DriftError) else 1), message
 
 
 def _describe(error: BaseException) -> str:

@@ -53,8 +53,10 @@ def print_result(args: argparse.Namespace, summary: Mapping[str, Any], text: str
     say(json.dumps(summary) if args.json else text)
 
 
-def print_written(args: argparse.Namespace, n_rows: int) -> None:
-    print_result(args, {"rows": n_rows, "out": args.out}, f"Wrote {_count(n_rows, 'row')} to {args.out}.")
+def print_written(args: argparse.Namespace, n_rows: int, **more: Any) -> None:
+    print_result(
+        args, {"rows": n_rows, "out": args.out, **more}, f"Wrote {_count(n_rows, 'row')} to {args.out}."
+    )
 
 
 def print_warnings(summary: Mapping[str, Any]) -> None:
@@ -63,16 +65,19 @@ def print_warnings(summary: Mapping[str, Any]) -> None:
 
 
 def describe_run(summary: Mapping[str, Any]) -> str:
+    from dtmpm.runs.progress import progress_line
+
     chosen = {name: summary[name] for name in ("reg", "ratio") if isinstance(summary[name], int | float)}
     ending = "converged" if summary["converged"] else "stopped before converging"
     lines = [
         ("Data", _shape(summary)),
         ("Method", ", ".join(filter(None, [summary["method"], _pairs(chosen)]))),
+        ("Model of", summary.get("predicted_by", "")),
         ("Space", _pairs(summary.get("space", {}))),
         ("Fit", f"{ending} after {_count(summary['rounds'], 'round')}, {_effort(summary)}"),
         *(("Classes" if number == 0 else "", line) for number, line in enumerate(_class_lines(summary))),
     ]
-    return "\n".join([_aligned(lines), *summary.get("explanation", ())])
+    return "\n".join(filter(None, [_aligned(lines), *summary.get("explanation", ()), progress_line(summary)]))
 
 
 def describe_origin(summary: Mapping[str, Any]) -> str:

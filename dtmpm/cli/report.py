@@ -2,7 +2,7 @@
 
 import argparse
 
-from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option
+from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, place
 from dtmpm.cli.printing import print_result
 
 
@@ -11,16 +11,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="FILE.html", help="a path or a URL (default: RUN.html, beside the run)"
     )
+    parser.add_argument(
+        "--certificate",
+        type=place,
+        metavar="FILE",
+        help="default: the run's latest, beside it or in this folder",
+    )
     add_overwrite_option(parser)
     add_json_option(parser)
     add_cluster_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.labeling.certificate import find_certificate, read_certificate
     from dtmpm.report.page import write_report
     from dtmpm.runs.run import open_run
 
     finished = open_run(args.run_url)
     out = args.out or f"{finished.url}.html"
-    write_report(finished, out, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler)
-    print_result(args, {"out": out}, f"Wrote {out}.")
+    found = args.certificate or find_certificate(finished)
+    certificate = read_certificate(found, finished) if found else None
+    write_report(
+        finished, out, certificate, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler
+    )
+    if found:
+        print_result(args, {"out": out, "certificate": found}, f"Wrote {out}, with the certificate {found}.")
+    else:
+        print_result(args, {"out": out}, f"Wrote {out}.")

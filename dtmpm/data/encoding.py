@@ -232,7 +232,7 @@ class Encoding:
         row_starts = np.arange(rows.n_rows) * width
         for column, start in zip(self._tabular, self._starts, strict=False):
             if column.kind == CATEGORY:
-                _set_indicators(X.reshape(-1)[start:], row_starts, _words(rows, column), column)
+                _set_indicators(X.reshape(-1)[start:], row_starts, words_of(rows, column), column)
             elif column.kind == TEXT:
                 _set_text(X[:, start : start + column.buckets], word_counts(rows, column))
         return X
@@ -277,7 +277,7 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
 
 
-def _words(rows: Columns, column: Column) -> Words:
+def words_of(rows: Columns, column: Column) -> Words:
     values = rows.column(column.name)
     if isinstance(values, Words):
         return values
@@ -299,7 +299,7 @@ def _set_indicators(cells: Floats, row_starts: Ints, words: Words, column: Colum
 
 def distinct_texts(rows: Columns, column: Column) -> tuple[list[str], Ints]:
     """Also return each row's place among them. A spelling of a gap is the empty text."""
-    words = _words(rows, column)
+    words = words_of(rows, column)
     present, codes = np.unique(words.codes, return_inverse=True)
     texts = words.spellings.take(pa.array(present)).to_pylist()
     return ["" if len(text) < 9 and not category_key(text) else text for text in texts], codes

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dtmpm.core.arrays import Ints
 from dtmpm.core.spans import WORDS_SPAN
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.encoding import Encoding
 from dtmpm.data.text import bucket_words
 
 
-def feature_names(dataset: Dataset, features: Sequence[int], row_numbers: Ints) -> list[str]:
+def feature_names(
+    dataset: Dataset, features: Sequence[int], row_numbers: Ints, encoding: Encoding | None = None
+) -> list[str]:
     """Words are looked for in the given rows: pass those in which the features were found to matter."""
-    encoding = dataset.encoding
+    encoding = encoding or dataset.encoding
     names = {feature: encoding.feature_name(feature) for feature in features}
     rows = None
     for span in encoding.spans:

@@ -1,6 +1,9 @@
 """A certificate: what an audit has shown about one run, as a value, a file and plain words."""
 
+import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -114,3 +117,17 @@ def read_certificate(url: str, run: Run) -> Certificate:
     certificate = Certificate.from_json(saved, url)
     certificate.require_for(run, url)
     return certificate
+
+
+def find_certificate(run: Run) -> str | None:
+    """Return the latest certificate of a run that lies beside it or in the working folder."""
+    folders = {Path.cwd(), *([Path(run.url).parent] if files.is_local(run.url) else [])}
+    found = []
+    for path in (path for folder in folders for path in folder.glob("*.json")):
+        with suppress(OSError, InputError, DamagedDataError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    is_ours = CERTIFICATE_FORMAT.encode() in file.read(100)
+                if is_ours and read_certificate(str(path), run):
+                    found.append(str(path))
+    return max(found, key=os.path.getmtime, default=None)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from dtmpm.labeling.certificate import Certificate
 from dtmpm.report.scores import Histogram
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart, and two more.
@@ -67,6 +68,44 @@ def rounds_chart(history: Sequence[Mapping[str, Any]]) -> str | None:
             axes.set_yscale("symlog", linthresh=1)
             axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             axes.set_ylim(bottom=0)
+    return _embedded(figure)
+
+
+@rc_context(_STYLE)
+def acceptance_chart(certificate: Certificate) -> str:
+    figure = Figure((9, 2.7), layout="constrained")
+    axes, curve, limit = figure.subplots(), certificate.curve, certificate.max_error
+    shares, errors = ([point[name] for point in curve] for name in ("share", "error"))
+    low, high = np.array([point["error_interval"] for point in curve]).T
+    if certificate.accepted:
+        axes.axvspan(
+            0, certificate.accepted_share, color=COLOURS[2], alpha=0.12, linewidth=0, label="Accepted"
+        )
+    axes.fill_between(shares, low, high, color=COLOURS[0], alpha=0.2, linewidth=0, label="Interval")
+    axes.plot(shares, errors, ".-", color=COLOURS[0], label="Error in the audit")
+    axes.axhline(limit, color=COLOURS[1], linestyle="--", linewidth=1, label="Limit")
+    axes.set(xlim=(0, 1), ylim=(0, min(1.1 * max(high[-1], *errors, 1.5 * limit), 1)), ylabel="Wrong")
+    axes.set_xlabel("Share of the predicted rows, from the most confident down")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return _embedded(figure)
+
+
+@rc_context(_STYLE)
+def learning_chart(curve: Sequence[Mapping[str, float]]) -> str | None:
+    if len(curve) < 2:
+        return None
+    figure = Figure((4.4, 2.2), layout="constrained")
+    axes = figure.subplots()
+    labels, errors, noise = (
+        [point[name] for point in curve] for name in ("labels", "error", "standard_error")
+    )
+    axes.errorbar(labels, errors, noise, fmt="o-", color=COLOURS[0], ecolor=_GREY, markersize=4)
+    axes.set(xlabel="Given labels", ylabel="Estimated error", xticks=labels, xlim=(0, 1.05 * labels[-1]))
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _embedded(figure)
 
 

@@ -3,34 +3,50 @@
 import posixpath
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtmpm import files
 from dtmpm.core.arrays import Ints
+from dtmpm.core.spans import VECTOR_SPAN
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.naming import feature_names
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.mistakes import doubtful_labels
 from dtmpm.outputs import require_free
-from dtmpm.report.figures import COLOURS, rounds_chart, score_chart
+from dtmpm.report.figures import COLOURS, acceptance_chart, learning_chart, rounds_chart, score_chart
 from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain
+from dtmpm.runs.notes import read_held_out
+from dtmpm.runs.progress import progress_line
 from dtmpm.runs.rows import ids_of, pass_bytes, reopen, run_encoding, score_source
 from dtmpm.runs.run import Run
 
 _LISTED_FEATURES = 12
 _LISTED_ROWS = 15
 _SHOWN_COLUMNS = 40
+_CONFUSION_CLASSES = 12  # With more, the commonest confusions are listed instead.
 
 
 def write_report(
-    run: Run, out: str, *, overwrite: bool = False, workers: int | None = None, scheduler: str | None = None
+    run: Run,
+    out: str,
+    certificate: Certificate | None = None,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> None:
     if not out.lower().endswith((".html", ".htm")):
         raise InputError(f"A report is a web page. Give --out a name that ends in .html, not {out}.")
     require_free(out, overwrite, [run.url, *run.sources])
+    if certificate is not None:
+        certificate.require_for(run)
     with connect(workers, scheduler, size=pass_bytes(run), preload=["dtmpm.report.scores"]):
         require_visible(run.folder)
-        content = _content(run)
+        content = _content(run) | _certified(certificate)
     templates = Environment(
         loader=PackageLoader("dtmpm.report", "."),
         autoescape=True,
@@ -47,33 +63,74 @@ def _content(run: Run) -> dict[str, Any]:
     source = score_source(run)
     rows, scores = least_certain(source, _LISTED_ROWS)
     probabilities = run.model.probabilities(scores).max(axis=1)
+    is_held_out = read_held_out(run) is not None  # Or it would take a new fit to doubt the labels.
+    doubts = doubtful_labels(run, _LISTED_ROWS) if is_held_out else []
+    doubted = np.array([doubt.row_number for doubt in doubts], np.int64)
     return {
         "name": posixpath.basename(run.url),
         "run": run.summary,
         "colours": COLOURS,
         "score_chart": score_chart(histogram(source), len(run.classes)),
         "rounds_chart": rounds_chart(run.summary["history"]),
+        "learning_chart": learning_chart(run.summary.get("learning_curve", [])),
+        "progress": progress_line(run.summary),
         "uncertain": list(zip(ids_of(source, rows), run.model.classes(scores), probabilities, strict=True)),
-        **_from_the_input(run, rows),
+        "doubts": list(zip(ids_of(source, doubted), doubts, strict=True)) if doubts else [],
+        **_from_the_input(run, rows, doubted),
     }
 
 
-def _from_the_input(run: Run, rows: Ints) -> dict[str, Any]:
+def _certified(certificate: Certificate | None) -> dict[str, Any]:
+    if certificate is None:
+        return {"certificate": None}
+    names = [entry["name"] for entry in certificate.classes]
+    pairs = certificate.confusion
+    confused = sorted(
+        (pair for pair in pairs if pair["predicted"] != pair["true"]), key=lambda pair: -pair["rows"]
+    )
+    return {
+        "certificate": certificate.to_json(),
+        "acceptance_chart": acceptance_chart(certificate),
+        "confusion_classes": names if len(names) <= _CONFUSION_CLASSES else [],
+        "confusion": {(pair["predicted"], pair["true"]): pair for pair in pairs},
+        "confused": confused[:_LISTED_ROWS],
+    }
+
+
+def _from_the_input(run: Run, uncertain: Ints, doubted: Ints) -> dict[str, Any]:
     """A run outlives its input, and then the page does without these parts."""
     try:
         dataset, source = reopen(run)
     except InputError as error:
-        return {"lost_input": str(error), "features": [], "originals": {}, "hidden_columns": 0}
+        nothing = {"columns": {}, "hidden": 0}
+        return {
+            "lost_input": str(error),
+            "features": [],
+            "words": [],
+            "originals": nothing,
+            "doubted": nothing,
+        }
+    found = weightiest(source, run.model, _LISTED_FEATURES)
     encoding = run_encoding(run)
-    influences = weightiest(source, run.model, _LISTED_FEATURES)
-    originals = dataset.originals(rows) if len(rows) else pa.table({})
-    names = originals.column_names
+    vectors = {span.start: f"{span.name} (as a vector)" for span in source.spans if span.kind == VECTOR_SPAN}
+    words = feature_names(dataset, [each.feature for each in found.words], found.row_numbers, encoding)
     return {
         "lost_input": None,
-        "features": [(encoding.feature_name(each.feature), each) for each in influences],
-        "originals": {name: originals[name].cast("string").to_pylist() for name in names[:_SHOWN_COLUMNS]},
-        "hidden_columns": max(len(names) - _SHOWN_COLUMNS, 0),
+        "features": [
+            (vectors.get(each.feature) or encoding.feature_name(each.feature), each) for each in found.columns
+        ],
+        "words": list(zip(words, found.words, strict=True)),
+        "originals": _originals(dataset, uncertain),
+        "doubted": _originals(dataset, doubted),
     }
+
+
+def _originals(dataset: Dataset, rows: Ints) -> dict[str, Any]:
+    if len(rows) == 0:
+        return {"columns": {}, "hidden": 0}
+    table = dataset.originals(rows)
+    columns = {name: table[name].cast("string").to_pylist() for name in table.column_names[:_SHOWN_COLUMNS]}
+    return {"columns": columns, "hidden": table.num_columns - len(columns)}
 
 
 def _brief(value: Any, length: int = 120) -> str:

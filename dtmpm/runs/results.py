@@ -39,21 +39,35 @@ def is_parquet(url: str) -> bool:
 
 
 def write_results(
-    url: str, tabulate: Callable[..., pa.Table], calls: Sequence[tuple[Any, ...]], title: str
+    url: str,
+    tabulate: Callable[..., Any],
+    calls: Sequence[tuple[Any, ...]],
+    title: str,
+    review: Callable[[list[Any]], None] | None = None,
 ) -> int:
-    """Write tabulate(*call) for each call, in order, whole or not at all. Return the number of rows."""
-    function, write = (
-        (tabulate, _write_parquet) if is_parquet(url) else (partial(_as_csv, tabulate), _write_csv)
-    )
+    """Write tabulate(*call) for each call, in order, whole or not at all. Return the number of rows.
+
+    With `review`, each call gives a table and a small note. It sees the notes in time to stop the file.
+    """
+    as_parquet, notes = is_parquet(url), []
+
+    def contents() -> Iterator[Any]:
+        for content, note in run_tasks(partial(_prepare, tabulate, as_parquet), calls, title=title):
+            notes.append(note)
+            yield content
+
     with files.replacing(url, durable=True) as file:
-        n_rows = write(file, run_tasks(function, calls, title=title))
+        n_rows = _write_parquet(file, contents()) if as_parquet else _write_csv(file, contents())
+        if review is not None:
+            review(notes)
     remove_leftovers(url)
     return n_rows
 
 
-def _as_csv(tabulate: Callable[..., pa.Table], *call: Any) -> tuple[list[str], int, bytes]:
-    table = tabulate(*call)
-    return table.column_names, table.num_rows, csv_rows(table)
+def _prepare(tabulate: Callable[..., Any], as_parquet: bool, *call: Any) -> tuple[Any, Any]:
+    result = tabulate(*call)
+    table, note = result if isinstance(result, tuple) else (result, None)
+    return table if as_parquet else (table.column_names, table.num_rows, csv_rows(table)), note
 
 
 def _write_csv(file: IO[bytes], blocks: Iterator[tuple[list[str], int, bytes]]) -> int:

@@ -102,7 +102,7 @@ def test_users_text_stays_text(show, tmp_path):
 @pytest.mark.parametrize(
     ("options", "table", "charts", "uncertain"),
     [
-        ((), {"classes": "abc"}, 1, 15),
+        ((), {"classes": "abc"}, 2, 15),
         (("--method", "tmpm", "--kernel", "rbf", "--components", 20), {"classes": "abc"}, 2, 15),
         (("--method", "psi", "--positive", "a"), {"classes": "abc"}, 2, 15),
         (("--method", "mpm"), {"n_labeled": 600}, 2, 0),

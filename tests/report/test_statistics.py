@@ -62,4 +62,4 @@ def test_a_linear_models_effects_are_weights_times_deviations(kind):
     expected = [
         (j, pytest.approx(abs(effects[j])), int(effects[j] > 0)) for j in np.argsort(-abs(effects))[:5]
     ]
-    assert found == expected
+    assert found.columns == expected

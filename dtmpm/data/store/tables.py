@@ -74,6 +74,10 @@ class StorePart:
             return self.view.encoding.encode(self._rows(rows), self.view.embeddings)
         return _window(self._rows(rows).sparse(), self.view.first_index, self.view.encoding.n_features)
 
+    def columns(self, rows: Ints) -> SegmentRows | None:
+        """Return some rows by column, unless they are sparse."""
+        return self._rows(rows) if self.view.first_index is None else None
+
     def moments(self) -> Moments | None:
         encoding = self.view.encoding
         return self._rows().moments([column.name for column in encoding.used]) if encoding.is_plain else None

@@ -1,0 +1,227 @@
+"""Say how new rows differ from those that a model was fitted on, by column name.
+
+A change is named only if it is both too large to be chance and large enough to matter.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from dtmpm.core.arrays import Floats
+from dtmpm.data.encoding import CATEGORY, NUMBER, TEXT, Column, Encoding
+from dtmpm.data.readers.spelling import category_key, quoted
+from dtmpm.runs.profile import N_QUANTILES, Cells, ColumnProfile, Profile, profiled_columns
+
+_FALSE_ALARMS = 0.001  # For each kind of check, over all columns.
+
+# The least changes that matter, as shares of the rows.
+_BLANK_CHANGE = 0.1
+_NEW_CATEGORY = 0.005
+_NEW_CATEGORIES = 0.15  # Many spellings that are each rare: a sample has met only some of them.
+_OUT_OF_RANGE = 0.05
+_MOVED = 0.2
+_MOVED_BY_UNITS = 0.1
+_CLASS_CHANGE = 0.05
+
+_UNIT_FACTOR = 1.5  # Under that of miles and kilometres.
+_CLASS_FACTOR = 2
+_LISTED = 3
+
+CLASS_SHARES = "class shares"
+
+
+class Drift(NamedTuple):
+    """`column` is None for the class shares. `kind` is blank, units, values, categories or class shares."""
+
+    column: str | None
+    kind: str
+    message: str
+
+
+def column_drifts(profile: Profile, encoding: Encoding, cells: Cells) -> list[Drift]:
+    columns = [c for c in profiled_columns(encoding) if c.name in profile.columns and c.name in cells]
+    evidence = _needed_evidence(len(columns))
+    found = []
+    for column in columns:
+        pair = _Pair(profile.columns[column.name], ColumnProfile.of(column, cells[column.name]), evidence)
+        changes = _changes(column, pair, cells[column.name], profile.slack)
+        if change := next(changes, None):
+            found.append(Drift(column.name, change[0], f"Column {quoted(column.name)} {change[1]}"))
+    return found
+
+
+def _needed_evidence(n_tests: int) -> float:
+    """Return the log-likelihood ratio that chance reaches in any of these tests only rarely."""
+    return float(np.log(2 * max(n_tests, 1) / _FALSE_ALARMS))
+
+
+class _Pair(NamedTuple):
+    old: ColumnProfile
+    new: ColumnProfile
+    evidence: float
+
+    def differ(self, old: Sequence[float], new: Sequence[float]) -> bool:
+        """Test whether two tallies of the same things have different shares."""
+        table = np.array([old, new], float)
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
+        freedom = np.count_nonzero(table.sum(axis=0)) - 1
+        ratio = xlogy(table, table / np.maximum(expected, 1e-300)).sum()
+        return bool(ratio > self.evidence + max(freedom - 1, 0))
+
+    def share_differs(self, old: float, old_total: float, new: float, new_total: float) -> bool:
+        return self.differ([old, old_total - old], [new, new_total - new])
+
+
+def _changes(column: Column, pair: _Pair, values: np.ndarray, slack: float) -> Iterator[tuple[str, str]]:
+    """Yield the kinds of change and their descriptions, the most telling first."""
+    old, new, _ = pair
+    before, now = old.blank / old.rows, new.blank / new.rows
+    is_large = abs(now - before) >= _BLANK_CHANGE + slack or now == 1
+    if is_large and pair.share_differs(old.blank, old.rows, new.blank, new.rows):
+        yield "blank", f"is blank in {now:.0%} of the rows, against {before:.0%} at the fit."
+    if old.blank == old.rows or new.blank == new.rows:
+        return
+    if column.kind == CATEGORY:
+        yield from _category_changes(column, pair, values, slack)
+    elif column.kind in (NUMBER, TEXT):  # Later dates are what new data is expected to have.
+        yield from _number_changes(column, pair, values, slack)
+
+
+def _category_changes(
+    column: Column, pair: _Pair, values: np.ndarray, slack: float
+) -> Iterator[tuple[str, str]]:
+    old, new = np.array(pair.old.counts), np.array(pair.new.counts)
+    before, now = old / old.sum(), new / new.sum()
+    spellings = Counter(values.tolist())
+    is_known = column.indicators(list(spellings)) >= 0
+    unknown = Counter(
+        {
+            s: n
+            for (s, n), known in zip(spellings.items(), is_known, strict=True)
+            if not known and category_key(s)
+        }
+    )
+    rise = now[-1] - before[-1]
+    is_large = (
+        rise >= _NEW_CATEGORIES + slack
+        or min(rise, max(unknown.values(), default=0) / new.sum()) >= _NEW_CATEGORY
+    )
+    if is_large and pair.share_differs(old[-1], old.sum(), new[-1], new.sum()):
+        gone = [
+            column.categories[at]
+            for at in np.argsort(-old[:-1])
+            if not new[at] and before[at] * new.sum() >= 5
+        ]
+        renamed = f" Were they renamed? No row has {_listed(gone)} any more." if gone else ""
+        names = _listed([spelling for spelling, _ in unknown.most_common()])
+        yield (
+            "categories",
+            f"has values that the model does not know in {now[-1]:.1%} of the rows: {names}.{renamed}",
+        )
+    if np.abs(now - before).sum() / 2 >= _MOVED + slack and pair.differ(old.tolist(), new.tolist()):
+        at = int(np.abs(now - before)[:-1].argmax())
+        name = quoted(column.categories[at])
+        yield (
+            "categories",
+            f"has another mix: {name} is {now[at]:.0%} of its values, against {before[at]:.0%} at the fit.",
+        )
+
+
+def _number_changes(column: Column, pair: _Pair, values: Floats, slack: float) -> Iterator[tuple[str, str]]:
+    old, new, evidence = pair
+    n_old, n_new = old.rows - old.blank, new.rows - new.blank
+    if old.quantiles and new.quantiles:
+        distance = _distance(old.quantiles, new.quantiles)
+        chance = np.sqrt(evidence / 2 * (1 / (n_old - old.zeros) + 1 / (n_new - new.zeros))) + 1 / N_QUANTILES
+        low, high = old.extremes
+        outside = int(np.count_nonzero((values != 0) & ((values < low) | (values > high))))
+        # A sample's own extremes are the two values that lie beyond all its others.
+        has_left = (
+            outside >= _OUT_OF_RANGE * (n_new - new.zeros)
+            and pair.share_differs(min(2, n_old - old.zeros), n_old - old.zeros, outside, n_new - new.zeros)
+            and outside * (n_old - old.zeros) > 2 * (n_new - new.zeros)
+        )
+        size, size_now = (float(np.median(np.abs(each.quantiles))) for each in (old, new))
+        is_scaled = max(size / size_now, size_now / size) >= _UNIT_FACTOR
+        has_moved = distance >= max(chance, _MOVED_BY_UNITS if is_scaled else _MOVED) + slack
+        if column.kind == TEXT:
+            if has_moved and is_scaled:
+                yield (
+                    "values",
+                    f"has texts of about {size_now:,.0f} characters, against {size:,.0f} at the fit.",
+                )
+        elif is_scaled and (has_moved or has_left):
+            factor = (
+                f"{size_now / size:.3g} times as large"
+                if size_now > size
+                else f"1/{size / size_now:.3g} as large"
+            )
+            yield (
+                "units",
+                f"has values about {factor} as at the fit: {_ranges(old, new)}. Have its units changed?",
+            )
+        elif has_moved:
+            yield "values", f"has moved: {_ranges(old, new)}. Have its units or its meaning changed?"
+        elif has_left:
+            share = outside / n_new
+            yield (
+                "values",
+                f"lies outside {low:.4g} to {high:.4g}, its range at the fit, in {share:.0%} of the rows.",
+            )
+    before, now = old.zeros / n_old, new.zeros / n_new
+    is_large = abs(now - before) >= _MOVED + slack or (now == 1 and not slack)
+    if is_large and pair.share_differs(old.zeros, n_old, new.zeros, n_new):
+        yield "values", f"is 0 in {now:.0%} of the rows, against {before:.0%} at the fit."
+
+
+def _distance(old: Sequence[float], new: Sequence[float]) -> float:
+    """Return Kolmogorov and Smirnov's distance between two lists of quantiles."""
+    points = np.concatenate([old, new])
+    below = [np.searchsorted(each, points, side="right") for each in (old, new)]
+    return float(np.abs(below[0] - below[1]).max() / N_QUANTILES)
+
+
+def _ranges(old: ColumnProfile, new: ColumnProfile) -> str:
+    tenth = N_QUANTILES // 10
+    now, before = (f"{each.quantiles[tenth]:.4g} to {each.quantiles[-tenth - 1]:.4g}" for each in (new, old))
+    return f"mostly {now}, against {before}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quoted, names[:_LISTED])) + (" and others" if len(names) > _LISTED else "")
+
+
+def class_drifts(classes: Sequence[str], old: Floats, new: Floats) -> list[Drift]:
+    """Compare two samples of class probabilities.
+
+    A model that is unsure follows a change in the true shares only in part. If it is calibrated, the part
+    is the variance of its probabilities over that of the truth, and dividing by it restores the whole.
+    """
+    before, now = old.mean(axis=0), new.mean(axis=0)
+    spread = np.maximum(old.var(axis=0), 1e-12)
+    followed = np.clip(spread / np.maximum(before * (1 - before), 1e-12), 0.1, 1)
+    implied = np.clip(before + (now - before) / followed, 0, 1)
+    # Bernstein's bound, since the probabilities of a rare class are far from normal.
+    evidence, inverse = _needed_evidence(len(classes) if len(classes) > 2 else 1), 1 / len(old) + 1 / len(new)
+    variance = np.concatenate([old, new]).var(axis=0)
+    reach = max(np.ptp(old, axis=0).max(), np.ptp(new, axis=0).max()) / min(len(old), len(new))
+    is_sure = (now - before) ** 2 > 2 * evidence * (variance * inverse + reach * np.abs(now - before) / 3)
+    is_large = (np.abs(implied - before) >= _CLASS_CHANGE) | (
+        np.maximum(implied, before) >= _CLASS_FACTOR * np.minimum(implied, before)
+    )
+    moved = np.flatnonzero(is_sure & is_large)
+    if len(moved) == 0:
+        return []
+    moved = moved[np.argsort(before[moved] - now[moved], kind="stable")]
+    shown = moved[np.sort(np.argsort(-np.abs(now - before)[moved])[:_LISTED])]
+    changes = ", ".join(f"{quoted(classes[k])} from {before[k]:.1%} to {now[k]:.1%}" for k in shown)
+    return [
+        Drift(
+            None,
+            CLASS_SHARES,
+            f"The class shares have shifted: {changes}, by the model's mean probabilities.",
+        )
+    ]

@@ -1,0 +1,149 @@
+"""When to stop labelling: whether labels still help, what they changed, and what an audit would give."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dtmpm import files
+from dtmpm.core import acceptance
+from dtmpm.core.arrays import Floats
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError, JobError
+from dtmpm.learners.model import Model
+from dtmpm.runs.profile import sampled, spread
+from dtmpm.runs.run import MANIFEST, Run, RunBlock, open_run
+
+# The audit that a fit's forecast is for: the one that `dtmpm audit` draws by default.
+_AUDIT = {"n_sampled": 400, "max_error": 0.05, "confidence": 0.95}
+_SAMPLE_ROWS = 20_000
+_SAMPLE_SCORES = 2**21
+_FORECAST_BLOCKS = 8
+_NEIGHBOURS = 8
+
+_CLEAR_GAIN = 1.0  # In standard errors. Wrongly going on costs less than wrongly stopping.
+_WORTHWHILE_GAIN = 0.01
+_TELLING_LABELS = 100  # With fewer, a flat curve is more often noise than a plateau.
+
+
+def sample_probabilities(run: Run, model: Model, most_blocks: int, *, unlabeled_only: bool = False) -> Floats:
+    """Return the class probabilities of a sample of a run's rows, from evenly spaced blocks."""
+    blocks = [run.blocks[at] for at in spread(len(run.blocks), most_blocks)]
+    rate = min(_SAMPLE_ROWS, _SAMPLE_SCORES // len(run.classes)) / sum(block.size for block in blocks)
+    scores = run_tasks(
+        partial(_sample_scores, rate, unlabeled_only), [(b,) for b in blocks], title=None, most_per_task=8
+    )
+    return model.probabilities(np.concatenate(list(scores)))
+
+
+def _sample_scores(rate: float, unlabeled_only: bool, block: RunBlock) -> Floats:
+    rows = sampled(block.start, block.size, rate)
+    return block.scores()[rows[~block.given()[rows]] if unlabeled_only else rows]
+
+
+def expected_share(probabilities: Floats, n_rows: int | None = None) -> float | None:
+    """Forecast the share that the default audit would accept, from a sample of `n_rows` unlabelled rows."""
+    if len(probabilities) == 0:
+        return None
+    doubts = np.sort(1 - probabilities.max(axis=1))
+    counts = np.full(len(doubts), (n_rows or len(doubts)) / len(doubts))
+    return acceptance.expected_share(counts, counts * doubts, **_AUDIT)  # type: ignore[arg-type]
+
+
+def measure_progress(run: Run, model: Model, earlier: Run | None) -> dict[str, Any]:
+    """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
+    probabilities = sample_probabilities(run, model, _FORECAST_BLOCKS, unlabeled_only=True)
+    changed = None
+    if earlier is not None:
+        with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.
+            changed = _count_changed(run, earlier)
+    return {
+        "expected_accepted_share": expected_share(
+            probabilities, run.summary["rows"] - run.summary["labeled"]
+        ),
+        "changed": changed,
+        "changed_since": earlier.url if earlier and changed is not None else None,
+    }
+
+
+def _rows_of(block: RunBlock) -> list[Any]:
+    return [
+        block.start,
+        block.size,
+        *(spec for name, spec in sorted(block.arrays.items()) if name.startswith("id")),
+    ]
+
+
+def _count_changed(run: Run, earlier: Run) -> int | None:
+    """Count among the earlier run's rows, if this one begins with the same ids."""
+    pairs = list(zip(run.blocks, earlier.blocks, strict=False))
+    if len(pairs) < len(earlier.blocks) or any(_rows_of(ours) != _rows_of(theirs) for ours, theirs in pairs):
+        return None
+    renumbered = np.array(
+        [run.classes.index(name) if name in run.classes else -1 for name in earlier.classes]
+    )
+    if (renumbered < 0).all():
+        return None
+    return sum(run_tasks(partial(_changed_in_block, renumbered), pairs, title=None, most_per_task=16))
+
+
+def _changed_in_block(renumbered: np.ndarray, ours: RunBlock, theirs: RunBlock) -> int:
+    return int(np.count_nonzero(ours.labels() != renumbered[theirs.labels()]))
+
+
+def last_run(out: str, urls: Sequence[str]) -> Run | None:
+    """Return the latest run of this input that is at `out` or, on a local disk, beside it."""
+    places = [out]
+    if files.is_local(out):
+        with suppress(OSError):
+            manifests = Path(files.absolute(out)).parent.glob(f"*/{MANIFEST}")
+            places = [str(path.parent) for path in sorted(manifests, key=os.path.getmtime, reverse=True)]
+    for place in places[:_NEIGHBOURS]:
+        with suppress(InputError, JobError, OSError, KeyError):
+            if (run := open_run(place)).summary["input"]["urls"] == list(urls):
+                return run
+    return None
+
+
+def labels_still_help(curve: Sequence[Mapping[str, float]]) -> bool | None:
+    """Judge a learning curve. None means that it cannot tell."""
+    if len(curve) < 2:
+        return None
+    gains = [(point["error"] - curve[-1]["error"], point["standard_error"]) for point in curve[:-1]]
+    gain, noise = gains[-1]
+    if gain >= max(_WORTHWHILE_GAIN, _CLEAR_GAIN * noise):
+        return True
+    is_flat = all(gain < _WORTHWHILE_GAIN * doublings for doublings, (gain, _) in enumerate(gains[::-1], 1))
+    return False if is_flat and curve[-1]["labels"] >= _TELLING_LABELS else None
+
+
+def progress_line(summary: Mapping[str, Any]) -> str:
+    """Say what is known, from a run's summary or a fit's details.
+
+    >>> print(progress_line({"changed": 312, "rows": 10_000, "expected_accepted_share": 0.62}))
+    312 rows (3.1%) changed since the last run. An audit might accept roughly 60% of the rows at 5% error.
+    """
+    sentences = []
+    if (curve := summary.get("learning_curve")) is not None:
+        helps = labels_still_help(curve)
+        verdicts = {True: "More labels are still helping", False: "More labels seem to add little"}
+        sentence = "It is too early to tell whether more labels help" if helps is None else verdicts[helps]
+        if len(curve) > 1:
+            points = ", ".join(f"{point['error']:.0%} with {point['labels']:,}" for point in curve[-2:])
+            sentence += f" (error about {points})"
+        sentences.append(sentence + ".")
+    if (changed := summary.get("changed")) is not None:
+        name = os.path.basename(summary.get("changed_since") or "")
+        rows = f"{changed:,} row{'s' * (changed != 1)} ({changed / summary['rows']:.1%})"
+        sentences.append(f"{rows} changed since the last run{f' ({name})' if name else ''}.")
+    if (share := summary.get("expected_accepted_share")) is not None:
+        tenths = round(10 * share)
+        amount = (
+            f"roughly {tenths / 10:.0%}" if 0 < tenths < 10 else "nearly all" if tenths else "next to none"
+        )
+        sentences.append(f"An audit might accept {amount} of the rows at {_AUDIT['max_error']:.0%} error.")
+    return " ".join(sentences)
