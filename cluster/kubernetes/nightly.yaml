@@ -5,40 +5,51 @@ metadata:
 spec:
   schedule: "0 2 * * *"
   concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 3600
   jobTemplate:
     spec:
+      # For all tries together. Without it, one stuck job would keep every later night's from starting.
+      activeDeadlineSeconds: 21600
       backoffLimit: 3
       podFailurePolicy:
-        rules: # Status 2 means bad input, which another try will not cure.
+        rules:
+          # A pod that was evicted has not failed. Status 2 means bad input, which another try will not cure.
+          - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
           - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
       template:
         metadata:
           labels: {app: dtmpm, role: job}
         spec:
           restartPolicy: Never
-          containers:
-            - name: job
+          terminationGracePeriodSeconds: 60
+          # A container for each command, with no shell: one would keep SIGTERM from reaching dtmpm.
+          initContainers:
+            - name: fit
               image: dtmpm
-              args:
-                - sh
-                - -euc
-                - |
-                  run="$ROOT/runs/$JOB"
-                  dtmpm fit "$ROOT/store" --out "$run" --resume --scheduler "$SCHEDULER"
-                  dtmpm export "$run" --out "$ROOT/labels/$JOB.parquet" --overwrite --scheduler "$SCHEDULER"
-              env:
+              args: [dtmpm, fit, $(ROOT)/store, --out, $(ROOT)/runs/$(JOB), --resume, --scheduler, $(SCHEDULER)]
+              env: &env
                 - {name: DASK_CONFIG, value: /etc/dtmpm/dask.yaml}
                 - {name: SCHEDULER, value: "tls://dtmpm-scheduler:8786"}
                 - {name: ROOT, value: "s3://my-bucket/dtmpm"}
                 - name: JOB # The same for every try of one night's job.
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
-              envFrom:
+              envFrom: &credentials
                 - secretRef: {name: dtmpm-s3}
-              resources:
+              resources: &resources
                 requests: {cpu: "1", memory: 4Gi}
                 limits: {memory: 4Gi}
-              volumeMounts:
+              volumeMounts: &mounts
                 - {name: config, mountPath: /etc/dtmpm, readOnly: true}
+          containers:
+            - name: export
+              image: dtmpm
+              args:
+                [dtmpm, export, $(ROOT)/runs/$(JOB), --out, $(ROOT)/labels/$(JOB).parquet, --overwrite,
+                 --scheduler, $(SCHEDULER)]
+              env: *env
+              envFrom: *credentials
+              resources: *resources
+              volumeMounts: *mounts
           automountServiceAccountToken: false
           securityContext:
             runAsNonRoot: true

@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
 from dtmpm import files
-from dtmpm.engine.health import check_software, no_workers, watched, worker_wait
+from dtmpm.engine.health import check_scheduler, check_workers, holding_a_worker, watched
 from dtmpm.engine.local_cluster import local_cluster, use_one_thread
 from dtmpm.engine.tasks import current_client
 from dtmpm.errors import InputError, JobError
@@ -49,12 +49,13 @@ def connect(
             return
     opened = local_cluster(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
     with _quiet_dask(), opened as client, _plain_failures():
-        check_software(client)
-        for module in preload:
-            client.run(pkgutil.resolve_name, f"{module}:__name__")
-        if scheduler is None:
-            client.run(use_one_thread)
-        with watched(client):
+        check_scheduler(client)
+        with watched(client, client.close, owned=True), holding_a_worker(client):
+            check_workers(client)
+            for module in preload:
+                client.run(pkgutil.resolve_name, f"{module}:__name__", on_error="ignore")
+            if scheduler is None:
+                client.run(use_one_thread, on_error="ignore")
             yield client
 
 
@@ -63,23 +64,30 @@ def require_visible(*urls: str) -> None:
     client = current_client()
     if client is None:
         return
-    for worker, missing in client.run(_missing, urls).items():
-        if missing:
+    with watched(client, lambda: None, owned=False):
+        # A worker that leaves or freezes meanwhile is no reason to stop.
+        faults = client.run(_fault_in_finding, urls, on_error="ignore")
+    for worker, fault in faults.items():
+        if isinstance(fault, Exception):
+            raise fault
+        if fault:
             raise JobError(
-                f"The worker at {worker} cannot see {missing[0]}. Use a folder that is mounted at the "
+                f"The worker at {worker} cannot see {fault}. Use a folder that is mounted at the "
                 "same path on every machine, or an s3:// URL."
             )
 
 
-def _missing(urls: Sequence[str]) -> list[str]:
-    missing = []
+def _fault_in_finding(urls: Sequence[str]) -> str | Exception | None:
+    """Return the first URL that is missing, or the error that prevents a look."""
     for url in urls:
-        filesystem, path = files.filesystem(url)
         try:
+            filesystem, path = files.filesystem(url)
             filesystem.info(path)  # Unlike `exists`, this lets a refusal of the credentials through.
         except FileNotFoundError:
-            missing.append(url)
-    return missing
+            return url
+        except Exception as error:
+            return error
+    return None
 
 
 @contextmanager
@@ -102,10 +110,6 @@ def _join(scheduler: str) -> Iterator["Client"]:
             f"--scheduler {scheduler} is neither an address such as tcp://HOST:8786 nor a scheduler file."
         ) from error
     with client:
-        try:
-            client.wait_for_workers(1, timeout=worker_wait())
-        except TimeoutError:
-            raise no_workers() from None
         yield client
 
 

@@ -138,6 +138,8 @@ def _on_cluster(
     held: Held[Any] | None,
     calls: Calls,
 ) -> Iterator[T]:
+    from dtmpm.engine.health import watched
+
     tasks = _delayed(function, share_out(calls))
     with warnings.catch_warnings():
         # Dask's advice is to scatter, but scattered data does not survive the loss of a worker.
@@ -145,10 +147,11 @@ def _on_cluster(
         pending = client.compute(tasks, optimize_graph=False) if held is None else held.keep_on(client, tasks)
     pending.reverse()
     try:
-        while pending:
-            results = pending[-1].result()
-            pending.pop()
-            yield from results
+        with watched(client, lambda: client.cancel(list(pending)), owned=False):
+            while pending:
+                results = pending[-1].result()
+                pending.pop()
+                yield from results
     finally:
         if pending and client.status == "running":
             client.cancel(pending)

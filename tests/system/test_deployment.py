@@ -1,17 +1,22 @@
 """The files under cluster/ that need Kubernetes or Slurm to run are checked as far as they can be."""
 
 import re
-import shlex
+import shutil
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import kubernetes_validate
+import pandas as pd
 import pytest
 import yaml
 
-from dtmpm.cli.main import build_parser
 from tests.programs import require
+from tests.system import faults
+from tests.system.jobs import assert_plain_failure
+from tests.system.processes import wait_until
 
 ROOT = Path(__file__).parents[2]
 RESOURCES = {
@@ -49,10 +54,32 @@ def test_each_pod_mounts_the_files_that_its_configuration_names(pod):
     assert mounted == set(re.findall(r"/etc/[\w/.]+", f"{config['dask.yaml']} {container['env']}"))
 
 
-def test_the_nightly_job_gives_valid_commands():
-    script = PODS[2]["spec"]["containers"][0]["args"][-1]
-    commands = [shlex.split(line)[1:] for line in script.splitlines() if line.startswith("dtmpm")]
-    assert [build_parser().parse_args(command).scheduler for command in commands] == ["$SCHEDULER"] * 2
+def test_the_nightly_job_has_a_deadline_before_the_next_night():
+    assert (
+        0 < RESOURCES["CronJob/dtmpm-nightly"]["spec"]["jobTemplate"]["spec"]["activeDeadlineSeconds"] < 86400
+    )
+
+
+def test_the_nightly_job_stops_on_sigterm_and_its_retry_finishes(
+    empty_cluster, reference, processes, tmp_path
+):
+    shutil.copytree(reference.store, tmp_path / "store")
+    values = {"ROOT": tmp_path, "JOB": "night-1", "SCHEDULER": empty_cluster.file}
+    fit, export = (
+        [re.sub(r"\$\((\w+)\)", lambda name: str(values[name[1]]), word) for word in container["args"]]
+        for container in PODS[2]["spec"]["initContainers"] + PODS[2]["spec"]["containers"]
+    )
+    note = processes.folder / "held"
+    empty_cluster.add_worker(prepare=partial(faults.stall, tmp_path, note))
+    first_try = processes.start(*fit)
+    wait_until(lambda: note.exists() or not first_try.running, "the first task")
+    first_try.send(signal.SIGTERM)
+    assert_plain_failure(first_try, "Stopped")
+    note.unlink()
+    for command in (fit, export, fit, export):  # A try may be cut short after either command has ended.
+        job = processes.start(*command)
+        assert job.status == 0, job.errors
+    assert len(pd.read_parquet(tmp_path / "labels/night-1.parquet")) == len(reference.labels)
 
 
 def test_the_container_copies_files_that_exist():

@@ -99,6 +99,29 @@ def test_losing_every_worker_ends_the_job(held_fit):
     assert_plain_failure(held_fit.job, "no workers")
 
 
+def test_a_frozen_workers_blocks_go_to_another(held_fit, empty_cluster, reference, tmp_path):
+    empty_cluster.add_worker()
+    held_fit.worker.send(signal.SIGSTOP)
+    assert held_fit.job.status == 0, held_fit.job.errors
+    assert "no sign of life" in held_fit.job.errors
+    assert_same_labels(labels_of(held_fit.run, tmp_path), reference.labels)
+
+
+def test_a_worker_that_froze_before_the_job_does_not_hold_it_up(
+    empty_cluster, reference, processes, tmp_path
+):
+    empty_cluster.add_worker().send(signal.SIGSTOP)
+    empty_cluster.add_worker()
+    command = ("fit", reference.store, "--out", tmp_path / "run", *METHOD, *empty_cluster.option)
+    processes.dtmpm(*command, env={"DASK_DTMPM__WORKER_WAIT": "3s"})
+    assert_same_labels(labels_of(tmp_path / "run", tmp_path), reference.labels)
+
+
+def test_a_frozen_scheduler_ends_the_job(held_fit, empty_cluster):
+    empty_cluster.scheduler.send(signal.SIGSTOP)
+    assert_plain_failure(held_fit.job, "scheduler has not answered")
+
+
 def test_losing_the_scheduler_ends_the_job(held_fit, empty_cluster):
     empty_cluster.scheduler.kill()
     assert_plain_failure(held_fit.job, "scheduler")
