@@ -1,7 +1,11 @@
 """The default method as an estimator."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dtmpm.data.readers.frames import TEXT_COLUMN
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.estimators.base import Labeler
 from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 
@@ -24,6 +28,12 @@ class AutoLabeler(Labeler):
         Make the fewest mistakes, or find as much of each class as of any other, however rare.
     curved : bool
         Whether trees and a kernel may join the ensemble. Giving `reg` leaves them out too.
+    embed : column name, list of them, or True for a list of strings
+        Texts to embed with a pretrained model, besides counting their words; see docs/text.md.
+    embedding_model : str or None
+        A Hugging Face name or a folder. The default is downloaded when it is first used.
+    embed_all : bool
+        Embed every row of a large table, and not only those whose words leave them in doubt.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
     random_state : int, RandomState or None
@@ -57,8 +67,20 @@ class AutoLabeler(Labeler):
 
     _settings = AutoSettings
     _learner = fit_auto
+    _not_settings = (*Labeler._not_settings, "embed", "embedding_model", "embed_all")
 
     reg: float | str = AutoSettings.reg
     class_ratio: float | str = AutoSettings.class_ratio
     goal: str = AutoSettings.goal
     curved: bool = AutoSettings.curved
+    embed: bool | str | Sequence[str] | None = None
+    embedding_model: str | None = None
+    embed_all: bool = False
+
+    def _table_options(self) -> TableOptions:
+        embed = [TEXT_COLUMN] if self.embed is True else self.embed or ()
+        return TableOptions(
+            embed=(embed,) if isinstance(embed, str) else tuple(embed),
+            embedding_model=self.embedding_model and os.fspath(self.embedding_model),
+            embed_all=self.embed_all or None,
+        )

@@ -15,7 +15,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.row_order import has_fixed_order
 from dtmpm.engine.source import Block, Names, Source, require_finite
@@ -29,6 +29,7 @@ from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.base import Fit, Hooks
 from dtmpm.learners.model import Model
+from dtmpm.learners.scoring import read_scores
 from dtmpm.learners.space import SpaceSettings
 from dtmpm.learners.summary import as_json, summarise
 
@@ -235,9 +236,12 @@ def _apply_to_block(
     start: int,
     given: Ints | None,
 ) -> NDArray[Any]:
-    X = read()
-    require_finite(X, np.arange(start, start + X.shape[0]))
-    return output(model, classes, model.scores(X), given)
+    def read_finite(rows: Ints | None) -> Matrix:
+        X = read(rows)
+        require_finite(X, start + (np.arange(X.shape[0]) if rows is None else rows))
+        return X
+
+    return output(model, classes, read_scores(model, read_finite), given)
 
 
 def _scores(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | None) -> Floats:

@@ -51,6 +51,8 @@ class ReadsX(BaseEstimator):
     ) -> tuple[RowBlocks, Targets]:
         self.encoding_ = None
         if not is_table(X):
+            if self._table_options().embed:
+                raise InputError("embed needs a frame with a column of texts, or a list of strings.")
             rows = self._numbers(X, fitting=True)
             return rows, Targets.of(y, rows.sizes, unlabeled)
         X, options = as_frame(X, self._table_options())
@@ -75,6 +77,8 @@ class ReadsX(BaseEstimator):
 
     def _rows(self, X: Any) -> RowBlocks:
         encoding = self.encoding_
+        if encoding is not None and encoding.embedding:
+            encoding = encoding.with_model_at(self._table_options().embedding_model)
         if encoding is not None and [c.kind for c in encoding.used] == [TEXT] and _is_one_column(X):
             X = frame_of_texts(X, encoding.used[0].name)
         elif is_table(X):

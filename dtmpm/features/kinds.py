@@ -1,6 +1,7 @@
 """The feature maps that a model file may name. Loading a model builds nothing but these."""
 
 MAP_KINDS = {
+    "affine": "dtmpm.features.linear:AffineMap",
     "anchors": "dtmpm.features.anchors:AnchorMap",
     "beside": "dtmpm.features.beside:BesideMap",
     "centers": "dtmpm.features.centers:CentersMap",

@@ -54,6 +54,21 @@ class LinearMap:
         return project(X, self.weights)
 
 
+@dataclass(frozen=True)
+class AffineMap:
+    kind: ClassVar[str] = "affine"
+
+    weights: Floats
+    offset: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, X: Matrix) -> Floats:
+        return project(X, self.weights) + self.offset
+
+
 def input_weights(maps: Sequence[FeatureMap], weights: Floats) -> Floats | None:
     """Return v such that X @ v equals maps(X) @ weights, or None if the maps are not all linear.
 

@@ -6,6 +6,7 @@ but say nothing of class shares or error, so some of each batch are drawn at ran
 """
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -16,11 +17,13 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.origins import RANDOM, SUGGESTED
 from dtmpm.core.ranking import best
+from dtmpm.data.embedding.demand import vectors_put_off
 from dtmpm.engine.select import Scored
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.errors import InputError
 from dtmpm.features.geometry import fingerprints, squared_distances
 from dtmpm.features.tfidf import tfidf
+from dtmpm.learners.auto.pool import POOL_ROWS
 from dtmpm.learners.model import Model
 
 MAX_SUGGESTIONS = 1_000
@@ -45,7 +48,10 @@ def suggest_rows(
     _require_count(count)
     rate, size = _budget(source.n_labeled)
     skipped = np.fromiter(skip, np.int64)
-    scans = source.scan(partial(_scan_block, model, rate, size, seed, skipped), "Suggesting")
+    # Embedding is too slow for every row of a large table, so look among those that a fit has embedded.
+    is_sparing = model is not None and model.spares_vectors
+    share = POOL_ROWS / source.n_rows if is_sparing else 1.0
+    scans = source.scan(partial(_scan_block, model, rate, size, seed, skipped, share), "Suggesting")
     return _choose(reduce(partial(_merged, size), scans), model, count, size)
 
 
@@ -115,10 +121,13 @@ def _doubt(model: Model | None, X: Matrix) -> Floats:
 
 
 def _scan_block(
-    model: Model | None, label_rate: float, size: int, seed: int, skip: Ints, block: Block
+    model: Model | None, label_rate: float, size: int, seed: int, skip: Ints, share: float, block: Block
 ) -> _Shortlists:
     labeled = block.labels() != UNLABELED
-    return _shortlists(model, label_rate, size, seed, skip, block.features(), block.row_numbers, labeled)
+    rows = np.flatnonzero(labeled | (row_uniforms(block.row_numbers, seed) < share))
+    with vectors_put_off() if model is None else nullcontext():
+        X = block.features(None if len(rows) == block.size else rows)
+    return _shortlists(model, label_rate, size, seed, skip, X, block.row_numbers[rows], labeled[rows])
 
 
 def _shortlists(

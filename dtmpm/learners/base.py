@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.model import Model
+from dtmpm.learners.scoring import read_scores
 
 Sink = Callable[[Block, Model, Floats], None]
 """Stores one block's scores. It runs on a worker, perhaps more than once; the last call counts."""
@@ -70,6 +71,6 @@ def write_scores(source: Source, model: Model, sink: Sink | None) -> None:
 
 
 def _write_block(model: Model, sink: Sink, block: Block) -> None:
-    scores = model.scores(block.features())
+    scores = read_scores(model, block.features)
     require_finite(scores, block.row_numbers)
     sink(block, model, scores)

@@ -26,7 +26,8 @@ class Model:
     turns scores into log-odds, so the likeliest class is always the predicted one.
 
     `rough_terms`, if any, are a cheap likeness of `terms`. They stand for them in the rows where they
-    leave the likeliest class at least `safe_margin` ahead.
+    leave the likeliest class at least `safe_margin` ahead. With `spares_vectors`, those rows are
+    scored without their embedded vectors.
     """
 
     maps: tuple[FeatureMap, ...]
@@ -36,6 +37,7 @@ class Model:
     terms: tuple[Term, ...] = ()
     rough_terms: tuple[Term, ...] = ()
     safe_margin: float = 0.0
+    spares_vectors: bool = False
 
     def scores(self, X: Matrix) -> Floats:
         linear = self.linear_scores(X)

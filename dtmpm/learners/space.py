@@ -8,11 +8,14 @@ from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.spans import WORDS_SPAN
+from dtmpm.data.embedding.job import embed_rows
 from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
 from dtmpm.engine.source import Source, require_finite
 from dtmpm.errors import SettingError
 from dtmpm.features.base import FeatureMap
+from dtmpm.features.beside import fit_beside
 from dtmpm.features.geometry import distinct_rows
 from dtmpm.features.graph import neighbor_graph, roughness
 from dtmpm.features.kernel import KERNELS, Kernel, KernelMap, default_gamma, fit_kernel_map
@@ -111,8 +114,14 @@ def fit_space(source: Source, settings: SpaceSettings) -> Space:
     """Fit the maps in one pass. They follow any that `source` has."""
     plan = _plan(source, settings)
     _require_room(source, settings, plan)
+    embed_rows(source)  # These methods read every row.
     sample = draw_sample(source, plan.sample_rows, settings.random_state)
-    maps = _fit_column_maps(sample.X, plan, settings.random_state)
+    if _is_mixed(source):
+        maps: tuple[FeatureMap, ...] = (
+            fit_beside(sample.X, source.spans, plan.svd_components, settings.random_state),
+        )
+    else:
+        maps = _fit_column_maps(sample.X, plan, settings.random_state)
     before_kernel = sample = sample.mapped(maps)
     route, reg_kind = (["svd"], "isotropic") if plan.svd_components else ([], "diagonal")
     details: dict[str, Any] = {}
@@ -132,6 +141,11 @@ def fit_space(source: Source, settings: SpaceSettings) -> Space:
     return Space(maps, source.mapped(maps), sample, reg_kind, smoothing, {"space": details})
 
 
+def _is_mixed(source: Source) -> bool:
+    """Whether words stand beside other features, which one SVD of all would drown or be drowned by."""
+    return source.is_sparse and not source.maps and any(span.kind != WORDS_SPAN for span in source.spans)
+
+
 def _plan(source: Source, settings: SpaceSettings) -> _Plan:
     n_rows, n_columns = source.n_rows, source.n_outputs
     linear, reduction = settings.kernel == "linear", settings.reduction
@@ -141,11 +155,14 @@ def _plan(source: Source, settings: SpaceSettings) -> _Plan:
         elif n_columns > min(n_rows, WIDE_COLUMNS):
             reduction = "kernel" if n_rows <= EXACT_ROWS else "svd"
     svd_components = landmarks = 0
-    if reduction == "svd":
+    if reduction == "svd" or _is_mixed(source):
         svd_components = min((linear and settings.n_components) or SVD_COMPONENTS, n_rows, n_columns)
-    if reduction == "kernel" or not linear:
+    if (reduction == "kernel" and not svd_components) or not linear:
         landmarks = min(settings.n_components or (n_rows if n_rows <= EXACT_ROWS else LANDMARKS), n_rows)
-    width = landmarks or svd_components or n_columns
+    beside = sum(span.stop - span.start for span in source.spans if span.kind != WORDS_SPAN) * _is_mixed(
+        source
+    )
+    width = landmarks or svd_components + beside or n_columns
     stays_sparse = source.is_sparse and bool(svd_components or (landmarks and n_columns > WIDE_COLUMNS))
     sample_rows = min(_WIDE_SPARSE_SAMPLE if stays_sparse else sample_size(n_columns), sample_size(width))
     if not (svd_components or landmarks or settings.manifold) and n_rows > sample_rows:

@@ -16,6 +16,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 # The 8-bit file comes first: it runs twice as fast, and classifies as well.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_EXTRA = ("onnxruntime", "tokenizers", "huggingface_hub", "platformdirs")
 _TOKENIZER = "tokenizer.json"
 _SETTINGS = (
     "config.json",
@@ -108,7 +109,7 @@ class ModelFolder:
 
 def find_model(name: str, revision: str | None = None) -> ModelFolder:
     """`name` is a folder or a Hugging Face name, perhaps with `:FILE` to choose among its ONNX files."""
-    if missing := [need for need in ("onnxruntime", "tokenizers", "huggingface_hub") if not find_spec(need)]:
+    if missing := [need for need in _EXTRA if not find_spec(need)]:
         raise InputError(f"Embedding needs {missing[0]}. Install it with: pip install 'dtmpm[embed]'")
     place, chosen = name.rsplit(":", 1) if re.search(r":.+\.onnx$", name) else (name, "")
     weights = [chosen] if chosen else _WEIGHTS
@@ -150,7 +151,10 @@ def _snapshot(name: str, revision: str | None, weights: Sequence[str]) -> Path:
     if isinstance(cached, str) and any((Path(cached).parent / file).exists() for file in weights):
         return Path(cached).parent
     try:
-        present = hub.list_repo_files(name, revision=revision)
+        # Unlike listing the files, this does not retry for half a minute where there is no network.
+        present = [
+            file.rfilename for file in hub.model_info(name, revision=revision, timeout=20).siblings or ()
+        ]
         chosen = _choose_weights(name, weights, present)
         needed = [file for file in present if file in _SETTINGS or file.startswith(chosen)]
         paths = [hub.hf_hub_download(name, file, revision=revision) for file in (*needed, _TOKENIZER)]

@@ -30,7 +30,7 @@ class EmbeddingModel:
 
     def found_at(self, name: str) -> "EmbeddingModel":
         """Return the same model under another name, or refuse a different one."""
-        folder = find_model(name)
+        folder = find_model(name, self.revision if name == self.name else None)
         moved = replace(self, name=folder.name, revision=folder.revision)
         moved.load()
         return moved

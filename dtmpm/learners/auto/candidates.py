@@ -21,7 +21,8 @@ PRIORS = Candidate("priors", _ANY_VIEW, fit_priors, lambda _: 1.0)
 CANDIDATES = (
     PRIORS,
     Candidate("logistic regression", _ANY_VIEW, fit_logistic, _growing),
-    Candidate("graph", (VECTOR_SPAN, WORDS_SPAN), fit_graph, lambda _: 2.0, is_curved=True),
+    Candidate("graph", (WORDS_SPAN,), fit_graph, lambda _: 1.0, is_curved=True),
+    Candidate("graph", (VECTOR_SPAN,), fit_graph, lambda _: 3.0, is_curved=True),
     Candidate("forest", (TABLE_SPAN,), fit_forest, _growing, is_curved=True),
     Candidate("boosted trees", (TABLE_SPAN,), fit_boosting, _growing, is_curved=True),
     Candidate("kernel", (TABLE_SPAN,), fit_kernel, _growing, is_curved=True),

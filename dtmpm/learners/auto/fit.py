@@ -19,6 +19,7 @@ from dtmpm.learners.auto.linear import REGS
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
 from dtmpm.learners.auto.review import doubts, explain, ratio_doubts
 from dtmpm.learners.auto.sampling import Sampling
+from dtmpm.learners.auto.student import with_embedding, with_student
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.one_vs_rest import require_two_classes
@@ -54,6 +55,7 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
     require_two_classes(source.class_counts)
     pool, examples = draw_pool_and_examples(source, settings.random_state)
     fit = fit_on_pool(pool, examples, settings, source.names, n_labeled=source.n_labeled)
+    fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)
     return fit
 
@@ -96,7 +98,7 @@ def fit_on_pool(
     details |= {"class_ratio": ratio} if examples.n_classes == 2 else {}
     order = np.argsort(examples.row_numbers[: examples.n_judged])
     held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.held_probabilities[order])
-    return Fit(model, 1, True, [], details, warnings, held_out)
+    return with_student(Fit(model, 1, True, [], details, warnings, held_out), pool)
 
 
 def fit_ensemble(

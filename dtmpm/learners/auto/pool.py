@@ -9,6 +9,7 @@ from scipy import sparse
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
+from dtmpm.data.embedding.job import embed_rows
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.auto.clusters import Clusters
 from dtmpm.learners.auto.examples import Examples, label_rates
@@ -76,6 +77,7 @@ def draw_pool_and_examples(source: Source, seed: int) -> tuple[Pool, Examples]:
 
 def _draw(source: Source, seed: int, rates: Floats) -> tuple[Pool, Examples]:
     rate = _pool_rows(source) / max(source.n_rows, 1)
+    embed_rows(source, partial(_drawn, rate, np.append(rates, 0), seed))
     found = source.scan(partial(_draw_block, rate, np.append(rates, 0), seed), "Sampling")
     X, y, numbers = map(stack_rows, zip(*found, strict=True))
     keys = row_uniforms(numbers, seed)
@@ -85,9 +87,14 @@ def _draw(source: Source, seed: int, rates: Floats) -> tuple[Pool, Examples]:
     return pool, Examples(X[labeled], y[labeled], numbers[labeled], origins, len(rates))
 
 
+def _drawn(rate: float, rates: Floats, seed: int, block: Block, y: Ints | None = None) -> Ints:
+    y = block.labels() if y is None else y
+    return np.flatnonzero(row_uniforms(block.row_numbers, seed) < np.maximum(rates[y], rate))
+
+
 def _draw_block(rate: float, rates: Floats, seed: int, block: Block) -> tuple[Matrix, Ints, Ints]:
     y = block.labels() if rates.any() else np.full(block.size, UNLABELED)
-    rows = np.flatnonzero(row_uniforms(block.row_numbers, seed) < np.maximum(rates[y], rate))
+    rows = _drawn(rate, rates, seed, block, y)
     X = block.features(None if len(rows) == block.size else rows)
     require_finite(X, rows + block.start)
     return X, y[rows], rows + block.start
