@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_output_options(parser, "STORE", "the store to write: a path or a URL")
     parser.add_argument("--append", action="store_true", help="add the rows to the store, all or none")
+    parser.add_argument(
+        "--update",
+        action="store_true",
+        help="with --append: replace the rows that have the same ids, and keep their labels",
+    )
     add_json_option(parser)
     add_table_options(parser)
     add_cluster_options(parser)
@@ -34,6 +39,11 @@ def run(args: argparse.Namespace) -> None:
     size = work_of_parsing(args.sources)
     with placing(args.out), connect(args.workers, args.scheduler, size=size, preload=[ingest.__module__]):
         summary = ingest(
-            args.sources, args.out, table_options(args), append=args.append, overwrite=args.overwrite
+            args.sources,
+            args.out,
+            table_options(args),
+            append=args.append,
+            overwrite=args.overwrite,
+            update=args.update,
         )
     print_result(args, summary.as_dict(), str(summary))

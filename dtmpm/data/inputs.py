@@ -22,6 +22,8 @@ STORE, ZARR, TABLES = "store", "zarr", "tables"
 RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
 _NO_OPTIONS = TableOptions()
+_FOR_LABELS = ("unlabeled", "spellings")
+_FOR_LABEL_FILES = (*_FOR_LABELS, "charset")
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,18 @@ class Input:
 
 
 def open_dataset(
-    data: Any, table: TableOptions = _NO_OPTIONS, store: str = "", encoding: Encoding | None = None
+    data: Any,
+    table: TableOptions = _NO_OPTIONS,
+    store: str = "",
+    encoding: Encoding | None = None,
+    *,
+    has_label_files: bool = False,
 ) -> Dataset:
     """Open an `Input`, a path, a pandas or Dask frame, an array or a list of texts.
 
     What is not a store or a zarr group is first read into a new `store`. With an `encoding`, the rows are
-    to be predicted, and their labels are not read.
+    to be predicted, and their labels are not read. Some options hold for labels files too, so they are
+    allowed beside any input that `has_label_files`.
     """
     if isinstance(data, str | os.PathLike):
         data = Input.of([os.fspath(data)])
@@ -72,12 +80,17 @@ def open_dataset(
         return _warned(ingest_table(held, store, table, encoding), encoding)
     if data.kind == TABLES:
         return _warned(ingest(data.urls, store, table, encoding=encoding, lasting=False), encoding)
+    allowed = _FOR_LABEL_FILES if has_label_files else _FOR_LABELS if data.kind == ZARR else ()
     for name, value in chosen_options(table).items():
-        if (data.kind, name) != (ZARR, "unlabeled"):
+        if name not in allowed:
             flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} applies to tables, and {data.urls[0]} is not one. Leave it out.")
     require_visible(*data.urls)
-    return open_store(data.urls[0]) if data.kind == STORE else ForeignGroup(data.urls[0], table.unlabeled)
+    return (
+        open_store(data.urls[0])
+        if data.kind == STORE
+        else ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
+    )
 
 
 def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:
@@ -114,11 +127,16 @@ def chosen_options(table: TableOptions) -> dict[str, Any]:
 
 @contextmanager
 def opened(
-    data: Input, table: TableOptions, beside: str, encoding: Encoding | None = None
+    data: Input,
+    table: TableOptions,
+    beside: str,
+    encoding: Encoding | None = None,
+    *,
+    has_label_files: bool = False,
 ) -> Iterator[Dataset]:
     """Open an input for the length of one job. Tables go into a hidden store next to the output `beside`."""
     scratch = files.partial_beside(beside)
     try:
-        yield open_dataset(data, table, scratch, encoding)
+        yield open_dataset(data, table, scratch, encoding, has_label_files=has_label_files)
     finally:
         files.remove(scratch)

@@ -1,26 +1,24 @@
 """Labels from files, laid over those that a dataset holds. The dataset itself is not changed."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.origins import GIVEN, ORIGINS, Origins
+from dtmpm.data.answers import NO_OPTIONS, answers_by_file, label_rule
 from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.label_files import Answer, loose_ids, read_label_files
-from dtmpm.data.readers.labels import class_numbers, count_classes
-from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.readers.labels import class_numbers, group_spellings
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning
 
 
 @dataclass(frozen=True)
@@ -36,41 +34,6 @@ class Labels:
         rows = sorted(by_row)
         origins = np.array([by_row[row][1] for row in rows], np.int8)
         return cls(np.array(rows, np.int64), [by_row[row][0] for row in rows], origins)
-
-
-class Found(NamedTuple):
-    row_number: int
-    id: str
-
-
-def find_ids(source: Source, ids: Collection[str]) -> dict[str, list[Found]]:
-    """Return the rows that have each id or, failing that, the id as a spreadsheet may have spelt it."""
-    wanted = loose_ids(pa.array(list(ids), pa.string()))
-    alike = defaultdict(list)
-    for found in source.scan(partial(_find, wanted), "Finding ids", reads_features=False):
-        for key, row in found:
-            alike[key].append(row)
-    return {
-        id_: [row for row in alike[key] if row.id == id_]
-        or [row for row in alike[key] if f"'{row.id}" == id_]
-        or alike[key]
-        for id_, key in zip(ids, wanted.to_pylist(), strict=True)
-    }
-
-
-def _find(wanted: pa.Array, block: Block) -> list[tuple[str, Found]]:
-    ids = block.part.ids()  # type: ignore[attr-defined]
-    if pa.types.is_integer(ids.type):
-        numbers = [int(key) for key in wanted.to_pylist() if re.fullmatch(r"-?[0-9]{1,19}", key)]
-        keys, wanted = ids, pa.array([number for number in numbers if abs(number) < 2**63], ids.type)
-    else:
-        keys = loose_ids(ids)
-    rows = np.flatnonzero(pc.is_in(keys, wanted).to_numpy(zero_copy_only=False))
-    if not len(rows):
-        return []
-    keys, ids = (values.take(rows).cast(pa.string()).to_pylist() for values in (keys, ids))
-    found = map(Found, (rows + block.start).tolist(), ids)
-    return list(zip(keys, found, strict=True))
 
 
 def _overlaid(part: NamedPart, renumbered: Ints, rows: Ints, given: Ints) -> Ints:
@@ -127,68 +90,57 @@ class _Labeled:
         return self.dataset.verify()
 
 
-def with_labels(dataset: Dataset, files: Sequence[str]) -> Dataset:
-    return overlay(dataset, read_labels(dataset, files)) if files else dataset
+def with_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS) -> Dataset:
+    """Of the `options`, the character set and those about labels hold for the files too."""
+    return overlay(dataset, read_labels(dataset, files, options), options) if files else dataset
 
 
-def read_labels(dataset: Dataset, files: Sequence[str]) -> Labels:
+def read_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS) -> Labels:
     """Later files win. A label is of unknown origin unless its sheet says otherwise."""
+    sheets = answers_by_file(dataset, files, options)
+    winners = {row: (url, answer) for url, answers in sheets for row, answer in answers.items()}
+    spellings: dict[str, Counter[str]] = {url: Counter() for url, _ in sheets}
     by_row = {}
-    for sheet in read_answers(dataset, files):
-        for row, (label, marks) in sheet.items():
-            origin = marks.get("origin", "").strip().lower()
-            by_row[row] = label, ORIGINS.index(origin) if origin in ORIGINS else GIVEN
-    return Labels.of(by_row)
+    for row, (url, (label, marks)) in winners.items():
+        origin = marks.get("origin", "").strip().lower()
+        by_row[row] = label, ORIGINS.index(origin) if origin in ORIGINS else GIVEN
+        spellings[url][label] += 1
+    labels, rule = Labels.of(by_row), label_rule(dataset, options)
+    own = _own_labels(dataset, labels.row_numbers)
+    doubts = group_spellings(spellings, rule, _kept(dataset, own)).doubts
+    is_new = (own == UNLABELED) | (own != class_numbers(labels.spellings, dataset.classes, rule))
+    new_rows = set(labels.row_numbers[is_new].tolist())
+    for url, answers in sheets:
+        if not answers:
+            doubts.append(DtmpmWarning(f"{url} holds no labels. Fill in its label column, and save it."))
+        elif not any(row in new_rows or winners[row][0] != url for row in answers):
+            doubts.append(DtmpmWarning(f"{url} adds nothing: its rows already have those labels."))
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return labels
 
 
-def read_answers(dataset: Dataset, files: Sequence[str], *, blanks: bool = False) -> list[dict[int, Answer]]:
-    """Return each file's answers by row number. Rows without a label are left out, unless `blanks`."""
-    unlabeled = getattr(dataset, "unlabeled", None)
-    sheets = [
-        (url, {id_: answer for id_, answer in answers.items() if answer.label or (blanks and id_)})
-        for file in files
-        for url, answers in read_label_files(file, dataset.encoding.header, unlabeled)
-    ]
-    found = find_ids(dataset.source(), dict.fromkeys(id_ for _, answers in sheets for id_ in answers))
-    return [
-        {
-            _only_row(found[id_], id_, url, dataset.encoding).row_number: answer
-            for id_, answer in answers.items()
-        }
-        for url, answers in sheets
-    ]
-
-
-def overlay(dataset: Dataset, labels: Labels) -> Dataset:
+def overlay(dataset: Dataset, labels: Labels, options: TableOptions = NO_OPTIONS) -> Dataset:
     """Lay `labels` over the dataset's own. A class that loses its last labelled row is no longer a class."""
-    source = dataset.source()
-    kept = Counter(dict(zip(dataset.classes, source.class_counts, strict=True)))
-    if source.n_labeled:
-        for replaced in source.scan(partial(_labels_at, labels.row_numbers), None, reads_features=False):
-            kept.subtract(dataset.classes[number] for number in replaced if number != UNLABELED)
-    counts = count_classes(Counter(labels.spellings), known=kept)
+    rule, kept = label_rule(dataset, options), _kept(dataset, _own_labels(dataset, labels.row_numbers))
+    counts = group_spellings({"": Counter(labels.spellings)}, rule, kept, asking=False).counts
     counts = {name: count for name, count in counts.items() if count}
-    given = class_numbers(labels.spellings, list(counts))
+    given = class_numbers(labels.spellings, list(counts), rule)
     return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins)
+
+
+def _kept(dataset: Dataset, replaced: Ints) -> dict[str, int]:
+    lost = np.bincount(replaced[replaced != UNLABELED], minlength=len(dataset.classes))
+    return dict(zip(dataset.classes, (np.array(dataset.source().class_counts) - lost).tolist(), strict=True))
+
+
+def _own_labels(dataset: Dataset, row_numbers: Ints) -> Ints:
+    if not (source := dataset.source()).n_labeled:
+        return np.full(len(row_numbers), UNLABELED)
+    blocks = source.scan(partial(_labels_at, row_numbers), None, reads_features=False)
+    return np.array([number for numbers in blocks for number in numbers], np.int64)
 
 
 def _labels_at(row_numbers: Ints, block: Block) -> list[int]:
     first, last = np.searchsorted(row_numbers, [block.start, block.start + block.size])
     return block.labels()[row_numbers[first:last] - block.start].tolist() if last > first else []
-
-
-def _only_row(rows: list[Found], id_: str, url: str, encoding: Encoding) -> Found:
-    if len(rows) == 1:
-        return rows[0]
-    if rows:
-        raise InputError(
-            f"{url} labels id {quoted(id_)}, which rows {rows[0].row_number} and {rows[1].row_number} "
-            "(counting from 0) could both be. Give each row its own id, or ingest without --id."
-        )
-    if re.fullmatch(r"\d([.,]\d+)?e\+?\d+|\d{15}0+", id_, re.IGNORECASE):
-        fix = "A spreadsheet seems to have rounded it: format the id column as text, and copy the ids again."
-    elif encoding.header and encoding.header.id:
-        fix = f"Ids are the values of column {quoted(encoding.header.id)}."
-    else:
-        fix = "Without --id, the ids are row numbers from 0."
-    raise InputError(f"{url} labels id {quoted(id_)}, which no row has. {fix}")

@@ -67,6 +67,7 @@ class Targets:
 
     def classes(self, doubts: list[DtmpmWarning]) -> NDArray[Any]:
         values, counts = list(self._classes.counts), self._counts
+        doubts += self._classes.doubts
         minus_one_marks = isinstance(self.unlabeled, Real) and self.unlabeled == -1
         if len(values) == 1 and minus_one_marks and counts[-1]:
             raise InputError(

@@ -9,11 +9,11 @@ import pyarrow as pa
 from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix
 from dtmpm.core.origins import AUDIT, ORIGINS
+from dtmpm.data.answers import read_answers
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.labels import read_answers
 from dtmpm.data.readers.label_files import MARK_PREFIX, read_label_files
-from dtmpm.data.readers.labels import label_key
+from dtmpm.data.readers.label_gaps import LabelRule, label_key
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Source
@@ -100,10 +100,11 @@ def _plans_in(run: Run, sheet: str) -> list[AuditPlan]:
             f"{run.url} was trained on {sheet}, so those rows cannot test it. Draw a new audit of this run."
         )
     codes: dict[str, str] = {}
-    for _, answers in read_label_files(sheet, run_encoding(run).header, None):
-        for id_, answer in answers.items():
+    encoding = run_encoding(run)
+    for file in read_label_files(sheet, encoding.header, encoding.form.charset):
+        for id_, code in zip(file.ids, file.marks.get("audit", ()), strict=False):
             if id_:
-                codes.setdefault(answer.marks.get("audit", "").strip(), id_)
+                codes.setdefault(code, id_)
     if not any(codes):
         raise InputError(
             f"{sheet} is not an audit: it has no column {MARK_PREFIX}audit, or no rows. Only a sheet "
@@ -153,8 +154,8 @@ class _DrawnRows:
     identity: str = ""
 
     @property
-    def unlabeled(self) -> str | None:
-        return getattr(self.whole, "unlabeled", None)
+    def label_rule(self) -> LabelRule:
+        return getattr(self.whole, "label_rule", LabelRule())
 
     def source(self, encoding: Encoding | None = None) -> Source:
         return Source([self], [len(self.names)], 0, (0,) * len(self.classes), in_memory=True)

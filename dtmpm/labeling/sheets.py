@@ -11,7 +11,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.readers.cells import csv_header, csv_rows, protect
-from dtmpm.data.readers.label_files import MARK_PREFIX
+from dtmpm.data.readers.label_files import MARK_PREFIX, name_in_sheet
 from dtmpm.errors import InputError
 from dtmpm.outputs import keep_typed_labels, require_free
 from dtmpm.runs.rows import ids_of
@@ -35,9 +35,7 @@ def require_sheet(out: str, overwrite: bool, inputs: Sequence[str]) -> None:
 def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequence[str]]) -> None:
     """`marks` are notes to ourselves, such as each row's origin. They stand in the last columns."""
     originals = dataset.originals(rows)
-    names = [
-        f"{name} (original)" if _is_ours(name) else name for name in originals.column_names[:_SHEET_COLUMNS]
-    ]
+    names = list(map(name_in_sheet, originals.column_names[:_SHEET_COLUMNS]))
     ids = pa.array([_for_spreadsheet(name) for name in ids_of(dataset.source(), rows)])
     columns = [ids, pa.nulls(len(rows), pa.string()), *map(_fitted, originals.columns[:_SHEET_COLUMNS])]
     sheet = pa.table(
@@ -48,11 +46,6 @@ def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequ
     keep_typed_labels(out, is_sheet=True)  # It may have been saved while the job ran.
     with files.replacing(out, durable=True) as file:
         file.write(content if content.isascii() else codecs.BOM_UTF8 + content)  # Or Excel misreads it.
-
-
-def _is_ours(name: str) -> bool:
-    key = name.strip().lower()
-    return key in ("id", "label") or key.startswith(MARK_PREFIX)
 
 
 def _fitted(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -48,9 +48,9 @@ def suggest_for_input(
     require_sheet(out, overwrite, [*data.urls, *labels])
     with (
         connect(workers, scheduler, size=data.size(), preload=[__name__]),
-        opened(data, table, out) as stored,
+        opened(data, table, out, has_label_files=bool(labels)) as stored,
     ):
-        source = (with_labels(stored, labels) if labels else stored).source()
+        source = with_labels(stored, labels, table).source()
         return _write(out, stored, suggest_rows(source, None, count, seed=seed))
 
 

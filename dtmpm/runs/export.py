@@ -16,6 +16,7 @@ from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_free
+from dtmpm.runs.changes import Changes, changed_rows
 from dtmpm.runs.confidence import Ranked, scores_only
 from dtmpm.runs.results import is_parquet, named, result_table, write_results
 from dtmpm.runs.rows import pass_bytes, reopen
@@ -56,14 +57,14 @@ def export(
     """Return the number of rows written."""
     is_parquet(out)
     runs = [run] if since is None else [run, since]
-    require_free(out, overwrite, [*(each.url for each in runs), *run.sources])
+    require_free(out, overwrite, [url for each in runs for url in (each.url, *each.sources)])
     size = _ROW_COST * run.summary["rows"] + (pass_bytes(run) if "columns" in extras else 0)
     with placing(out), connect(workers, scheduler, size=size, preload=[__name__]):
         require_visible(*(each.folder for each in runs))
         tabulate, calls = tabulations(run, verdicts, extras)
         if since is not None:
-            tabulate = partial(_tabulate_changes, tabulate, run.classes, since.classes)
-            calls = [(block, _overlapping(since, block)) for block in run.blocks]
+            tabulate = partial(_tabulate_changes, tabulate)
+            calls = list(zip(run.blocks, changed_rows(run, since), strict=True))
         return write_results(out, tabulate, calls, "Exporting")
 
 
@@ -140,33 +141,7 @@ def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:
     return pa.table([*table.columns, *originals.columns], names=names)
 
 
-def _overlapping(run: Run, block: RunBlock) -> list[RunBlock]:
-    stop = block.start + block.size
-    return [other for other in run.blocks if other.start < stop and block.start < other.start + other.size]
-
-
 def _tabulate_changes(
-    tabulate: Callable[[RunBlock], pa.Table],
-    classes: Sequence[str],
-    earlier_classes: Sequence[str],
-    block: RunBlock,
-    earlier: list[RunBlock],
+    tabulate: Callable[[RunBlock], pa.Table], block: RunBlock, changes: Changes
 ) -> pa.Table:
-    renumbered = np.array([classes.index(name) if name in classes else -1 for name in earlier_classes])
-    return tabulate(block).filter(_changed(block, earlier, renumbered))
-
-
-def _changed(block: RunBlock, earlier: list[RunBlock], renumbered: np.ndarray) -> Mask:
-    """Return which rows are new, or had another label. Appending keeps the earlier rows in place."""
-    changed = np.ones(block.size, bool)
-    labels, ids = block.labels(), block.ids()
-    for other in earlier:
-        start, stop = max(block.start, other.start), min(block.start + block.size, other.start + other.size)
-        ours, theirs = (slice(start - each.start, stop - each.start) for each in (block, other))
-        if not ids[ours].cast(pa.large_string()).equals(other.ids()[theirs].cast(pa.large_string())):
-            raise InputError(
-                f"--since needs both runs to have their common rows in the same order, but the ids of rows "
-                f"{start:,} to {stop - 1:,} differ. Add new rows with `dtmpm ingest --append`, or export all."
-            )
-        changed[ours] = labels[ours] != renumbered[other.labels()[theirs]]
-    return changed
+    return tabulate(block).filter(changes.mask)

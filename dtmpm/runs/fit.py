@@ -18,7 +18,7 @@ from dtmpm.data.labels import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names
-from dtmpm.errors import DtmpmWarning
+from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import placing, require_apart
@@ -78,8 +78,9 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
     started = time.perf_counter()
     require_visible(writer.marker)
     with _noted_warnings() as input_warnings:
-        stored = open_dataset(data, TableOptions(**options.table), files.join(writer.folder, RUN_STORE))
-        dataset = with_labels(stored, options.labels) if options.labels else stored
+        table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
+        stored = open_dataset(data, table, copy, has_label_files=bool(options.labels))
+        dataset = with_labels(stored, options.labels, table)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     source = replace(source, names=Names(classes, dataset.encoding.feature_name))
@@ -125,9 +126,14 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> 
 def _noted_warnings() -> Iterator[list[str]]:
     """Collect doubts about the input, so that they are kept in the run and printed with the learner's."""
     noted: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DtmpmWarning)
-        yield noted
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DtmpmWarning)
+            yield noted
+    except InputError:  # A doubt may be what explains the refusal.
+        for note in caught:
+            warnings.showwarning(note.message, note.category, note.filename, note.lineno)
+        raise
     noted += dict.fromkeys(str(note.message) for note in caught if note.category is DtmpmWarning)
 
 

@@ -38,7 +38,7 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
             f"{run.url} was fitted on {url}, which is no longer there. Put it back, or fit again."
         )
     table = {} if fitted_input(run).is_copied else run.summary["options"]["table"]
-    dataset = open_dataset(data, TableOptions(**table))
+    dataset = open_dataset(data, TableOptions(**table), has_label_files=True)
     if dataset.identity != run.summary["input"]["identity"]:
         raise InputError(
             f"{url} has changed since {run.url} was fitted. "

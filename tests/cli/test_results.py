@@ -73,7 +73,9 @@ def test_since_gives_new_and_relabelled_rows_only(dtmpm, write_table, run):
     assert dtmpm.export("next", "--since=run")["id"].tolist() == expected
     assert dtmpm.json("export next --since next --out none.parquet")["rows"] == 0
     dtmpm("fit more.csv --label kind --id key --out unrelated")
-    assert "same order" in dtmpm.fails("export unrelated --since run --out refused.csv")
+    assert dtmpm.export("unrelated", "--since=run")["id"].tolist() == added["key"].tolist()
+    dtmpm("fit more.csv --label kind --drop key --out unnamed")
+    assert "same --id" in dtmpm.fails("export unnamed --since run --out refused.csv")
 
 
 @pytest.mark.parametrize(

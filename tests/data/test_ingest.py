@@ -8,7 +8,7 @@ import pytest
 from dtmpm.data.ingest.job import ingest
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.tables import open_store
-from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.errors import InputError
 from tests.tabular import (
     CLEAN,
     FEATURES,
@@ -57,7 +57,7 @@ def test_labels_are_numbered_in_order_and_keep_their_spelling(tmp_path, labels, 
     ("table", "options", "message"),
     [
         (with_label_column([1, 0, -1]), {"label": "label"}, "--unlabeled"),
-        (with_label_column(["a", "b", "unknown"]), {"label": "label"}, "--unlabeled=unknown"),
+        (with_label_column(["a", "b", "unknown"]), {"label": "label"}, "--unlabeled='unknown'"),
         (with_label_column(range(1500)), {"label": "label"}, "limit on classes"),
         (CLEAN, {"label": "class"}, "--label 'class' is not a column.*'size'"),
         (CLEAN, {"label": "7"}, "from 1 to 6"),
@@ -130,22 +130,18 @@ def test_append_is_harmless_to_repeat(tmp_path):
     assert snapshot(url) == before
 
 
-def test_append_warns_of_a_file_that_has_grown(tmp_path):
-    url = ingested(tmp_path, CLEAN, label="label", id="id").store.url
-    with pytest.warns(DtmpmWarning, match="id '007'"):
-        ingest([saved(tmp_path, CLEAN + "012,1,1,,,\n")], url, append=True)
-
-
 @pytest.mark.parametrize(
     ("bad", "options", "message"),
     [
         (MORE.replace(";7;", ";low;"), {}, "'low'"),
         (MORE.replace("cost", "price"), {}, "lacks the column"),
         ("1 1:1\n", {}, "svmlight"),
+        (CLEAN + "014,1,1,,,\n", {}, "already has id '007' .* and 4 more"),
+        (MORE.replace("Oslo", "Rome"), {}, "'012' is in both"),
         (MORE, {"label": "city"}, "another --label"),
         (MORE, {"unlabeled": "ham"}, "would mean unlabelled"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_append_is_all_or_nothing(tmp_path, bad, options, message):
     url = ingested(tmp_path, CLEAN, label="label", id="id").store.url

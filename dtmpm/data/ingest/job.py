@@ -1,8 +1,8 @@
 """The ingest job: read tables into a store, parsing each row once."""
 
 import posixpath
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,23 +11,22 @@ from dtmpm import files
 from dtmpm.data.embedding.job import FEW_ROWS, Embedded, embed_rows
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, settle_all
+from dtmpm.data.ingest.label_column import appended_classes, new_classes
 from dtmpm.data.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
 from dtmpm.data.ingest.summary import IngestSummary
-from dtmpm.data.ingest.writing import Findings, write_segments
-from dtmpm.data.labels import find_ids
+from dtmpm.data.ingest.updating import count_spellings, find_overlap, recount, replace_rows
+from dtmpm.data.ingest.writing import Findings, Intake, Watch
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.files import form_of, open_tables
 from dtmpm.data.readers.generated import LABEL, open_generated
-from dtmpm.data.readers.labels import count_classes, find_class, unlabeled_marker
 from dtmpm.data.readers.options import NO_FORM, TableOptions
 from dtmpm.data.readers.sources import find_files
-from dtmpm.data.readers.spelling import quoted, value_key
 from dtmpm.data.store.manifest import Transaction, digest, transaction
 from dtmpm.data.store.schema import STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment
 from dtmpm.data.store.tables import Store, open_store
 from dtmpm.engine.cluster import require_visible
-from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.errors import InputError
 
 _NO_OPTIONS = TableOptions()
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -51,25 +50,30 @@ def ingest(
     overwrite: bool = False,
     encoding: Encoding | None = None,
     lasting: bool = True,
+    update: bool = False,
 ) -> IngestSummary:
     """With an `encoding`, the rows are read for prediction: by its column names, and without labels.
 
     A `lasting` store keeps its own embeddings. One that a job makes on its way uses the user's cache.
+    With `update`, appended rows replace those that have their ids.
     """
     if append and overwrite:
         raise InputError("--append and --overwrite contradict each other. Give one.")
+    if update and not append:
+        raise InputError("--update replaces rows of a store that is added to. Give --append as well.")
     inputs = find_files(sources)
+    watch = Watch([file.url for file in inputs])
     require_visible(*(file.url for file in inputs))
     with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
         _require_free(change, append or overwrite)
         old = open_store(change.url) if append and change.generation > 1 else None
         earlier = old.encoding if old else encoding
-        tables = open_tables(
-            inputs, options, expected_names(options, earlier), earlier.form if earlier else NO_FORM
-        )
+        expected = expected_names(options, earlier)
+        with watch.reading():
+            tables = open_tables(inputs, options, expected, earlier.form if earlier else NO_FORM)
         if old is not None:
-            return _append(change, tables, options, old)
-        return _create(change, tables, options, encoding, lasting)
+            return _append(Intake(change, tables, watch), options, old, update)
+        return _create(Intake(change, tables, watch), options, encoding, lasting)
 
 
 def ingest_blocks(
@@ -86,7 +90,7 @@ def ingest_blocks(
         table = open_generated(make_block, calls)
         if table.header is not None and not table.header.named:
             options = replace(options, label=LABEL)
-        return _create(change, [table], options, None)
+        return _create(Intake(change, [table]), options, None)
 
 
 def ingest_table(
@@ -95,7 +99,7 @@ def ingest_table(
     """Store a table that is already open, such as a frame."""
     with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
         _require_free(change, False)
-        return _create(change, [table], options, encoding)
+        return _create(Intake(change, [table]), options, encoding)
 
 
 def _require_free(change: Transaction, may_exist: bool) -> None:
@@ -106,14 +110,11 @@ def _require_free(change: Transaction, may_exist: bool) -> None:
 
 
 def _create(
-    change: Transaction,
-    tables: Sequence[TableFile],
-    options: TableOptions,
-    given: Encoding | None,
-    lasting: bool = False,
+    intake: Intake, options: TableOptions, given: Encoding | None, lasting: bool = False
 ) -> IngestSummary:
+    tables = intake.tables
     plan = plan_new(tables, options) if given is None else plan_predict(tables, options, given)
-    plan, findings = _read(change, tables, plan, range(len(tables)))
+    plan, findings = _read(intake, plan, range(len(tables)))
     if not findings.segments:
         raise InputError(f"{tables[0].url} has no rows.")
     if plan.header is None:
@@ -129,64 +130,73 @@ def _create(
             plan.embed,
             plan.embedding,
         )
-    unlabeled = options.unlabeled
-    if unlabeled is None:
-        unlabeled = unlabeled_marker(findings.labels, svmlight=plan.header is None)
+    rule, classes = new_classes(tables, findings, options)
     content = {
         "encoding": _with_form(encoding, tables).to_json(),
-        "classes": list(count_classes(findings.labels, unlabeled).items()),
-        "unlabeled": unlabeled,
+        "classes": list(classes.counts.items()),
+        **rule._asdict(),
         "id_type": None if plan.roles[0].id is None else "string" if findings.has_text_ids else "int64",
         "files": [],
-        "segments": [],
         "keeps_embeddings": lasting and encoding.embedding is not None,
     }
-    return _commit(change, content, tables, findings, plan.notes)
+    summary = _commit(intake, content, findings.in_order(), findings, plan.notes)
+    return replace(summary, label_doubts=classes.doubts)
 
 
-def _append(
-    change: Transaction, tables: Sequence[TableFile], options: TableOptions, old: Store
-) -> IngestSummary:
-    encoding = old.encoding.with_model_at(options.embedding_model)
-    plan = plan_append(tables, options, encoding, old.url)
-    plan, findings = _read(change, tables, plan, range(len(tables)))
-    # A file is known by its rows, so a repeat is harmless under any name.
-    known = {file["digest"] for file in old.manifest["files"]}
-    repeats = [number for number, written in findings.by_file().items() if _file_digest(written) in known]
+def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> IngestSummary:
+    if update and old.manifest["id_type"] is None:
+        raise InputError(f"--update finds rows by id, and {old.url} has none. Make it again with --id.")
+    tables, encoding = intake.tables, old.encoding.with_model_at(options.embedding_model)
+    plan, findings = _read(intake, plan_append(tables, options, encoding, old.url), range(len(tables)))
+    repeats = [number for number, written in findings.by_file().items() if _is_stored(old, written, update)]
     notes = plan.notes + [
         f"{tables[number].url} is already in the store, and was skipped." for number in repeats
     ]
     if len(repeats) == len(tables):
         return IngestSummary(old, [], notes=notes)
     if repeats:
-        plan, findings = _read(change, tables, plan, sorted(set(range(len(tables))) - set(repeats)))
+        plan, findings = _read(intake, plan, sorted(set(range(len(tables))) - set(repeats)))
     if not findings.segments:
         return IngestSummary(old, [], notes=notes or ["There are no rows to add."])
-    if old.manifest["id_type"] is not None:
-        _warn_of_known_ids(old, findings)
-    unlabeled = _marker_for_append(old, options.unlabeled, findings)
+    rule, (counts, doubts) = appended_classes(old, tables, findings, options)
+    segments, n_replaced = old.segments + findings.in_order(), 0
+    new = {tables[number].url: written for number, written in findings.by_file().items()}
+    if old.manifest["id_type"] is not None and (overlap := find_overlap(old, new, update=update)):
+        segments, n_replaced, n_relabelled = replace_rows(
+            intake.change, old, findings.in_order(), overlap, list(counts), rule
+        )
+        counts = recount(count_spellings(old.url, segments), list(counts), rule)
+        notes += [f"Replaced rows that came with another label: {n_relabelled:,}."] * bool(n_relabelled)
+    encoding = encoding if plan.header else _sparse_encoding(findings, old.encoding)
     content = {
-        "encoding": _with_form(
-            encoding if plan.header else _sparse_encoding(findings, old.encoding), tables
-        ).to_json(),
-        "classes": list(count_classes(findings.labels, unlabeled, old.class_counts).items()),
-        "unlabeled": unlabeled,
+        "encoding": _with_form(encoding, tables).to_json(),
+        "classes": list(counts.items()),
+        **rule._asdict(),
         "id_type": "string" if findings.has_text_ids else old.manifest["id_type"],
         "files": old.manifest["files"],
-        "segments": old.manifest["segments"],
         "keeps_embeddings": old.manifest.get("keeps_embeddings", False),
     }
-    return _commit(change, content, tables, findings, notes)
+    summary = _commit(intake, content, segments, findings, notes)
+    unused = {each.path for each in old.segments + findings.in_order()} - {each.path for each in segments}
+    with suppress(OSError):  # They only take up room.
+        for path in unused:
+            files.remove(files.join(old.url, path))
+    return replace(summary, label_doubts=doubts, n_replaced=n_replaced)
 
 
-def _read(
-    change: Transaction, tables: Sequence[TableFile], plan: Plan, numbers: Sequence[int]
-) -> tuple[Plan, Findings]:
+def _is_stored(old: Store, written: list[Segment], update: bool) -> bool:
+    """A file is known by its rows, under any name. To update, it must not have been updated itself."""
+    if update:
+        return {segment.digest for segment in written} <= {segment.digest for segment in old.segments}
+    return _file_digest(written) in {file["digest"] for file in old.manifest["files"]}
+
+
+def _read(intake: Intake, plan: Plan, numbers: Sequence[int]) -> tuple[Plan, Findings]:
     """Write some files as segments, and once more if later rows show that a column was misjudged."""
-    chosen = {number: (tables[number], plan.roles[number]) for number in numbers}
     while True:
-        findings = write_segments(change, chosen, plan.readings)
-        readings, misread = settle_all(findings.tallies, plan.readings, partial(findings.locate, tables))
+        findings = intake.write({number: plan.roles[number] for number in numbers}, plan.readings)
+        locate = partial(findings.locate, intake.tables)
+        readings, misread = settle_all(findings.tallies, plan.readings, locate)
         plan = replace(plan, readings=readings)
         if not misread:
             return plan, findings
@@ -209,42 +219,14 @@ def _sparse_encoding(findings: Findings, known: Encoding | None) -> Encoding:
     return Encoding(None, n_indices=n_indices, first_index=first_index)
 
 
-def _marker_for_append(old: Store, given: str | None, findings: Findings) -> str | None:
-    """The marker applies to the whole store, so a new one must not be a class of the stored rows."""
-    marker = old.unlabeled if given is None else given
-    if marker is None:
-        marker = unlabeled_marker(
-            {**old.class_counts, **findings.labels}, svmlight=old.encoding.header is None
-        )
-    changed = marker is not None and old.unlabeled and value_key(marker) != value_key(old.unlabeled)
-    if marker is not None and (changed or find_class(old.classes, marker) is not None):
-        raise InputError(
-            f"{quoted(marker)} would mean unlabelled in the new rows, but does not in {old.url}. "
-            "Spell the labels as they are there, or make the store again with --unlabeled."
-        )
-    return marker
-
-
-def _warn_of_known_ids(old: Store, findings: Findings) -> None:
-    """Catch a file that has grown since it was added, by the first id of each new segment."""
-    for id_, rows in find_ids(old.source(), set(findings.first_ids.values())).items():
-        if any(row.id == id_ for row in rows):
-            message = f"{old.url} already had a row with id {quoted(id_)}. Some rows may now be there twice."
-            warnings.warn(message, DtmpmWarning, stacklevel=2)
-            return
-
-
 def _file_digest(segments: list[Segment]) -> str:
     return digest([segment.digest for segment in segments])
 
 
 def _commit(
-    change: Transaction,
-    content: dict[str, Any],
-    tables: Sequence[TableFile],
-    findings: Findings,
-    notes: list[str],
+    intake: Intake, content: dict[str, Any], segments: list[Segment], findings: Findings, notes: list[str]
 ) -> IngestSummary:
+    change, tables = intake.change, intake.tables
     added = [
         {
             "url": tables[number].url,
@@ -254,10 +236,10 @@ def _commit(
         }
         for number, written in findings.by_file().items()
     ]
-    segments = content["segments"] + [findings.segments[key]._asdict() for key in sorted(findings.segments)]
-    content = {**content, "files": content["files"] + added, "segments": segments}
+    listed = [segment._asdict() for segment in segments]
+    content = {**content, "files": content["files"] + added, "segments": listed}
     embedded = _prepare_texts(Store(change.url, content))
-    change.commit(content, {posixpath.dirname(segment["path"]) for segment in segments})
+    change.commit(content, {posixpath.dirname(segment.path) for segment in segments})
     return IngestSummary(open_store(change.url), added, findings, notes, embedded)
 
 

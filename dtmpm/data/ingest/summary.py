@@ -30,11 +30,14 @@ class IngestSummary:
     findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
     embedded: Embedded = field(default_factory=Embedded)
+    label_doubts: list[DtmpmWarning] = field(default_factory=list)
+    n_replaced: int = 0
 
     def as_dict(self) -> dict[str, Any]:
         return {
             **self.store.describe(),
-            "added": sum(file["rows"] for file in self.files),
+            "added": sum(file["rows"] for file in self.files) - self.n_replaced,
+            "replaced": self.n_replaced,
             "files": self.files,
             "columns": self._columns(),
             "skipped": dict(+self.findings.skipped),
@@ -52,6 +55,7 @@ class IngestSummary:
         classes = [f"{quoted(name)} {count:,}" for name, count in self.store.class_counts.items()]
         labeled = f" ({', '.join(classes[:20])}{', ...' * (len(classes) > 20)})" if classes else ""
         added = f", {facts['added']:,} of them new" if facts["added"] != facts["rows"] else ""
+        added += f" and {self.n_replaced:,} replaced" * bool(self.n_replaced)
         total = (
             f"{facts['rows']:,} rows{added}, {facts['features']:,} features, {facts['labeled']:,} labelled"
         )
@@ -101,7 +105,7 @@ class IngestSummary:
         return [*map(str, self._doubts())] + [no_labels] * (not self.store.classes)
 
     def _doubts(self) -> list[DtmpmWarning]:
-        doubts = row_counters(self.findings.tallies)
+        doubts = self.label_doubts + row_counters(self.findings.tallies)
         doubts += [
             DtmpmWarning(f"Column {quoted(name)} mixes currencies, unconverted: {listed(sorted(found))}.")
             for name, tally in self.findings.tallies.items()

@@ -1,7 +1,9 @@
 """One pass over the input files, in which workers parse batches, write segments and tally columns."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -13,7 +15,8 @@ import pyarrow.compute as pc
 from dtmpm import files
 from dtmpm.data.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
 from dtmpm.data.readers.columns import WORDS, Reading, Words, as_text, read_column
-from dtmpm.data.readers.labels import label_key, require_few_classes
+from dtmpm.data.readers.label_gaps import label_key
+from dtmpm.data.readers.labels import require_few_classes
 from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import SegmentWriter
@@ -22,6 +25,7 @@ from dtmpm.engine.tasks import current_client, run_tasks
 from dtmpm.errors import InputError
 
 _PROBED_IDS = 10_000  # Enough to show that --id names the wrong column; hashing them all is slow.
+_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,12 @@ class Roles:
 
 @dataclass
 class Findings:
-    """What some batches held. Segments are keyed by the number of their file and of their batch."""
+    """What some batches held. Segments are keyed by the numbers of file and batch, and labels by file."""
 
     segments: dict[tuple[int, int], Segment] = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)
-    labels: Counter[str] = field(default_factory=Counter)
+    labels: dict[int, Counter[str]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
-    first_ids: dict[tuple[int, int], str] = field(default_factory=dict)
     repeated_ids: int = 0
     has_text_ids: bool = False
     n_indices: int = 0
@@ -50,14 +53,17 @@ class Findings:
 
     def add(self, other: "Findings") -> None:
         self.segments.update(other.segments)
-        self.first_ids.update(other.first_ids)
         add_tallies(self.tallies, other.tallies)
-        self.labels.update(other.labels)
+        for file, counts in other.labels.items():
+            self.labels.setdefault(file, Counter()).update(counts)
         self.skipped.update(other.skipped)
         self.repeated_ids += other.repeated_ids
         self.has_text_ids |= other.has_text_ids
         self.n_indices = max(self.n_indices, other.n_indices)
         self.has_index_zero |= other.has_index_zero
+
+    def in_order(self) -> list[Segment]:
+        return [self.segments[key] for key in sorted(self.segments)]
 
     def by_file(self) -> dict[int, list[Segment]]:
         groups = groupby(sorted(self.segments), key=lambda key: key[0])
@@ -71,13 +77,56 @@ class Findings:
         return f"{tables[file].url}, data row {before + cell.row + 1:,}"
 
 
-def write_segments(
-    change: Transaction, tables: Mapping[int, tuple[TableFile, Roles]], readings: Mapping[str, Reading]
-) -> Findings:
-    try:
-        return _write_all(change, tables, readings, in_order=False)
-    except CutInsideQuotes:
-        return _write_all(change, tables, readings, in_order=True)
+class Watch:
+    """Notices if an input changes between now and the end of its reading."""
+
+    def __init__(self, urls: Sequence[str] = ()) -> None:
+        self._urls = urls
+        self._stamps = self._take_stamps()
+
+    def _take_stamps(self) -> list[object]:
+        if all(map(files.is_local, self._urls)):
+            return list(map(files.stamp, self._urls))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(files.stamp, self._urls))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """A change is also the likelier cause of any other failure."""
+        try:
+            yield
+        except Exception:
+            self._require_unchanged()
+            raise
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        for url, before, now in zip(self._urls, self._stamps, self._take_stamps(), strict=True):
+            if before != now:
+                raise InputError(
+                    f"{url} changed while it was being read, so nothing was stored. Try again when whatever "
+                    "writes it has finished."
+                )
+
+
+@dataclass
+class Intake:
+    """Open tables on their way into a store. Once a cut has fallen inside quotes, they are read in order."""
+
+    change: Transaction
+    tables: Sequence[TableFile]
+    watch: Watch = field(default_factory=Watch)
+    in_order: bool = False
+
+    def write(self, roles: Mapping[int, Roles], readings: Mapping[str, Reading]) -> Findings:
+        """Write the tables with these numbers as segments."""
+        chosen = {number: (self.tables[number], own) for number, own in roles.items()}
+        with self.watch.reading():
+            if not self.in_order:
+                with suppress(CutInsideQuotes):
+                    return _write_all(self.change, chosen, readings, in_order=False)
+            self.in_order = True
+            return _write_all(self.change, chosen, readings, in_order=True)
 
 
 def _write_all(
@@ -163,12 +212,11 @@ def _write_batch(
         labels = None if roles.label is None else _column(batch, roles.label)
     if labels is not None and roles.keeps_labels:
         words = Words.of(labels)
-        findings.labels = _count_labels(words)
+        findings.labels[key[0]] = count_labels(words)
         writer.add_labels(words)
     if roles.id is not None:
         writer.add_ids(ids := _ids(_column(batch, roles.id)))
         findings.has_text_ids = pa.types.is_string(ids.type)
-        findings.first_ids[key] = str(ids[0].as_py())
         probe = ids[:_PROBED_IDS]
         findings.repeated_ids = len(probe) - pc.count_distinct(probe).as_py()
     findings.segments[key] = writer.finish()
@@ -180,7 +228,7 @@ def _column(batch: Batch, position: int) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _count_labels(words: Words) -> Counter[str]:
+def count_labels(words: Words) -> Counter[str]:
     counts: Counter[str] = Counter()
     used = np.flatnonzero(rows := words.counts())
     for spelling, count in zip(words.spellings.take(used).to_pylist(), rows[used].tolist(), strict=True):

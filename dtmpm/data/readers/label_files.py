@@ -1,117 +1,173 @@
 """Read a file of ids and labels, which has often been through a spreadsheet."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.cells import unprotect
 from dtmpm.data.readers.columns import as_text
 from dtmpm.data.readers.files import open_table
 from dtmpm.data.readers.header import Header, listed
-from dtmpm.data.readers.labels import label_key
-from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.input_file import InputFile
+from dtmpm.data.readers.options import Form, TableOptions
 from dtmpm.data.readers.sources import find_files
 from dtmpm.data.readers.spelling import name_key, quoted
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.files import filesystem
 
 MARK_PREFIX = "dtmpm_"
+ROW_NUMBERS = "row"  # The name for a column that holds row numbers beyond doubt.
 
 _EXPORT_COLUMNS = ["id", "label", "score", "probability"]
 _EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
 _HEADER_BYTES = 2**16
+_ONE_COLUMN = Header(("features",))  # How a sheet shows sparse rows.
 
 
-class Answer(NamedTuple):
-    """One row of a labels file. A blank `label` is empty. `marks` holds the sheet's own notes on the row."""
+def name_in_sheet(name: str) -> str:
+    """Return what a sheet calls a column of the data, so that it is not taken for one of the sheet's own."""
+    key = name.strip().lower()
+    return f"{name} (original)" if key in ("id", "label") or key.startswith(MARK_PREFIX) else name
 
-    label: str
-    marks: dict[str, str]
 
+@dataclass(frozen=True)
+class LabelFile:
+    """`marks` are a sheet's own notes, and `shown` the data's columns that it repeats, all as text.
 
-def read_label_files(
-    source: str, header: Header | None, unlabeled: str | None
-) -> Iterator[tuple[str, dict[str, Answer]]]:
-    """Yield each file that `source` names, with its answer for each id.
-
-    The columns are called id and label, or as they are in the data's `header`.
+    `ids_are_ours` says that dtmpm wrote the ids, or that they are declared as row numbers.
     """
-    id_names = ["id", *([header.id] if header and header.id else [])]
-    label_names = ["label", *([header.label] if header and header.label else [])]
+
+    url: str
+    ids: list[str]
+    labels: list[str]
+    marks: dict[str, list[str]]
+    shown: pa.Table
+    ids_are_ours: bool
+
+
+def read_label_files(source: str, header: Header | None, charset: str | None) -> Iterator[LabelFile]:
+    """Yield each file that `source` names. Its columns are named as in the data's `header`, or id and label.
+
+    `charset` is that of a file which is not in Unicode.
+    """
+    header = header or _ONE_COLUMN
+    expected = ["id", "label", *filter(None, [header.id, header.label])]
     for entry in find_files([source]):
-        url = entry.url
-        file = open_table(entry, TableOptions(decimal="."), id_names + label_names)
-        answers: dict[str, Answer] = {}
-        for id_, label, marks in _rows(file, id_names, label_names):
-            key = label_key(label, unlabeled)
-            earlier = answers[id_].label if id_ in answers else ""
-            if key and earlier and label_key(earlier) != key:
-                raise InputError(
-                    f"{url} labels id {quoted(id_)} both {quoted(earlier)} and {quoted(label)}. Keep one."
-                )
-            if not earlier:
-                answers[id_] = Answer(label if key else "", marks)
-        yield url, answers
+        table, is_named, notes = _read(entry, expected, charset)
+        for note in notes:
+            warnings.warn(note, DtmpmWarning, stacklevel=2)
+        if not is_named and table.num_columns == 2:
+            table = table.rename_columns(["id", "label"])
+        yield _Columns(entry.url, table, header).label_file()
 
 
-def _rows(
-    file: TableFile, id_names: list[str], label_names: list[str]
-) -> Iterator[tuple[str, str, dict[str, str]]]:
-    names = file.header.names if file.header else ()
-    keys = [name_key(name) for name in names]
-    positions = [
-        next((keys.index(key) for key in map(name_key, choices) if key in keys), None)
-        for choices in (id_names, label_names)
+def _read(entry: InputFile, expected: list[str], charset: str | None) -> tuple[pa.Table, bool, Sequence[str]]:
+    file = open_table(entry, TableOptions(decimal="."), expected, Form(charset=charset))
+    names = list(file.header.names) if file.header else []
+    batches = [
+        pa.table([_cells(column) for column in batch.table.columns], names=names)
+        for piece in (file.pieces(1, True) if names else ())
+        for batch in piece(frozenset(range(len(names))))
     ]
-    if file.header and not file.header.named and len(names) == 2:
-        positions = [0, 1]
-    if None in positions:
-        raise InputError(
-            f"{file.url} needs a header with the columns id and label. It has {listed(names) or 'none'}."
+    empty = pa.table(dict.fromkeys(names, pa.array([], pa.string())))
+    return pa.concat_tables([empty, *batches]), bool(file.header and file.header.named), file.notes
+
+
+def _cells(column: pa.ChunkedArray) -> pa.Array:
+    try:
+        return unprotect(as_text(column.combine_chunks()))
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists or bytes, beside the ids and labels.
+        return pa.repeat("", len(column))
+
+
+class _Columns:
+    """Decides which column of a file plays what part."""
+
+    def __init__(self, url: str, table: pa.Table, header: Header) -> None:
+        self._url, self._table, self._header = url, table, header
+        self._names = {name_key(name): name for name in table.column_names}
+        self._theirs = set(map(name_key, header.names))
+        self._marks = {key: name for key, name in self._names.items() if key.startswith(MARK_PREFIX)}
+        renamed = {"id (original)", "label (original)"} & self._names.keys() - self._theirs
+        self._is_sheet = bool(self._marks or renamed)
+        self._is_export = not self._is_sheet and list(self._names)[:4] == _EXPORT_COLUMNS
+
+    def label_file(self) -> LabelFile:
+        id_, label = self._id_column(), self._label_column()
+        if id_ is None or label is None or id_ == label:
+            names = f"{quoted(self._header.id or 'id')} and {quoted(self._header.label or 'label')}"
+            found = listed(self._table.column_names) or "none"
+            raise InputError(f"{self._url} needs a header with the columns {names}. It has {found}.")
+        for name in (id_, label):
+            if any(key.startswith(f"{name_key(name)} (column ") for key in self._names):
+                raise InputError(f"{self._url} has several columns named {quoted(name)}. Keep one.")
+        marks = {
+            key.removeprefix(MARK_PREFIX): self._table[name].to_pylist() for key, name in self._marks.items()
+        }
+        is_ours = self._is_sheet or self._is_export or name_key(id_) == ROW_NUMBERS
+        ids, labels = (self._table[name].to_pylist() for name in (id_, label))
+        return LabelFile(self._url, ids, labels, marks, self._shown({id_, label}), is_ours)
+
+    def _find(self, name: str | None) -> str | None:
+        return None if name is None else self._names.get(name_key(name))
+
+    def _data_column(self, name: str | None) -> str | None:
+        if name is None or self._is_export:
+            return None
+        return self._find(name_in_sheet(name) if self._is_sheet else name)
+
+    def _id_column(self) -> str | None:
+        by_number = self._header.id is None and ROW_NUMBERS not in self._theirs
+        return (
+            self._data_column(self._header.id)
+            or (self._find(ROW_NUMBERS) if by_number and "id" in self._theirs else None)
+            or self._find("id")
+            or (self._find(ROW_NUMBERS) if by_number else None)
         )
-    marks = {
-        key.removeprefix(MARK_PREFIX): at
-        for at, name in enumerate(names)
-        if (key := name.strip().lower()).startswith(MARK_PREFIX)
-    }
-    for piece in file.pieces(1, True):
-        for batch in piece(frozenset(range(len(names)))):
-            columns = (
-                as_text(batch.table.column(at).combine_chunks()) for at in [*positions, *marks.values()]
+
+    def _label_column(self) -> str | None:
+        plain, named = self._find("label"), self._data_column(self._header.label)
+        if plain is None or named is None or plain == named or self._is_sheet:
+            return plain or named
+        if "label" in self._theirs:  # Rows were copied from the table, whose `label` is something else.
+            return named
+        typed = pc.not_equal(self._table[plain], "")
+        if not pc.any(pc.not_equal(self._table[named], "")).as_py():
+            return plain
+        if pc.any(pc.and_(typed, pc.not_equal(self._table[plain], self._table[named]))).as_py():
+            warnings.warn(
+                f"The labels of {self._url} are read from column {quoted(named)}, as in the table, and not "
+                f"from {quoted(plain)}. To use that one, delete the other.",
+                DtmpmWarning,
+                stacklevel=2,
             )
-            for id_, label, *notes in zip(
-                *(unprotect(column).to_pylist() for column in columns), strict=True
-            ):
-                yield id_, label, dict(zip(marks, notes, strict=True))
+        return named
+
+    def _shown(self, taken: set[str]) -> pa.Table:
+        """A file that shares only a name or two with the data, such as `date`, does not show its rows."""
+        found = {name: self._data_column(name) for name in self._header.inputs}
+        shown = {name: self._table[own] for name, own in found.items() if own and own not in taken}
+        others = self._table.num_columns - len(taken) - len(shown)
+        are_most = len(shown) > others and 2 * len(shown) >= len(found)
+        return pa.table(shown if self._is_sheet or are_most or len(shown) > 2 else {})
 
 
 def holds_typed_labels(url: str, *, is_sheet: bool) -> bool:
     """Whether a file may hold labels that a person gave. An export holds none."""
     system, path = filesystem(url)
     start = system.cat_file(path, 0, _HEADER_BYTES).replace(b"\0", b"").lower()
-    if b"label" not in start or (start.startswith(_EXPORT_HEADER) and MARK_PREFIX.encode() not in start):
+    is_sheet |= MARK_PREFIX.encode() in start
+    is_export = start.startswith(_EXPORT_HEADER) and MARK_PREFIX.encode() not in start
+    if b"label" not in start or is_export or not url.lower().endswith(".csv"):
         return False
     try:
-        (entry,) = find_files([url])
-        file = open_table(entry, TableOptions(decimal="."), ["id", "label"])
-        keys = [name_key(name) for name in (file.header.names if file.header else ())]
-        if "label" not in keys or not (is_sheet or "id" in keys) or keys[:4] == _EXPORT_COLUMNS:
-            return "label" in keys and any(key.startswith(MARK_PREFIX) for key in keys)
-        return any(label for label, _, _ in _rows(file, ["label"], ["label"]))
+        table = _read(find_files([url])[0], ["id", "label"], "latin-1")[0]
     except InputError:
-        return url.lower().endswith(".csv")
-
-
-def loose_ids(ids: pa.Array) -> pa.Array:
-    """Remove what a spreadsheet adds to an id or takes from it.
-
-    >>> loose_ids(pa.array(["007", "'007", '="007"', "7.0", "1,007", "A07"])).to_pylist()
-    ['7', '7', '7', '7', '1007', 'a07']
-    """
-    ids = pc.replace_substring_regex(pc.utf8_lower(ids), '^\'+|^="(.*)"$', r"\1")
-    grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+(\.0+)?$")
-    ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
-    return pc.replace_substring_regex(ids, r"^\+?0*(\d+?)(\.0*|,00?)?$", r"\1")
+        return True
+    names = {name_key(name): name for name in table.column_names}
+    if "label" not in names or not (is_sheet or "id" in names):
+        return False
+    return bool(pc.any(pc.not_equal(table[names["label"]], "")).as_py())

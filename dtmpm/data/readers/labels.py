@@ -1,54 +1,196 @@
-"""From the spellings in a label column to numbered classes."""
+"""From the spellings of labels to numbered classes: one rule for tables, labels files and Python.
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+Spellings that nearly always mean one class are merged. Where two may or may not, the user is asked.
+"""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.readers.spelling import BLANKS, MISSING, as_number, quoted, value_key
-from dtmpm.errors import InputError
+from dtmpm.data.readers.label_gaps import KEEP, MERGE, LabelRule, Spellings, find_gaps, label_key
+from dtmpm.data.readers.likeness import alike, is_truth_value, resembling
+from dtmpm.data.readers.spelling import as_number, quoted, value_key
+from dtmpm.errors import DtmpmWarning, InputError, Remedy
 
 MAX_CLASSES = 1000
-_POSSIBLE_MARKERS = MISSING | {"-1", "unknown", "unlabeled", "unlabelled"}
+NO_RULE = LabelRule()
+
+_AS_ONE = Remedy("spellings", MERGE, "if they are one class")
+_AS_TWO = Remedy("spellings", KEEP, "to keep every spelling as a class")
+_TYPO_ROWS = 2  # Within one source, a class with more rows than this is taken to be meant.
+_LISTED = 5
 
 
-def label_key(spelling: str, unlabeled: str | None = None) -> str:
-    """Return what all spellings of one class share, or the empty string for no label."""
-    key = value_key(spelling)
-    return "" if key in BLANKS or (unlabeled is not None and key == value_key(unlabeled)) else key
+class Classes(NamedTuple):
+    """The rows of each class, by class number, and what the user should be told."""
+
+    counts: dict[str, int]
+    doubts: list[DtmpmWarning]
+
+
+class _Finder:
+    """Finds the class of a spelling: as written, then by `value_key`, then by likeness if `rule` merges."""
+
+    def __init__(self, classes: Iterable[str], rule: LabelRule) -> None:
+        self._rule = rule
+        self._exact: dict[str, str] = {}
+        self._loose: dict[str, str] = {}
+        for name in classes:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self._exact.setdefault(_as_written(name), name)
+        self._loose.setdefault(value_key(name), name)
+
+    def find(self, spelling: str) -> str | None:
+        name = self._exact.get(_as_written(spelling))
+        if name is None and self._rule.spellings != KEEP:
+            name = self._loose.get(value_key(spelling))
+        if name is None and self._rule.spellings == MERGE and label_key(spelling, self._rule.unlabeled):
+            name = alike(self._exact.values(), spelling)
+        return name
+
+
+def _as_written(spelling: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", spelling).split())
 
 
 def find_class(classes: Sequence[str], spelling: str) -> int | None:
-    keys = [value_key(name) for name in classes]
-    return keys.index(key) if (key := value_key(spelling)) in keys else None
+    name = _Finder(classes, NO_RULE).find(spelling)
+    return None if name is None else list(classes).index(name)
 
 
-def class_numbers(spellings: Sequence[str], classes: Sequence[str]) -> Ints:
+def class_numbers(spellings: Iterable[str], classes: Sequence[str], rule: LabelRule = NO_RULE) -> Ints:
     """Return the class of each spelling. One that is no class marks an unlabelled row."""
-    numbers = {value_key(name): number for number, name in enumerate(classes)}
-    return np.array([numbers.get(value_key(spelling), UNLABELED) for spelling in spellings], np.int32)
+    finder, spellings = _Finder(classes, rule), list(spellings)
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
+    found = {spelling: numbers.get(finder.find(spelling), UNLABELED) for spelling in set(spellings)}
+    return np.array([found[spelling] for spelling in spellings], np.int32)
 
 
-def count_classes(
-    spellings: Mapping[str, int], unlabeled: str | None = None, known: Mapping[str, int] | None = None
-) -> dict[str, int]:
-    """Return the rows of each class in sorted order, under its `known` or else its commonest spelling.
+def settle_classes(
+    sources: Spellings,
+    rule: LabelRule = NO_RULE,
+    known: Mapping[str, int] | None = None,
+    gaps: Collection[str] = (),
+) -> Classes:
+    """Add the spellings of some named `sources` to the `known` classes and `gaps`.
 
-    >>> count_classes({"Spam": 1, "spam": 2, "ham": 1, "?": 9})
+    >>> settle_classes({"y": {"Spam": 1, "spam": 2, "ham": 1, "?": 9}}).counts
     {'ham': 1, 'spam': 3}
     """
-    names: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    commonest_first = sorted(spellings.items(), key=lambda item: (-item[1], len(item[0]), item[0]))
-    for spelling, count in [*(known or {}).items(), *commonest_first]:
-        if key := label_key(spelling, unlabeled):
-            names.setdefault(key, spelling)
-            counts[key] += count
-    require_few_classes(len(names))
-    numbers = {key: number for key in names if (number := as_number(key)) is not None}
-    order = sorted(numbers, key=numbers.__getitem__) if len(numbers) == len(names) else sorted(names)
-    return {names[key]: counts[key] for key in order}
+    require_few_classes(len({label_key(spelling) for found in sources.values() for spelling in found}) - 2)
+    gaps, doubts = find_gaps(sources, rule, known or {}, gaps)
+    labelled = {
+        where: {spelling: count for spelling, count in found.items() if spelling not in gaps}
+        for where, found in sources.items()
+    }
+    classes = group_spellings(labelled, rule, known or {})
+    return Classes(classes.counts, doubts + classes.doubts)
+
+
+def group_spellings(
+    sources: Spellings, rule: LabelRule, known: Mapping[str, int], *, asking: bool = True
+) -> Classes:
+    """Every spelling is a label. A class goes by its `known` or else its commonest spelling."""
+    finder, counts = _Finder(known, rule), Counter(known)
+    members: dict[str, Counter[str]] = defaultdict(Counter)
+    doubts: list[DtmpmWarning] = []
+    for where, found in sources.items():
+        earlier, met = [name for name, count in counts.items() if count], defaultdict(list)
+        for spelling in _commonest_first(found):
+            if (name := finder.find(spelling)) is None:
+                finder.add(name := spelling)
+            met[name].append(spelling)
+            members[name][spelling] += found[spelling]
+            counts[name] += found[spelling]
+            require_few_classes(len(counts))
+        if asking and rule.spellings is None:
+            doubts += _doubt_merges(where, met)
+        if asking:
+            doubts += _doubt_splits(where, {name: counts[name] for name in met}, earlier, rule)
+    names = {name: name if name in known else _commonest_first(members[name])[0] for name in counts}
+    return Classes(_in_order({names[name]: count for name, count in counts.items()}), doubts[: 2 * _LISTED])
+
+
+def _commonest_first(counts: Mapping[str, int]) -> list[str]:
+    return sorted(counts, key=lambda spelling: (-counts[spelling], len(spelling), spelling))
+
+
+def _in_order(counts: dict[str, int]) -> dict[str, int]:
+    keys = {name: value_key(name) for name in counts}
+    numbers = {name: number for name, key in keys.items() if (number := as_number(key)) is not None}
+    places: Mapping = numbers if len(numbers) == len(keys) else keys
+    return {name: counts[name] for name in sorted(counts, key=lambda name: (places[name], name))}
+
+
+def _as_code(spelling: str, zeros: str = "0?") -> str:
+    """Keep the zeros of a number that a code such as 0389 or 1.10 would have. Other labels have no code."""
+    if as_number(key := value_key(spelling)) is None:
+        return key
+    return re.sub(rf"^\+|[.,]{zeros}$", "", unicodedata.normalize("NFKC", spelling).replace("\u2212", "-"))
+
+
+def _doubt_merges(where: str, met: Mapping[str, list[str]]) -> Iterator[DtmpmWarning]:
+    """`met` holds the spellings of each class in one source."""
+    keeps_zeros = any(_as_code(one, "0*") != value_key(one) for found in met.values() for one in found)
+    for name, found in met.items():
+        if len(codes := {_as_code(spelling): spelling for spelling in found}) > 1:
+            raise InputError(
+                f"{where} has the labels {_listed(codes.values())}, which are equal as numbers.",
+                _AS_TWO,
+                _AS_ONE,
+            )
+        if _as_code(name, "0*") != _as_code(found[0], "0*"):
+            fact = f"{where} has the label {quoted(found[0])} where other rows have {quoted(name)}"
+            if keeps_zeros:
+                raise InputError(f"{fact}.", _AS_TWO, _AS_ONE)
+            yield DtmpmWarning(f"{fact}. They are read as one class, as spreadsheets drop zeros.", _AS_TWO)
+        elif len(written := dict.fromkeys(map(_as_written, found))) > 1:
+            yield DtmpmWarning(f"In {where}, the labels {_listed(written)} are read as one class.", _AS_TWO)
+
+
+def _doubt_splits(
+    where: str, met: Mapping[str, int], earlier: list[str], rule: LabelRule
+) -> Iterator[DtmpmWarning]:
+    """`met` holds the classes of one source, and `earlier` those of the sources before it."""
+    new = [name for name in met if name not in earlier]
+    for name in new if rule.spellings is None else ():
+        if (twin := alike(earlier, name)) is not None and twin not in met:
+            raise InputError(
+                f"{where} has the label {quoted(name)} where other rows have {quoted(twin)}.",
+                _AS_ONE,
+                _AS_TWO,
+            )
+    if len(new) == len(met) > 1 and len(earlier) > 1 and rule.spellings != KEEP:
+        fact = f"{where} has the labels {_listed(new)}, and the other rows have {_listed(earlier)}."
+        fix = "If they mean the same, spell them alike"
+        if len(new) == len(earlier) and _are_codes(new) != _are_codes(earlier):
+            raise InputError(f"{fact} {fix}; if not,", _AS_TWO)
+        yield DtmpmWarning(f"{fact} All are read as classes. {fix}.")
+        return
+    for name in new:
+        commoner = [other for other in new if met[other] > met[name]]
+        twin = resembling(earlier + commoner * (met[name] <= _TYPO_ROWS), name) or alike(commoner, name)
+        if twin is not None and not (rule.spellings == KEEP and twin in met):
+            yield DtmpmWarning(
+                f"In {where}, the label {quoted(name)} is read as a class of its own. If it means "
+                f"{quoted(twin)}, correct it."
+            )
+
+
+def _are_codes(classes: Iterable[str]) -> bool:
+    return all(is_truth_value(name) or as_number(value_key(name)) is not None for name in classes)
+
+
+def _listed(spellings: Collection[str]) -> str:
+    *first, last = [*map(quoted, list(spellings)[:_LISTED]), *["others"] * (len(spellings) > _LISTED)]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def require_few_classes(count: int) -> None:
@@ -57,18 +199,3 @@ def require_few_classes(count: int) -> None:
             f"The labels take more than {MAX_CLASSES:,} different values, which is the limit on classes. "
             "Check that --label names the right column."
         )
-
-
-def unlabeled_marker(spellings: Mapping[str, int], *, svmlight: bool) -> str | None:
-    """Return the label that means unlabelled by convention, or refuse one that only might."""
-    keys = {label_key(spelling) for spelling in spellings}
-    if svmlight and "-1" in keys and "0" in keys and keys <= {"-1", "0", "1"}:
-        return "0"
-    if "" not in keys and len(keys) > 2 and (markers := sorted(keys & _POSSIBLE_MARKERS)):
-        doubt = "-1 or 0" if keys == {"-1", "0", "1"} else markers[0]
-        shown = ", ".join(map(quoted, sorted(keys)[:8]))
-        raise InputError(
-            f"No label is blank, and among the labels ({shown}) {doubt} may mean unlabelled. Say which does, "
-            f"as in --unlabeled={markers[0]}, or pass --unlabeled='' if every value is a class."
-        )
-    return None

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.readers.labels import MAX_CLASSES, class_numbers, count_classes, find_class
-from dtmpm.errors import InputError
+from dtmpm.data.readers.label_gaps import KEEP, LabelRule
+from dtmpm.data.readers.labels import MAX_CLASSES, Classes, class_numbers, find_class, settle_classes
+from dtmpm.errors import DtmpmWarning, InputError
 
 
 def count_labels(y: NDArray[Any]) -> Counter[Any]:
@@ -36,9 +37,10 @@ class ValueClasses:
 
     counts: dict[Any, int]
     class_of: dict[Any, Any]
+    doubts: list[DtmpmWarning]
 
     @classmethod
-    def of(cls, counts: Counter[Any], unlabeled: Any) -> "ValueClasses":
+    def of(cls, counts: Counter[Any], unlabeled: Any, spellings: str | None = None) -> "ValueClasses":
         """Texts go by the rule for a label column."""
         _require_few(len(counts))
         # NumPy turns ["a", "b", -1] into text, and the marker with it.
@@ -47,8 +49,10 @@ class ValueClasses:
         if any(isinstance(value, float) and not value.is_integer() for value in class_of):
             raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")
         texts = {value: n for value, n in counts.items() if value not in markers and isinstance(value, str)}
-        names = list(count_classes(texts, None if pd.isna(unlabeled) else str(unlabeled)))
-        numbers = class_numbers(list(texts), names)
+        is_marked = any(value in markers for value in counts) or isinstance(unlabeled, str)
+        rule, classes = _settled(texts, LabelRule(str(unlabeled) if is_marked else None, spellings))
+        names = list(classes.counts)
+        numbers = class_numbers(texts, names, rule)
         class_of |= {text: names[at] for text, at in zip(texts, numbers, strict=True) if at != UNLABELED}
         try:
             totals = dict.fromkeys(sorted(set(class_of.values())), 0)
@@ -58,7 +62,7 @@ class ValueClasses:
             ) from error
         for value, name in class_of.items():
             totals[name] += counts[value]
-        return cls(totals, class_of)
+        return cls(totals, class_of, classes.doubts)
 
     def numbers(self, known: Sequence[Any] = ()) -> dict[Any, int]:
         """Return each value's class number: its place among the `known` classes, or one after them."""
@@ -69,6 +73,17 @@ class ValueClasses:
                 alike = find_class(texts, name) if isinstance(name, str) else None
                 places[name] = next(spare) if alike is None else alike
         return {value: places[name] for value, name in self.class_of.items()}
+
+
+def _settled(texts: Mapping[str, int], rule: LabelRule) -> tuple[LabelRule, Classes]:
+    """An array's values were not read from text, so where a table would be refused they are kept apart."""
+    try:
+        return rule, settle_classes({"y": texts}, rule)
+    except InputError as doubt:
+        rule = LabelRule(rule.unlabeled or "", KEEP)
+        remedies = [remedy for remedy in doubt.remedies if remedy.value not in ("", KEEP)]
+        warning = DtmpmWarning(f"{doubt.problem} Each value is taken for a class.", *remedies)
+        return rule, Classes(settle_classes({"y": texts}, rule).counts, [warning])
 
 
 def number_labels(y: NDArray[Any], numbers: Mapping[Any, int]) -> Ints:

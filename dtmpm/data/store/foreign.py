@@ -49,8 +49,8 @@ class ForeignPart:
 class ForeignGroup:
     """A `Dataset`. `unlabeled` is the label, as typed, that means none; by default -1. `y` may be absent."""
 
-    def __init__(self, url: str, unlabeled: str | None = None) -> None:
-        self.url, self._unlabeled = absolute(url), unlabeled
+    def __init__(self, url: str, unlabeled: str | None = None, spellings: str | None = None) -> None:
+        self.url, self._unlabeled, self._spellings = absolute(url), unlabeled, spellings
         self._X, self._y = self._open("X"), self._open("y")
         if self._X is None or self._X.ndim != 2 or self._X.dtype.kind not in "biuf" or 0 in self._X.shape:
             raise InputError(f"{url} needs an array X of numbers, with a row for each item.")
@@ -78,7 +78,9 @@ class ForeignGroup:
             [name[len(path) :], *(str(entry.get(key)) for key in ("size", "mtime", "ETag"))]
             for name, entry in sorted(files.find(path, detail=True).items())
         ]
-        return hashlib.sha256(json.dumps([marks, self._unlabeled]).encode()).hexdigest()
+        return hashlib.sha256(
+            json.dumps([marks, self._unlabeled, *filter(None, [self._spellings])]).encode()
+        ).hexdigest()
 
     @cached_property
     def _classes(self) -> ValueClasses:
@@ -94,7 +96,9 @@ class ForeignGroup:
                 DtmpmWarning,
                 stacklevel=2,
             )
-        classes = ValueClasses.of(counts, self._marker())
+        classes = ValueClasses.of(counts, self._marker(), self._spellings)
+        for doubt in classes.doubts:
+            warnings.warn(doubt, stacklevel=2)
         if self._unlabeled is None and len(classes.counts) == 1 and counts[-1]:
             raise InputError(
                 f"y in {self.url} has only one class, as -1 means unlabelled. "

@@ -16,7 +16,7 @@ from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.data.store.csr import write_csr
 from dtmpm.data.store.segment_moments import are_worth_storing, write_moments
-from dtmpm.data.store.segments import Segment
+from dtmpm.data.store.segments import Segment, SegmentRows
 from dtmpm.data.store.strings import pack_strings
 from dtmpm.files import join
 
@@ -112,6 +112,19 @@ class SegmentWriter:
 
     def _write(self, name: str, values: Floats) -> None:
         self._arrays[name] = write_array(join(self._url, name), values)
+
+
+def copy_rows(rows: SegmentRows, path: str, labels: Words) -> Segment:
+    """Write some rows of a table with ids as a new segment of the same store."""
+    writer = SegmentWriter(rows.store, path, rows.n_rows)
+    columns = {name: rows.column(name) for name in rows.names}
+    for name, column in columns.items():
+        if isinstance(column, Numbers) and column.values.dtype == np.uint8:
+            columns[name] = column._replace(values=column.values.astype(np.float32))
+    writer.add_columns(columns)
+    writer.add_labels(labels)
+    writer.add_ids(rows.ids())
+    return writer.finish()
 
 
 def _can_be_listed(spellings: pa.Array) -> bool:

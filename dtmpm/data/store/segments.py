@@ -12,6 +12,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
 from dtmpm.data.readers.columns import Numbers, Values, Words
+from dtmpm.data.readers.label_gaps import LabelRule
 from dtmpm.data.readers.labels import class_numbers
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
@@ -140,10 +141,25 @@ class SegmentRows:
     def _chosen(self, X: Matrix) -> Matrix:
         return X if self.n_rows == self.segment.n_rows and isinstance(self.rows, slice) else X[self.rows]
 
-    def labels(self, classes: Sequence[str]) -> Ints:
+    def spellings(self) -> Words:
+        """Return the labels as they were written."""
+        if schema.LABELS not in self._layout:
+            return Words(np.zeros(self.n_rows, np.uint8), pa.array([""]))
+        return Words(
+            self._array(schema.LABELS)[self.rows], pa.array(self._layout[schema.LABELS], pa.string())
+        )
+
+    def labels(self, classes: Sequence[str], rule: LabelRule) -> Ints:
         if schema.LABELS not in self._layout:
             return np.full(self.n_rows, UNLABELED, np.int32)
-        return class_numbers(self._layout[schema.LABELS], classes).take(self._array(schema.LABELS)[self.rows])
+        numbers = class_numbers(self._layout[schema.LABELS], classes, rule)
+        return numbers.take(self._array(schema.LABELS)[self.rows])
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that have a value in this segment."""
+        groups = (schema.BYTES, schema.FLOATS, schema.CODES, schema.TEXT, schema.VECTORS)
+        return [name for group in groups for name in self._layout.get(group, ())]
 
     def ids(self) -> pa.Array:
         if schema.IDS in self._layout["arrays"]:

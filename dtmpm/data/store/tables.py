@@ -14,6 +14,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
+from dtmpm.data.readers.label_gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec
@@ -51,6 +52,7 @@ class _View:
     stored_as: Mapping[str, str] | None
     first_index: int | None
     classes: tuple[str, ...]
+    label_rule: LabelRule
     id_type: str | None
     embeddings: str | None
 
@@ -83,7 +85,7 @@ class StorePart:
         return self._rows().moments([column.name for column in encoding.used]) if encoding.is_plain else None
 
     def labels(self) -> Ints:
-        return self._rows().labels(self.view.classes)
+        return self._rows().labels(self.view.classes, self.view.label_rule)
 
     def ids(self) -> pa.Array:
         if self.view.id_type is None:
@@ -131,8 +133,8 @@ class Store:
         return tuple(self.class_counts)
 
     @property
-    def unlabeled(self) -> str | None:
-        return self.manifest["unlabeled"]
+    def label_rule(self) -> LabelRule:
+        return LabelRule(self.manifest["unlabeled"], self.manifest.get("spellings"))
 
     @property
     def sources(self) -> list[str]:
@@ -162,6 +164,7 @@ class Store:
             self._stored_as(encoding),
             first_index,
             self.classes,
+            self.label_rule,
             self.manifest["id_type"],
             embeddings,
         )

@@ -1,0 +1,89 @@
+"""Which rows of a run are new since an earlier run, or have another label. Rows are matched by id."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.core.arrays import Ints, Mask
+from dtmpm.data.ids import first_repeat, joined, positions_among
+from dtmpm.data.readers.labels import class_numbers
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError
+from dtmpm.runs.run import Run, RunBlock
+
+_IDS_AT_ONCE = 2**23  # About 0.5 GB while they are hashed. Each such batch reads the other run's ids again.
+
+
+class Changes:
+    """One bit for each row of a block: set if the row is new or relabelled."""
+
+    def __init__(self, changed: Mask) -> None:
+        self._bits, self._size = np.packbits(changed), len(changed)
+
+    @property
+    def mask(self) -> Mask:
+        return np.unpackbits(self._bits, count=self._size).view(bool)
+
+
+def changed_rows(run: Run, since: Run) -> list[Changes]:
+    """Return the changes in each block of `run`. If the rows have kept their places, no id is looked up."""
+    renumbered = class_numbers(since.classes, run.classes)
+    calls = [(block, _overlapping(since, block), renumbered) for block in run.blocks]
+    changes = list(run_tasks(_in_place, calls, title="Comparing"))
+    if all(each is not None for each in changes):
+        return changes  # type: ignore[return-value]
+    if _has_ids(run) != _has_ids(since):
+        raise InputError(
+            f"Only one of {run.url} and {since.url} has a column of ids, so their rows cannot be matched. "
+            "Fit both with the same --id."
+        )
+    return _by_id(run, since, renumbered)
+
+
+def _has_ids(run: Run) -> bool:
+    return bool((run.model_file[1]["encoding"]["header"] or {}).get("id"))
+
+
+def _overlapping(run: Run, block: RunBlock) -> list[RunBlock]:
+    stop = block.start + block.size
+    return [other for other in run.blocks if other.start < stop and block.start < other.start + other.size]
+
+
+def _in_place(block: RunBlock, earlier: list[RunBlock], renumbered: Ints) -> Changes | None:
+    changed = np.ones(block.size, bool)
+    labels, ids = block.labels(), block.ids()
+    for other in earlier:
+        start, stop = max(block.start, other.start), min(block.start + block.size, other.start + other.size)
+        ours, theirs = (slice(start - each.start, stop - each.start) for each in (block, other))
+        if not ids[ours].cast(pa.large_string()).equals(other.ids()[theirs].cast(pa.large_string())):
+            return None
+        changed[ours] = labels[ours] != renumbered[other.labels()[theirs]]
+    return Changes(changed)
+
+
+def _by_id(run: Run, since: Run, renumbered: Ints) -> list[Changes]:
+    changes = [Changes(np.ones(block.size, bool)) for block in run.blocks]
+    as_text = not all(pa.types.is_integer(each.blocks[0].ids().type) for each in (run, since))
+    for batch in _batches(since.blocks):
+        ids = joined(list(_read_ids(batch)), as_text=as_text)
+        if repeat := first_repeat(ids):
+            raise InputError(
+                f"The rows of {run.url} and {since.url} are in different orders, and cannot be matched: "
+                f"several rows have id {quoted(str(ids[repeat[0]]))}."
+            )
+        earlier = np.append(renumbered[np.concatenate([block.labels() for block in batch])], -1)
+        for number, places in enumerate(positions_among(ids, _read_ids(run.blocks))):
+            changes[number] = Changes(changes[number].mask & (earlier[places] != run.blocks[number].labels()))
+    return changes
+
+
+def _batches(blocks: Sequence[RunBlock]) -> Iterator[list[RunBlock]]:
+    for _, batch in groupby(blocks, key=lambda block: block.start // _IDS_AT_ONCE):
+        yield list(batch)
+
+
+def _read_ids(blocks: Sequence[RunBlock]) -> Iterator[pa.Array]:
+    return run_tasks(RunBlock.ids, [(block,) for block in blocks], title=None)
