@@ -20,6 +20,7 @@ from dtmpm.errors import InputError
 
 STORE, ZARR, TABLES = "store", "zarr", "tables"
 RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
+PROJECT_DATABASE = "project.sqlite"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
 _NO_OPTIONS = TableOptions()
 _FOR_LABELS = ("unlabeled", "spellings")
@@ -110,6 +111,8 @@ def _kind(url: str) -> str:
         return ZARR
     if any(files.exists(files.join(url, name)) for name in (RUN_MANIFEST, RUN_UNFINISHED)):
         raise InputError(f"{url} is a run, not data. Give a store, a table or a zarr group.")
+    if files.is_local(url) and os.path.isfile(files.join(url, PROJECT_DATABASE)):
+        raise InputError(f"{url} is a project, not data. Give a store, a table or a zarr group.")
     if any(files.exists(files.join(url, name)) for name in ("zarr.json", ".zgroup", ".zarray")):
         raise InputError(f"{url} is zarr, but has no array X. Give a group with arrays X and y.")
     return TABLES

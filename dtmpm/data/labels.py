@@ -14,7 +14,7 @@ from dtmpm.core.origins import GIVEN, ORIGINS, Origins
 from dtmpm.data.answers import NO_OPTIONS, answers_by_file, label_rule
 from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.labels import class_numbers, group_spellings
+from dtmpm.data.readers.labels import NO_RULE, class_numbers, group_spellings
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source
@@ -51,6 +51,7 @@ class _Labeled:
     row_numbers: Ints
     given: Ints
     origins: Ints
+    keeps_own: bool = True
 
     @property
     def identity(self) -> str:
@@ -70,6 +71,8 @@ class _Labeled:
     def source(self, encoding: Encoding | None = None) -> Source:
         source = self.dataset.source(encoding)
         renumbered = np.append(class_numbers(self.dataset.classes, self.classes), np.int32(UNLABELED))
+        if not self.keeps_own:
+            renumbered[:] = UNLABELED
         starts = np.cumsum([0, *source.sizes])
         cuts = np.searchsorted(self.row_numbers, starts)
         parts = []
@@ -127,6 +130,13 @@ def overlay(dataset: Dataset, labels: Labels, options: TableOptions = NO_OPTIONS
     counts = {name: count for name, count in counts.items() if count}
     given = class_numbers(labels.spellings, list(counts), rule)
     return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins)
+
+
+def relabel(dataset: Dataset, labels: Labels) -> Dataset:
+    """Put `labels`, whose spellings are settled, in place of all the dataset's own."""
+    counts = group_spellings({}, NO_RULE, Counter(labels.spellings)).counts
+    given = class_numbers(labels.spellings, list(counts))
+    return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins, keeps_own=False)
 
 
 def _kept(dataset: Dataset, replaced: Ints) -> dict[str, int]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from dtmpm import __version__, files
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
-from dtmpm.data.labels import with_labels
+from dtmpm.data.labels import Labels, relabel, with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names
@@ -56,11 +56,13 @@ def fit(
     out: str,
     options: FitOptions,
     *,
+    given: Labels | None = None,
     overwrite: bool = False,
     resume: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Run:
+    """Labels that are `given` stand in place of those in the data."""
     options = replace(options, labels=list(map(files.absolute, options.labels)))
     settings = make_settings(options.method, options.settings)
     require_apart(out, [*data.urls, *options.labels])
@@ -71,16 +73,16 @@ def fit(
         writing_run(out, overwrite=overwrite, resume=resume) as writer,
         connect(workers, scheduler, size=size, preload=preload),
     ):
-        return _fit(data, writer, options, settings)
+        return _fit(data, writer, options, settings, given)
 
 
-def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any) -> Run:
+def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any, given: Labels | None) -> Run:
     started = time.perf_counter()
     require_visible(writer.marker)
     with _noted_warnings() as input_warnings:
         table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
-        stored = open_dataset(data, table, copy, has_label_files=bool(options.labels))
-        dataset = with_labels(stored, options.labels, table)
+        stored = open_dataset(data, table, copy, has_label_files=bool(options.labels or given))
+        dataset = with_labels(relabel(stored, given) if given else stored, options.labels, table)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     source = replace(source, names=Names(classes, dataset.encoding.feature_name))
