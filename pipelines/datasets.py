@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dtmpm.core.arrays import Ints, Matrix
-
+Ints = np.ndarray
+Matrix = np.ndarray | sparse.csr_array
 Dataset = tuple[Matrix, Ints]
 
 

@@ -20,13 +20,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dtmpm.cli.arguments import add_cluster_options, add_json_option, whole_number
-from dtmpm.cli.failures import explain
+from dtmpm import InputError
 from dtmpm.cli.main import main as dtmpm
-from dtmpm.cli.printing import describe_run, print_result
-from dtmpm.core.arrays import Ints, Mask
-from dtmpm.engine.cluster import connect
-from dtmpm.errors import InputError, JobError
 from pipelines.datasets import draw_labeled
 
 N_LABELED = 20
@@ -34,6 +29,7 @@ NOISE = 0.05
 
 _FILE_ROWS = 500_000
 _FIT_FLAGS = ("--method", "--reg", "--ratio")
+_CLUSTER_FLAGS = ("--workers", "--scheduler")
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class UciSet:
     classes: tuple[str, str]
     is_positive: Callable[[pd.Series], pd.Series]
 
-    def read(self, path: Path) -> tuple[pa.Table, Mask]:
+    def read(self, path: Path) -> tuple[pa.Table, np.ndarray]:
         try:
             frame = pd.read_csv(path, header=None, skipinitialspace=True)
         except ValueError as error:
@@ -63,7 +59,7 @@ class UciSet:
         return pa.Table.from_pandas(frame.rename(columns=lambda number: f"c{number + 1}")), positive
 
 
-def resample_with_noise(table: pa.Table, rows: Ints, rng: np.random.Generator) -> pa.Table:
+def resample_with_noise(table: pa.Table, rows: np.ndarray, rng: np.random.Generator) -> pa.Table:
     """Return copies of `rows`, each number multiplied by its own factor near 1.
 
     A factor keeps zeros, signs and heavy tails as they are. Text and 0/1 columns get no noise.
@@ -80,26 +76,25 @@ def resample_with_noise(table: pa.Table, rows: Ints, rng: np.random.Generator) -
 def main(data: UciSet, description: str, argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("path", nargs="?", type=Path, help="the raw file (default: download it)")
-    parser.add_argument(
-        "--rows", type=whole_number(100), help="scale to this many rows by resampling with noise"
-    )
-    parser.add_argument("--seed", type=whole_number(0), default=0, help="chooses the labelled rows")
+    parser.add_argument("--rows", type=int, help="scale to this many rows by resampling with noise")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the labelled rows")
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder for the store, run and labels")
-    for flag in _FIT_FLAGS:
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    for flag in _FIT_FLAGS + _CLUSTER_FLAGS:
         parser.add_argument(flag, help="as for dtmpm fit")
-    add_json_option(parser)
-    add_cluster_options(parser)
     args = parser.parse_args(argv)
+    if args.seed < 0 or (args.rows is not None and args.rows < 100):
+        parser.error("--seed must be at least 0, and --rows at least 100")
     try:
         with tempfile.TemporaryDirectory(prefix="dtmpm-") as scratch:
             if args.out:
                 args.out.mkdir(parents=True)
-            summary = _label(data, (args.out or Path(scratch)).absolute(), args)
-    except (InputError, JobError, OSError, KeyboardInterrupt) as error:
-        status, message = explain(error)
-        print(message, file=sys.stderr)
-        return status
-    print_result(args, summary, _describe(summary))
+            folder = (args.out or Path(scratch)).absolute()
+            summary = _label(data, folder, args)
+            print(json.dumps(summary) if args.json else _run("info", folder / "run") + _describe(summary))
+    except (InputError, OSError, KeyboardInterrupt) as error:
+        print(str(error) or "Stopped.", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
     return 0
 
 
@@ -116,13 +111,13 @@ def _label(data: UciSet, folder: Path, args: argparse.Namespace) -> dict[str, An
     # The true labels never enter the store.
     source = [folder / "scaled" / "*.parquet"] if args.rows else [path, "--no-header", "--drop", "-1"]
     options = ["--labels", folder / "given.csv", "--positive", data.classes[1]]
-    options += [f"{flag}={value}" for flag in _FIT_FLAGS if (value := getattr(args, flag[2:]))]
-    with connect(args.workers, args.scheduler, preload=["dtmpm.runs.fit", "dtmpm.runs.export"]):
-        started = time.perf_counter()
-        _run("ingest", *source, "--out", folder / "store")
-        summary = _run("fit", folder / "store", *options, "--out", folder / "run")
-        _run("export", folder / "run", "--out", folder / "labels.parquet")
-        seconds = time.perf_counter() - started
+    cluster = _chosen(args, _CLUSTER_FLAGS)
+    options += [*_chosen(args, _FIT_FLAGS), *cluster, "--json"]
+    started = time.perf_counter()
+    _run("ingest", *source, "--out", folder / "store", *cluster)
+    summary = json.loads(_run("fit", folder / "store", *options, "--out", folder / "run"))
+    _run("export", folder / "run", "--out", folder / "labels.parquet", *cluster)
+    seconds = time.perf_counter() - started
 
     batches = pq.ParquetFile(folder / "labels.parquet").iter_batches(columns=["label"])
     positive = np.concatenate([pc.equal(batch["label"], data.classes[1]) for batch in batches])
@@ -142,13 +137,13 @@ def _download(url: str, folder: Path) -> Path:
         with urllib.request.urlopen(url, timeout=60) as response, path.open("xb") as file:
             shutil.copyfileobj(response, file)
     except OSError as error:
-        raise JobError(
+        raise OSError(
             f"Cannot download {url} ({error}). Fetch the file another way and give its path."
         ) from error
     return path
 
 
-def _write_scaled(table: pa.Table, n_rows: int, folder: Path, rng: np.random.Generator) -> Ints:
+def _write_scaled(table: pa.Table, n_rows: int, folder: Path, rng: np.random.Generator) -> np.ndarray:
     """Write Parquet files of resampled rows, and return the row of `table` that each came from."""
     print(f"Resampling {table.num_rows:,} rows to {n_rows:,}, with noise", file=sys.stderr)
     folder.mkdir()
@@ -159,16 +154,21 @@ def _write_scaled(table: pa.Table, n_rows: int, folder: Path, rng: np.random.Gen
     return origins
 
 
-def _run(*arguments: object) -> dict[str, Any]:
+def _chosen(args: argparse.Namespace, flags: Sequence[str]) -> list[str]:
+    return [f"{flag}={value}" for flag in flags if (value := getattr(args, flag[2:]))]
+
+
+def _run(*arguments: object) -> str:
+    """Run a dtmpm command and return what it prints. If it fails, it has said why."""
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        status = dtmpm([*map(str, arguments), "--json"])
+        status = dtmpm(list(map(str, arguments)))
     if status:
         raise SystemExit(status)
-    return json.loads(output.getvalue())
+    return output.getvalue()
 
 
 def _describe(summary: dict[str, Any]) -> str:
-    lines = [describe_run(summary), f"Ingest, fit and export took {summary['total_seconds']:.1f} s."]
+    lines = [f"Ingest, fit and export took {summary['total_seconds']:.1f} s."]
     if summary["resampled_from"]:
         lines.append(
             f"These rows are not real data: they were resampled from {summary['resampled_from']:,} "

@@ -132,7 +132,7 @@ class Labeler(ClassifierMixin, ReadsX):
 
     @property
     def coef_(self) -> Floats:
-        """The weights in the units of X, for a linear model: one row, or one for each of many classes."""
+        """The linear part's weights in the units of X: one row, or one for each of many classes."""
         check_is_fitted(self)
         weights = input_weights(self.model_.maps, self.model_.weights)
         if weights is None:
