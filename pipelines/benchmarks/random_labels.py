@@ -16,8 +16,6 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dtmpm.core.arrays import UNLABELED
-from dtmpm.engine.source import Source
 from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.real_tables import PEERS, Table, make_peer, set_aside, table_names
@@ -34,22 +32,20 @@ def draw_labels(y, count, seed):
     return rows
 
 
-def label_with_auto(X, y, rows):
-    classes, codes = np.unique(y[rows], return_inverse=True)
-    given = np.full(len(y), UNLABELED, np.int32)
-    given[rows] = codes
-    fit = fit_auto(Source.of_arrays(X, given, len(classes)), AutoSettings())
-    return classes[fit.model.classes(fit.model.scores(X))], fit
+def label_with_auto(table: Table, rows):
+    source, classes = table.source(rows)
+    fit = fit_auto(source, AutoSettings())
+    return classes[fit.model.classes(fit.model.scores(table.X))], fit
 
 
 def measure(table: Table, count: int, seed: int) -> dict:
     rows = draw_labels(table.y, count, seed)
     hidden = np.setdiff1d(np.arange(len(table.y)), rows)
-    X, peer_X, result = table.X, table.peer_X, {"table": table.name, "labels": count, "seed": seed}
+    _, peer_X, result = table.encoded, table.peer_X, {"table": table.name, "labels": count, "seed": seed}
     for method in ("auto", *PEERS):
         started = time.process_time()
         if method == "auto":
-            labels, fit = label_with_auto(X, table.y, rows)
+            labels, fit = label_with_auto(table, rows)
         else:
             labels = make_peer(method, count, seed).fit(peer_X[rows], table.y[rows]).predict(peer_X)
         result[f"{method} seconds"] = time.process_time() - started

@@ -1,7 +1,7 @@
 """The real tables on which `auto` is measured, and its peers."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,9 +12,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
+from dtmpm.core.spans import Span
 from dtmpm.data.inputs import open_dataset
 from dtmpm.data.readers.options import TableOptions
+from dtmpm.engine.source import Source
 
 MAX_ROWS = 5_000
 PEERS = ("logistic", "forest", "boosting")
@@ -34,11 +36,22 @@ class Table:
         return cls(name, frame.drop(columns="label"), np.unique(frame["label"], return_inverse=True)[1])
 
     @cached_property
-    def X(self) -> Floats:
-        """The features that dtmpm makes of the columns."""
+    def encoded(self) -> tuple[Matrix, tuple[Span, ...]]:
+        """The features that dtmpm makes of the columns, and their spans."""
         with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             source = open_dataset(self.frame, TableOptions(), f"{folder}/store").source()
-            return np.vstack([part.features() for part in source.parts])
+            return stack_rows([part.features() for part in source.parts]), source.spans
+
+    @property
+    def X(self) -> Matrix:
+        return self.encoded[0]
+
+    def source(self, rows: Ints) -> tuple[Source, Ints]:
+        """Return the table with only these rows labelled, and the classes among them."""
+        classes, codes = np.unique(self.y[rows], return_inverse=True)
+        given = np.full(len(self.y), UNLABELED, np.int32)
+        given[rows] = codes
+        return replace(Source.of_arrays(self.X, given, len(classes)), spans=self.encoded[1]), classes
 
     @cached_property
     def peer_X(self) -> Floats:
