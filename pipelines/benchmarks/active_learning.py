@@ -1,77 +1,126 @@
-"""Compare 20 random plus 30 suggested labels with 50 random ones, under the default method.
+"""Measure the labelling loop from a cold start, against a forest with margin sampling.
 
-    python -m pipelines.benchmarks.active_learning DATA_FOLDER
+    python -m pipelines.benchmarks.active_learning DATA_FOLDER --out results/loop
 
+Each finished table is kept under --out, so a second run does only what is missing.
 docs/active-learning.md describes the protocol.
 """
 
 import argparse
-import time
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score
+from threadpoolctl import threadpool_limits
 
-from dtmpm.core.arrays import UNLABELED
-from dtmpm.engine.source import Source
-from dtmpm.labeling.suggest import suggest_rows
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
-from pipelines import datasets
+from dtmpm.core.origins import GIVEN
+from dtmpm.labeling.suggest import suggest_among
+from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.model import margins
+from pipelines.benchmarks.auto_accuracy import markdown
+from pipelines.benchmarks.real_tables import Table, make_peer, set_aside, table_names
 
-FIRST, ROUNDS, PER_ROUND = 20, 3, 10
-ARMS = ("20 random", "50 random", "20 random + 30 suggested")
-
-
-def with_labels(X, truth, rows):
-    y = np.full(len(truth), UNLABELED, np.int32)
-    y[rows] = truth[rows]
-    return Source.of_arrays(X, y)
+ROUNDS, PER_ROUND = 10, 20
+WHOLE, STRIPPED, FOREST = "whole sheets", "id,label only", "forest"
 
 
-def compare(X, truth, seed):
-    """Return each arm's error in %, all on the same rows: those that no arm was told about."""
+def scored(table: Table, asked, labels) -> dict:
+    """The error is over the whole table, given labels included."""
+    labels[asked] = table.y[asked]
+    common = np.flatnonzero(np.bincount(table.y) >= 0.01 * len(table.y))
+    return {
+        "labels": len(asked),
+        "error": np.mean(labels != table.y),
+        "macro-F1": f1_score(table.y, labels, average="macro"),
+        "found the 1% classes": float(np.isin(common, table.y[asked]).all()),
+    }
 
-    def fit(rows):
-        return fit_auto(with_labels(X, truth, rows), AutoSettings())
 
-    rng = np.random.default_rng(seed)
-    first = datasets.draw_labeled(truth, FIRST, rng)
-    more = rng.choice(np.setdiff1d(np.arange(len(truth)), first), ROUNDS * PER_ROUND, replace=False)
-    asked = first
-    start = latest = fit(first)
+def run_loop(table: Table, arm: str, seed: int) -> Iterator[dict]:
+    rows = np.arange(len(table.y))
+    pool = Pool(table.X, rows, table.encoded[1], len(rows), seed)
+    asked, origins, model = rows[:0], rows[:0], None
     for _ in range(ROUNDS):
-        asked = np.append(asked, suggest_rows(with_labels(X, truth, asked), latest.model, PER_ROUND)[0])
-        latest = fit(asked)
-    unseen = np.setdiff1d(np.arange(len(truth)), np.append(asked, more))
-    models = [result.model for result in (start, fit(np.append(first, more)), latest)]
-    return [100 * np.mean(model.classes(model.scores(X[unseen])) != truth[unseen]) for model in models]
+        sheet = suggest_among(table.X, rows, np.isin(rows, asked), model, PER_ROUND, seed=seed)
+        asked, origins = np.append(asked, sheet.row_numbers), np.append(origins, sheet.origins)
+        classes, y = np.unique(table.y[asked], return_inverse=True)
+        if len(classes) == 1:
+            yield scored(table, asked, np.full(len(rows), classes[0]))
+            continue
+        known = origins if arm == WHOLE else np.full(len(asked), GIVEN)
+        fit = fit_on_pool(pool, Examples(table.X[asked], y, asked, known, len(classes)), AutoSettings())
+        model = fit.model
+        labels = classes[model.classes(model.scores(table.X))]
+        error, (low, high) = np.delete(labels != table.y, asked).mean(), fit.details["error_interval"]
+        guessing = 1 - np.bincount(table.y).max() / len(rows)
+        is_warned = any("do not bear" in warning for warning in fit.warnings)
+        yield scored(table, asked, labels) | {
+            "covered": float(low <= error <= high),
+            "5 points too low": float(error > high + 0.05),
+            "width": high - low,
+            "one class": float(np.bincount(labels).max() > 0.99 * len(rows) and guessing > 0.15),
+            "good fits warned": float(is_warned) if error < 0.8 * guessing else np.nan,
+        }
 
 
-def print_row(title, errors):
-    """`errors` has a row for each split and a column for each arm."""
-    gains = errors[:, 1] - errors[:, 2]
-    means = " | ".join(f"{mean:.1f}" for mean in errors.mean(axis=0))
-    print(
-        f"| {title} | {means} | {gains.mean():.1f} ± {gains.std(ddof=1) / len(gains) ** 0.5:.1f} |",
-        flush=True,
-    )
+def run_forest(table: Table, seed: int) -> Iterator[dict]:
+    asked = np.random.default_rng(seed).choice(len(table.y), PER_ROUND, replace=False)
+    for _ in range(ROUNDS):
+        forest = make_peer("forest", len(asked), seed).fit(table.peer_X[asked], table.y[asked])
+        chances = forest.predict_proba(table.peer_X)
+        yield scored(table, asked, forest.classes_[chances.argmax(axis=1)])
+        gaps = margins(np.pad(chances, ((0, 0), (0, 1))))
+        gaps[asked] = np.inf
+        asked = np.append(asked, np.argsort(gaps, kind="stable")[:PER_ROUND])
 
 
-def main():
+def report(results: pd.DataFrame, aside: Sequence[str]) -> Iterator[str]:
+    chosen = results[results["labels"].isin([60, 200])]
+    errors = 100 * chosen.pivot_table("error", "table", ["labels", "arm"])
+    errors.columns = [f"{labels}, {arm}" for labels, arm in errors.columns]
+    is_aside = errors.index.isin(aside)
+    means = {"tuned on": errors[~is_aside], "set aside": errors[is_aside], "all": errors}
+    totals = pd.DataFrame({f"**Mean, {name}**": part.mean() for name, part in means.items()})
+    yield markdown(pd.concat([errors, totals.T]), "Error")
+    spans = {
+        "all rounds": results["labels"] > 0,
+        "the last three": results["labels"] > 140,
+        "60 labels": results["labels"] == 60,
+        "200 labels": results["labels"] == 200,
+    }
+    figures = {
+        f"{arm}, {span}": 100 * part.loc[:, "error":].mean(numeric_only=True)
+        for span, rows in spans.items()
+        for arm, part in results[rows].groupby("arm")
+    }
+    yield markdown(pd.DataFrame(figures).T, "In %")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder")
-    parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
-    parser.add_argument("--rows", type=int, default=3_000, help="use at most this many rows of a set")
-    parser.add_argument("--splits", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    args = parser.parse_args()
-    seeds = range(args.first_seed, args.first_seed + args.splits)
-    print(f"| Data | {' | '.join(ARMS)} | Gain ± standard error |\n|---{'|--:' * (len(ARMS) + 1)}|")
-    errors = []
-    for name in args.sets:
-        X, truth = datasets.subsample(*datasets.load(name, args.folder), args.rows)
-        errors.append(np.array([compare(X, truth, seed) for seed in seeds]))
-        print_row(name, errors[-1])
-    print_row("**mean**", np.mean(errors, axis=0))
-    print(f"\n{time.process_time():.0f} CPU seconds")
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--tables", nargs="+", metavar="TABLE")
+    parser.add_argument("--orders", type=int, nargs="+", default=[1, 2, 3], help="seeds of the rows' order")
+    parser.add_argument("--arms", nargs="+", default=[WHOLE, STRIPPED, FOREST])
+    options = parser.parse_args(arguments)
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = []
+    for order in options.orders:
+        for name in options.tables or table_names(options.data):
+            table = Table.load(options.data, name, order)
+            for arm in options.arms:
+                if not (path := options.out / f"{name}-{order}-{arm.split()[0]}.csv").exists():
+                    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+                        rounds = run_forest(table, order) if arm == FOREST else run_loop(table, arm, 0)
+                        pd.DataFrame(rounds).to_csv(path, index=False)
+                results.append(pd.read_csv(path).assign(table=name, arm=arm))
+    print("\n".join(report(pd.concat(results, ignore_index=True), set_aside(options.data))))
 
 
 if __name__ == "__main__":

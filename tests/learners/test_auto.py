@@ -194,7 +194,7 @@ def test_bad_settings_are_refused(setting):
 
 
 def test_a_ratio_needs_two_classes():
-    with pytest.raises(InputError, match="--positive"):
+    with pytest.raises(InputError, match="one class against the rest"):
         AutoLabeler(class_ratio=0.5).fit(np.eye(3), [0, 1, 2])
 
 

@@ -1,16 +1,19 @@
 """Gradient-boosted trees, by LightGBM. They are kept as plain arrays, so labelling needs no LightGBM."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from dtmpm.core.arrays import Floats
+from dtmpm.errors import DtmpmWarning
 from dtmpm.features.trees import Tree, TreesMap, tree_inputs
 from dtmpm.learners.auto.candidate import Predictor, Task, fit_temperature, log_likelihoods
 
 _LEAST_LABELS = 50
 _MOST_CLASSES = 12  # Each class needs trees of its own, and with more the forest does as well.
-_RATE = 0.1
+_EXACT_CUTS = 1_000  # With fewer labels, random cuts overfit less.
+_RATE = 0.15
 _MOST_ROUNDS = 400
 _CHECK_EVERY = 10
 
@@ -19,7 +22,12 @@ def fit_boosting(task: Task) -> Predictor | None:
     examples = task.examples
     if len(examples) < _LEAST_LABELS or examples.n_classes > _MOST_CLASSES:
         return None
-    import lightgbm
+    try:
+        import lightgbm
+    except OSError:
+        problem = "Boosted trees were left out, since LightGBM needs OpenMP. Install libgomp1, or libomp on macOS."
+        warnings.warn(problem, DtmpmWarning, stacklevel=2)
+        return None
 
     X, y = tree_inputs(task.view.maps, examples.X), examples.y
     options = _options(len(y), examples.n_classes, task.seed)
@@ -55,6 +63,7 @@ def _options(n_labels: int, n_classes: int, seed: int) -> dict[str, Any]:
         "min_data_in_leaf": int(np.clip(n_labels**0.5 / 4, 2, 20)),
         "min_data_in_bin": 1,
         "feature_fraction": 0.5,
+        "extra_trees": n_labels < _EXACT_CUTS,
         "lambda_l2": 1.0,
         "feature_pre_filter": False,
         "use_missing": False,

@@ -33,7 +33,7 @@ def learning_curve(ensemble: Ensemble, result: Assessment) -> list[dict[str, flo
             break
         if (refitted := candidate.fit(replace(task, examples=fewer))) is None:
             break
-        scores = combined([refitted], [1.0]).scores(examples.X[: len(weights)]).reshape(len(weights), -1)
+        scores = combined([(refitted, 1.0)]).scores(examples.X[: len(weights)]).reshape(len(weights), -1)
         scores[: min(count, len(weights))] = np.nan
         scores[: len(refitted.held)] = refitted.held
         known = np.where(np.isnan(scores[:, 0]), 0, weights)

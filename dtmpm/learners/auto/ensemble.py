@@ -39,6 +39,10 @@ class Ensemble:
     def predictors(self) -> list[Predictor]:
         return [predictor for _, _, predictor in self.members]
 
+    @property
+    def used(self) -> list[tuple[Predictor, float]]:
+        return [pair for pair in zip(self.predictors, self.weights.tolist(), strict=True) if pair[1]]
+
     @cached_property
     def held(self) -> Floats:
         return np.tensordot(self.weights, [predictor.held for predictor in self.predictors], 1)
@@ -60,7 +64,7 @@ class Ensemble:
 
     @cached_property
     def model(self) -> Model:
-        return combined(self.predictors, self.weights)
+        return combined(self.used)
 
     @cached_property
     def baseline(self) -> "Ensemble":
@@ -70,9 +74,11 @@ class Ensemble:
         )
 
 
-def combined(predictors: Sequence[Predictor], weights: Sequence[float] | Floats) -> Model:
-    """Fold the linear predictors of each view into one. The first view's is the model's linear part."""
-    used = [(predictor, weight) for predictor, weight in zip(predictors, weights, strict=True) if weight]
+def combined(used: Sequence[tuple[Predictor, float]]) -> Model:
+    """Fold the linear predictors of each view into one. The first view's is the model's linear part.
+
+    The terms begin with one for each curved predictor.
+    """
     intercept = sum(weight * predictor.intercept for predictor, weight in used)
     views = {predictor.view.span: predictor.view for predictor, _ in used}
     linear, terms = [], [Term(float(weight), predictor.maps) for predictor, weight in used if predictor.maps]
@@ -81,7 +87,7 @@ def combined(predictors: Sequence[Predictor], weights: Sequence[float] | Floats)
         for predictor, weight in used:
             for name, values in predictor.weights.items() if predictor.view.span == span else ():
                 totals[name] = totals.get(name, 0) + weight * values
-        linear.append(view.model(totals, np.zeros(len(predictors[0].intercept))))
+        linear.append(view.model(totals, np.zeros(len(used[0][0].intercept))))
         intercept = intercept + linear[-1].intercept
     first, *others = linear
     terms += [Term(1.0, (*model.maps, LinearMap(model.weights))) for model in others]

@@ -2,26 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.spans import TABLE_SPAN
 from dtmpm.engine.source import NO_NAMES, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate, Task
 from dtmpm.learners.auto.candidates import CANDIDATES
+from dtmpm.learners.auto.cascade import CASCADE_ROWS, with_cascade
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.leaks import leak_doubts
 from dtmpm.learners.auto.linear import REGS
+from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
 from dtmpm.learners.auto.review import doubts, explain, ratio_doubts
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
+from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import require_two_classes
 
 GOALS = ("accuracy", "balanced")
@@ -52,7 +58,7 @@ class AutoSettings:
 
 def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
-    require_two_classes(source.class_counts)
+    _require_classes(source.class_counts, settings)
     pool, examples = draw_pool_and_examples(source, settings.random_state)
     fit = fit_on_pool(pool, examples, settings, source.names, n_labeled=source.n_labeled)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
@@ -63,42 +69,84 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
 def fit_on_pool(
     pool: Pool, examples: Examples, settings: AutoSettings, names: Names = NO_NAMES, *, n_labeled: int = 0
 ) -> Fit:
-    """Fit without a pass. Give `n_labeled` if the examples are only a sample of the labels."""
-    require_two_classes(examples.class_counts)
-    if examples.n_classes > 2 and settings.class_ratio != "auto":
+    """Fit without a pass. Give `n_labeled` if the examples are only a sample of the labels.
+
+    Of two classes, the first may have no label.
+    """
+    _require_classes(examples.class_counts, settings)
+    n_labeled, examples = n_labeled or len(examples), examples.shuffled(pool.seed)
+    fit = (_fit_classes if examples.class_counts[0] else _fit_one_class)(pool, examples, settings, names)
+    if len(examples) < n_labeled:
+        fit.warnings.append(
+            f"Only {len(examples):,} of the {n_labeled:,} labels, drawn at random, were fitted."
+        )
+    return fit
+
+
+def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> None:
+    if not (len(counts) == 2 and counts[1] and settings.class_ratio != "labels"):
+        require_two_classes(counts)
+    if len(counts) > 2 and settings.class_ratio != "auto":
         raise InputError(
-            f"A class ratio can be given only for two classes, and there are {examples.n_classes}. "
-            "Leave it out, or",
+            f"A class ratio can be given only for two classes, and there are {len(counts)}. Leave it out, or",
             Remedy("positive", when="to set one class against the rest"),
         )
-    n_labeled, examples = n_labeled or len(examples), examples.shuffled(pool.seed)
-    # Whoever sets the noise level is tuning the linear models, and would not see it among the others.
-    is_free = isinstance(settings.reg, str)
-    candidates = [each for each in CANDIDATES if not each.is_curved or (settings.curved and is_free)]
-    ensemble = fit_ensemble(pool, examples, candidates, REGS if is_free else [float(settings.reg)])
+
+
+def _fit_classes(pool: Pool, examples: Examples, settings: AutoSettings, names: Names) -> Fit:
+    ensemble = _fit_allowed(pool, settings, examples)
     # A given ratio is kept on the whole pool; an estimate needs fewer rows.
     unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if settings.class_ratio == "auto" else None]]
     result = assess(ensemble, pool, examples, unlabeled)
     baseline = result.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.held)
-    curve = learning_curve(ensemble, result)
-    ratio, warnings = float(result.shares.values[1]), []
+    details: dict[str, Any] = {"learning_curve": learning_curve(ensemble, result)}
+    warnings = list(leak_doubts(pool, examples, names))
     if (given := settings.class_ratio) != "auto":
-        ratio = float(examples.y.mean() if isinstance(given, str) else given)
-        result, warnings = result.cut_at(ratio), ratio_doubts(ratio, result.shares.intervals[1])
+        details["class_ratio"] = ratio = float(examples.y.mean() if isinstance(given, str) else given)
+        warnings += ratio_doubts(ratio, result.shares.intervals[1])
+        result = result.cut_at(ratio)
     elif settings.goal == "balanced":
         result, baseline = result.balanced(), baseline.balanced()
-    if len(examples) < n_labeled:
-        warnings.append(f"Only {len(examples):,} of the {n_labeled:,} labels, drawn at random, were fitted.")
+    if not isinstance(settings.reg, str):
+        details["reg"] = float(settings.reg)
     warnings += doubts(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
+    order = np.argsort(examples.row_numbers[: examples.n_judged])
+    held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.held_probabilities[order])
+    details = _details(ensemble, result, baseline, len(examples)) | details
+    fit = Fit(_final_model(ensemble, result, pool), 1, True, [], details, warnings, held_out)
+    return with_student(fit, pool)
+
+
+def _fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names: Names) -> Fit:
+    given = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
+    completed, share = with_other_class(pool, examples, partial(_fit_allowed, pool, settings), given)
+    fit = _fit_classes(pool, completed.shuffled(pool.seed), settings, names)
+    name = names.of_classes(2)[1]
+    assumption = (
+        f"Only one class, {name!r}, has labels. The result assumes that they are typical of it, and that the "
+        f"rows most like them are nearly all {name!r}; it then holds about {share:.0%} of the rows. The "
+        "error cannot be checked until rows of another class are labelled; `dtmpm suggest` finds some."
+    )
+    unknown = {name: [0.0, 1.0] for name in ("ratio_interval", "error_interval", "baseline_interval")}
+    details = fit.details | unknown | {"explanation": [assumption], "learning_curve": []}
+    return replace(fit, details=details, warnings=[assumption], held_out=None)
+
+
+def _fit_allowed(pool: Pool, settings: AutoSettings, examples: Examples) -> Ensemble:
+    # Whoever sets the noise level is tuning the linear models, and would not see it among the others.
+    is_free = isinstance(settings.reg, str)
+    candidates = [each for each in CANDIDATES if not each.is_curved or (settings.curved and is_free)]
+    return fit_ensemble(pool, examples, candidates, REGS if is_free else [float(settings.reg)])
+
+
+def _final_model(ensemble: Ensemble, result: Assessment, pool: Pool) -> Model:
     model = ensemble.model
     intercept = np.asarray(model.intercept - result.cuts.reshape(model.intercept.shape))
     model = replace(model, intercept=intercept, sharpness=result.sharpness)
-    details = _details(ensemble, result, baseline, len(examples)) | {"learning_curve": curve}
-    details |= {} if is_free else {"reg": float(settings.reg)}
-    details |= {"class_ratio": ratio} if examples.n_classes == 2 else {}
-    order = np.argsort(examples.row_numbers[: examples.n_judged])
-    held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.held_probabilities[order])
-    return with_student(Fit(model, 1, True, [], details, warnings, held_out), pool)
+    curved = [predictor for predictor, weight in ensemble.used if predictor.maps]
+    if pool.n_rows < CASCADE_ROWS or {predictor.view.span.kind for predictor in curved} != {TABLE_SPAN}:
+        return model
+    return with_cascade(model, len(curved), curved[0].view, pool.X[pool.order], pool.seed)
 
 
 def fit_ensemble(
@@ -130,7 +178,7 @@ def _details(ensemble: Ensemble, result: Assessment, baseline: Assessment, n_lab
     columns = [predictor.view.preparation.description for predictor in ensemble.predictors]
     return {
         "reg": ensemble.predictors[0].reg,
-        "class_ratio": shares.values.tolist(),
+        "class_ratio": shares.values[1].item() if len(shares.values) == 2 else shares.values.tolist(),
         "ratio_interval": (shares.intervals[1] if len(shares.values) == 2 else shares.intervals).tolist(),
         "class_shares": shares.values.tolist(),
         "error_estimate": result.error.value,

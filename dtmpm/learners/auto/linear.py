@@ -14,12 +14,12 @@ from dtmpm.learners.auto.priors import ONE_COLUMN_PRIOR, Prior, build_priors
 from dtmpm.learners.auto.trials import Setting, Trial, run_trials, single_column_trial
 from dtmpm.learners.auto.view import WIDE_BASIS, is_wide, orthonormalising
 
-REGS = (1 / 2, 1 / 12, 1 / 72)  # The noise's variance over the scores': from blurred classes to crisp.
+REGS = (1 / 2, 3.0, 1 / 12, 1 / 72)  # The noise's variance over the scores': usual, blurred, crisp, crisper.
 MOST_LABELS = 10_000
 SPANNING_ROWS = 1_000
 
 _OFFSETS = (0.02, 0.5)  # The intercept's variance over the scores': even classes, or uneven.
-_TRUST = 0.75  # Held-out predictions share their training labels, so they overstate the evidence.
+_TRUST = 0.6  # Held-out predictions share their training labels, so they overstate the evidence.
 _SCREENING_LABELS = 200
 _SCREENING_PER_CLASS = 5
 _FINALISTS = 4

@@ -11,6 +11,9 @@ from dtmpm.features.base import FeatureMap
 from dtmpm.features.scaling import ScalingMap, fit_scaling, shape_of
 
 BASELINE = "labels only"
+MEASUREMENTS = "measurements first"
+
+_FLAG_EMPHASIS = 0.53  # Over the deviation of a raw flag, where a measurement has 1.
 
 Linear = tuple[tuple[FeatureMap, ...], Floats]
 
@@ -41,15 +44,16 @@ def prepare_table(X: Matrix, seed: int) -> Preparation:
         return dense(apply_maps(scaling.maps, X))[:, :width]
 
     mean, deviation, _ = shape_of(repaired(X))
+    emphasis = _emphasis(scaling(X))
 
     def to_model(weights: Floats, plain: Mapping[str, Floats]) -> Linear:
-        total = scaling.inner_weights(weights)
+        total = scaling.inner_weights(weights + emphasis[:, None] * plain[MEASUREMENTS])
         total[:width] += plain[BASELINE] / deviation[:, None]
         return scaling.maps, total
 
     return Preparation(
         (scaling,),
-        lambda X: {BASELINE: repaired(X) / deviation - mean / deviation},
+        lambda X: {BASELINE: repaired(X) / deviation - mean / deviation, MEASUREMENTS: scaling(X) * emphasis},
         to_model,
         scaling.inner_weights,
         _describe_table(width, scaling),
@@ -68,6 +72,13 @@ def prepare_vectors(X: Matrix, seed: int) -> Preparation:
         np.asarray,
         f"Coordinates: {width:,}, as given.",
     )
+
+
+def _emphasis(coordinates: Floats) -> Floats:
+    """A category has many flags, which together would drown the few measurements of a table."""
+    _, deviation, kurtosis = shape_of(coordinates)
+    is_flag = ((coordinates == coordinates.min(axis=0)) | (coordinates == coordinates.max(axis=0))).all(axis=0)
+    return np.where(is_flag, _FLAG_EMPHASIS / np.sqrt(kurtosis + 3) / deviation, 1.0)
 
 
 def _describe_table(width: int, scaling: ScalingMap) -> str:

@@ -1,21 +1,21 @@
 """Guesses at what the classes look like, made without reading a label: Gaussian priors on a view's bases."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dtmpm.core.arrays import Floats
-from dtmpm.learners.auto.preparation import BASELINE
+from dtmpm.learners.auto.preparation import BASELINE, MEASUREMENTS
 from dtmpm.learners.auto.view import AXES, GRAPH, SPLITS, View, axis_deviations
 from dtmpm.learners.auto.words import COMMON, FILLED
 
-ALL_COLUMNS = "all columns"
 ONE_COLUMN = "one column"
 
 _BESIDE_SPLIT = 0.2  # How much the labels may tilt a split.
-_NO_BET = 3.0  # The odds of a prior that bets on no shape of the data, against one that does.
+_LEAST_ROUGHNESS = 0.003
+_LIKELY = 3.0  # The odds of a prior that suits many kinds of data, against one that suits few.
 _ONE_OF_THE_SPLITS = 0.5  # They are three tries at one bet.
 
 
@@ -45,7 +45,7 @@ class Prior:
         return all(loading.basis not in (AXES, SPLITS, GRAPH) for loading in self.loadings)
 
 
-ONE_COLUMN_PRIOR = Prior(ONE_COLUMN, "a single column tells the classes apart", (), _NO_BET)
+ONE_COLUMN_PRIOR = Prior(ONE_COLUMN, "a single column tells the classes apart", (), _LIKELY)
 
 
 def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
@@ -61,33 +61,39 @@ def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
     def by_rank(power: float, share: float = 1.0) -> Loading:
         return on(AXES, _by_rank(deviations, view.n_rows, power), share)
 
-    smoothness = 1 / (3 + np.arange(view.functions.shape[1]))
+    # A function may vary the more, the less it changes between neighbours.
+    by_smoothness = 1 / np.sqrt(view.smoothness) / (1 - view.smoothness + _LEAST_ROUGHNESS)
+    by_order = 1 / (3 + np.arange(len(view.smoothness)))
     priors = [
-        Prior(BASELINE, "the unlabelled rows say nothing about the classes", (on(BASELINE),), _NO_BET),
+        Prior(BASELINE, "the unlabelled rows say nothing about the classes", (on(BASELINE),)),
         Prior(
             "any direction",
             "the classes may differ along any combination of columns, however little it varies",
             (by_rank(0.0),),
-            _NO_BET,
-        ),
-        Prior(ALL_COLUMNS, "all prepared columns are equally likely to matter", (on(AXES, deviations),)),
-        Prior(
-            "main directions",
-            "the classes differ mostly along the directions in which the rows vary most",
-            (by_rank(0.6),),
         ),
         Prior(
             "leading directions",
             "the classes differ along the first few directions in which the rows vary most",
             (by_rank(1.0),),
         ),
-        Prior("neighbours", "a row has the class of its near neighbours", (on(GRAPH, smoothness),)),
+        Prior("neighbours", "a row has the class of its near neighbours", (on(GRAPH, by_smoothness),), _LIKELY),
         Prior(
             "neighbours and directions",
             "near neighbours and the main directions both matter",
-            (on(GRAPH, smoothness, 0.5), by_rank(0.75, 0.5)),
+            (on(GRAPH, by_order, 0.5), by_rank(0.75, 0.5)),
+            _LIKELY,
         ),
     ]
+    if MEASUREMENTS in variances:
+        meaning = "all columns may matter, and measurements more than flags"
+        priors.append(Prior(MEASUREMENTS, meaning, (on(MEASUREMENTS),), 2 * _LIKELY))
+    else:
+        priors[0] = replace(priors[0], odds=_LIKELY)
+        meaning = "the classes differ mostly along the directions in which the rows vary most"
+        priors += [
+            Prior("all columns", "all prepared columns are equally likely to matter", (on(AXES, deviations),)),
+            Prior("main directions", meaning, (by_rank(0.6),)),
+        ]
     for index, ordinal in zip(range(view.splits.shape[1]), ["first", "second", "third"], strict=False):
         loadings = Loading(SPLITS, slice(index, index + 1), np.ones(1)), by_rank(1.0, _BESIDE_SPLIT**2)
         meaning = "the classes are two clusters that TMPM finds without labels"
@@ -103,7 +109,7 @@ def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
         ]
     if FILLED in variances:
         meaning = "the columns that nearly every row fills tell the classes apart"
-        priors.append(Prior(FILLED, meaning, (on(FILLED),), _NO_BET))
+        priors.append(Prior(FILLED, meaning, (on(FILLED),), _LIKELY))
     return priors
 
 

@@ -33,7 +33,7 @@ class View:
 
     The prepared coordinates less `center` give, times `axes`, the principal components with variance 1,
     and times `local_axes` the points among which the `splits` and `anchors` lie.
-    `sample` holds some rows of the pool.
+    The graph's `functions` have the eigenvalues `smoothness`. `sample` holds some rows of the pool.
     """
 
     span: Span
@@ -44,6 +44,7 @@ class View:
     splits: Floats
     anchors: Floats
     functions: Floats
+    smoothness: Floats
     sample: Matrix
     n_rows: int
 
@@ -61,11 +62,13 @@ class View:
         anchors = place_anchors(points, seed)
         ties = anchor_ties(points, anchors)
         functions = smooth_functions(ties, _GRAPH_FUNCTIONS)
-        functions = functions - (ties @ functions).mean(axis=0)  # A row's ties sum to 1.
+        smooth = ties @ functions
+        functions = functions - smooth.mean(axis=0)  # A row's ties sum to 1.
+        smoothness = np.clip(smooth.var(axis=0) * len(smooth), 1e-3, 1)
         sample = X[np.random.default_rng(seed).permutation(X.shape[0])[:_SAMPLE_ROWS]]
         splits = tmpm_splits(points)
         return cls(
-            span, preparation, center, axes, local_axes, splits, anchors, functions, sample, X.shape[0]
+            span, preparation, center, axes, local_axes, splits, anchors, functions, smoothness, sample, X.shape[0]
         )
 
     @property
