@@ -25,7 +25,9 @@ def fit_boosting(task: Task) -> Predictor | None:
     try:
         import lightgbm
     except OSError:
-        problem = "Boosted trees were left out, since LightGBM needs OpenMP. Install libgomp1, or libomp on macOS."
+        problem = (
+            "Boosted trees were left out, since LightGBM needs OpenMP. Install libgomp1, or libomp on macOS."
+        )
         warnings.warn(problem, DtmpmWarning, stacklevel=2)
         return None
 

@@ -39,7 +39,9 @@ def fit_kernel(task: Task) -> Predictor:
         gram = _gram(points[:count] * _metric(points[others], targets[others], sample))
         held[fold] = _ridge(gram, targets[:count], noise)[1][fold]
     held = np.vstack([held, CentersMap(scales, centers, weights)(points[count:])])
-    temperature = fit_temperature(held, y, 2.5 if examples.n_classes == 2 else 2 + 2 * np.log(examples.n_classes))
+    temperature = fit_temperature(
+        held, y, 2.5 if examples.n_classes == 2 else 2 + 2 * np.log(examples.n_classes)
+    )
     fitted = CentersMap(scales, centers, (weights * temperature).astype(np.float32))
     meaning = "a row has the class of the labelled rows near it"
     return Predictor.single("kernel", meaning, task, held * temperature, maps=(*maps, fitted))

@@ -77,7 +77,9 @@ def prepare_vectors(X: Matrix, seed: int) -> Preparation:
 def _emphasis(coordinates: Floats) -> Floats:
     """A category has many flags, which together would drown the few measurements of a table."""
     _, deviation, kurtosis = shape_of(coordinates)
-    is_flag = ((coordinates == coordinates.min(axis=0)) | (coordinates == coordinates.max(axis=0))).all(axis=0)
+    is_flag = ((coordinates == coordinates.min(axis=0)) | (coordinates == coordinates.max(axis=0))).all(
+        axis=0
+    )
     return np.where(is_flag, _FLAG_EMPHASIS / np.sqrt(kurtosis + 3) / deviation, 1.0)
 
 

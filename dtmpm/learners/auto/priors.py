@@ -76,7 +76,9 @@ def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
             "the classes differ along the first few directions in which the rows vary most",
             (by_rank(1.0),),
         ),
-        Prior("neighbours", "a row has the class of its near neighbours", (on(GRAPH, by_smoothness),), _LIKELY),
+        Prior(
+            "neighbours", "a row has the class of its near neighbours", (on(GRAPH, by_smoothness),), _LIKELY
+        ),
         Prior(
             "neighbours and directions",
             "near neighbours and the main directions both matter",
@@ -91,7 +93,9 @@ def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
         priors[0] = replace(priors[0], odds=_LIKELY)
         meaning = "the classes differ mostly along the directions in which the rows vary most"
         priors += [
-            Prior("all columns", "all prepared columns are equally likely to matter", (on(AXES, deviations),)),
+            Prior(
+                "all columns", "all prepared columns are equally likely to matter", (on(AXES, deviations),)
+            ),
             Prior("main directions", meaning, (by_rank(0.6),)),
         ]
     for index, ordinal in zip(range(view.splits.shape[1]), ["first", "second", "third"], strict=False):

@@ -68,7 +68,17 @@ class View:
         sample = X[np.random.default_rng(seed).permutation(X.shape[0])[:_SAMPLE_ROWS]]
         splits = tmpm_splits(points)
         return cls(
-            span, preparation, center, axes, local_axes, splits, anchors, functions, smoothness, sample, X.shape[0]
+            span,
+            preparation,
+            center,
+            axes,
+            local_axes,
+            splits,
+            anchors,
+            functions,
+            smoothness,
+            sample,
+            X.shape[0],
         )
 
     @property
