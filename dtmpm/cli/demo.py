@@ -1,4 +1,4 @@
-"""Generate rows of two classes, keep 20 labels, label the rest, and show the error against the truth."""
+"""Generate rows of two classes, keep 20 labels, label the rest, certify them, and check against the truth."""
 
 import argparse
 from contextlib import nullcontext
@@ -11,7 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rows", type=whole_number(100), default=1_000_000, metavar="N", help="default: 1,000,000"
     )
-    parser.add_argument("--out", metavar="DIR", help="keep the store, the run and labels.csv here")
+    parser.add_argument(
+        "--out", metavar="DIR", help="keep the store, the run, labels.csv and the certificate here"
+    )
     add_overwrite_option(parser)
     add_json_option(parser)
     add_cluster_options(parser)
@@ -27,9 +29,15 @@ def run(args: argparse.Namespace) -> None:
             args.rows, folder, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler
         )
     print_warnings(summary)
+    certificate, accepted = summary["certificate"], summary["accepted_error"]
     lines = [
         describe_run(summary),
-        *([f"The store, the run and labels.csv are in {args.out}."] if args.out else []),
+        *([f"The store, the run, labels.csv and certificate.json are in {args.out}."] if args.out else []),
+        "",
+        f"The truth then stood in for a person, and answered an audit of {certificate['audited']} rows:",
+        *certificate["statement"][:2],
+        "",
+        *([] if accepted is None else [f"In truth, {accepted:.2%} of the accepted rows are wrong."]),
         f"The classes overlap, so no rule can expect to get fewer than {summary['least_error']:.2%} wrong.",
         f"Error against the truth: {summary['error']:.2%} of the unlabelled rows",
     ]

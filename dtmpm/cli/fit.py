@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> None:
 
     from dtmpm.data.inputs import Input, chosen_options
     from dtmpm.runs.fit import FitOptions, fit
+    from dtmpm.runs.progress import last_run
     from dtmpm.runs.run import open_run
 
     data = Input.of(args.inputs)
@@ -77,6 +78,7 @@ def run(args: argparse.Namespace) -> None:
         data,
         args.out,
         options.like(earlier, data) if earlier else options,
+        since=earlier or last_run(args.out, data.urls),
         overwrite=args.overwrite,
         resume=args.resume,
         workers=args.workers,

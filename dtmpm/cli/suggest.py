@@ -13,8 +13,10 @@ from dtmpm.cli.arguments import (
     table_options,
     whole_number,
 )
-from dtmpm.cli.printing import print_written
+from dtmpm.cli.printing import print_written, say
 from dtmpm.errors import InputError
+
+_CORRECTING = "Fill in the label where the given one is wrong, and give the sheet to `dtmpm fit --labels`."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="for an INPUT: a sheet already filled in",
     )
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
+    purpose.add_argument(
+        "--find", metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
+    )
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
     add_json_option(parser)
     add_table_options(parser)
@@ -38,18 +45,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from dtmpm.data.inputs import Input, chosen_options
-    from dtmpm.labeling.suggest_job import suggest_for_input, suggest_for_run
+    from dtmpm.labeling.suggest_job import suggest_class, suggest_for_input, suggest_for_run, suggest_mistakes
     from dtmpm.runs.run import is_run, open_run
 
     table, first = table_options(args), args.inputs[0]
-    options = {name: getattr(args, name) for name in ("seed", "overwrite", "workers", "scheduler")}
+    options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
     if len(args.inputs) > 1 or not is_run(first):
-        n_rows = suggest_for_input(Input.of(args.inputs), args.out, args.n, table, args.labels, **options)
+        if args.mistakes or args.find is not None:
+            flag = "--mistakes" if args.mistakes else "--find"
+            raise InputError(f"{flag} needs a run, and {first} is not one. Give the --out of a `dtmpm fit`.")
+        data = Input.of(args.inputs)
+        n_rows = suggest_for_input(data, args.out, args.n, table, args.labels, seed=args.seed, **options)
     elif args.labels or chosen_options(table):
         raise InputError(
             f"{first} is a run, whose rows and labels are settled. Give --labels and the options for tables "
             "to `dtmpm fit`, then ask the new run for suggestions."
         )
+    elif args.mistakes:
+        n_rows = suggest_mistakes(open_run(first), args.out, args.n, **options)
+    elif args.find is not None:
+        n_rows = suggest_class(open_run(first), args.out, args.n, args.find, **options)
     else:
-        n_rows = suggest_for_run(open_run(first), args.out, args.n, **options)
+        n_rows = suggest_for_run(open_run(first), args.out, args.n, seed=args.seed, **options)
     print_written(args, n_rows)
+    if args.mistakes and not args.json:
+        say(_CORRECTING if n_rows else "No given label looks wrong.")

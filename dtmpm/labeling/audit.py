@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,9 @@ MAX_AUDIT_ROWS = 20_000
 _CODE_VERSION = (
     "audit1"  # A change to how rows are drawn needs a new one: a sheet's rows follow from its code.
 )
-_UNIFORM_SHARES = (0.5, 0.6, 0.7, 0.8, 0.9)
+_UNIFORM_SHARES = (0.9, 0.8, 0.7, 0.6)
 _SPARED_SHARE = 0.01  # Of the rows: what may go unaccepted for the sake of narrower intervals.
-_PESSIMISM = 1.3  # Models are more often too sure than too modest.
+_PESSIMISM = 1.5  # Models are more often too sure than too modest.
 _RARE_CLASS_ROWS = 15
 _RARE_CLASS_BUDGET = 0.04
 _BLOCKS_PER_TASK = 8
@@ -205,13 +206,24 @@ def _design(plan: AuditPlan, size: int, scan: _Scan) -> tuple[int, Floats]:
         return size, boosts
     by_class = scan.population.sum(axis=0)
     wanted = _rare_class_rows(by_class, size)
-    n_uniform = available = size - int(wanted.sum())
-    if (best := _expected(plan, scan, available, _PESSIMISM)) > 0.5:
-        sizes = (round(share * available) for share in _UNIFORM_SHARES)
-        enough = (n for n in sizes if _expected(plan, scan, n, _PESSIMISM) >= best - _SPARED_SHARE)
-        n_uniform = next(enough, available)
-    by_band = _unsure_boosts(scan, n_uniform / n_rows, available - n_uniform)
-    return n_uniform, boosts + by_band[:, None] + wanted / np.maximum(by_class, 1)
+    available = size - int(wanted.sum())
+    best = _expected(plan, scan, available, _PESSIMISM)
+    fewer = (round(share * available) for share in _UNIFORM_SHARES if best > 0.5)
+    sizes = [
+        available,
+        *takewhile(lambda n: _expected(plan, scan, n, _PESSIMISM) >= best - _SPARED_SHARE, fewer),
+    ]
+    designs = {n: _unsure_boosts(scan, n / n_rows, available - n) for n in sizes}
+    n_uniform = min(designs, key=lambda n: _expected_width(scan, n / n_rows + designs[n]))
+    return n_uniform, boosts + designs[n_uniform][:, None] + wanted / np.maximum(by_class, 1)
+
+
+def _expected_width(scan: _Scan, chances: Floats) -> float:
+    """Foresee, in rows, the error's interval. It leaves room for a wrong row where the sample is thinnest."""
+    counts, unseen = scan.population.sum(axis=1), 1 / chances - 1
+    variance = (scan.doubts * (1 - scan.doubts / np.maximum(counts, 1))) @ unseen
+    room = unseen[counts > 0].max()
+    return float(2 * (np.sqrt(variance + room**2) + np.sqrt(variance)) + 2 * room)
 
 
 def _rare_class_rows(by_class: Ints, size: int) -> Ints:

@@ -23,10 +23,8 @@ from dtmpm.labeling.certificate import Certificate, write_certificate
 from dtmpm.labeling.certify import audits_of, judge
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.outputs import placing, require_free
-from dtmpm.runs.rows import ids_of, reopen, run_encoding, score_source
+from dtmpm.runs.rows import ids_of, reopen, run_encoding, score_bytes, score_source
 from dtmpm.runs.run import Run
-
-_SCORE_COST = 16  # Ranking a score is as much work as reading this many bytes of features.
 
 
 def write_audit(
@@ -42,7 +40,7 @@ def write_audit(
     scheduler: str | None = None,
 ) -> Audit:
     require_sheet(out, overwrite, [run.url, *run.sources])
-    with placing(out), connect(workers, scheduler, size=_work(run), preload=[__name__]):
+    with placing(out), connect(workers, scheduler, size=score_bytes(run), preload=[__name__]):
         require_visible(run.folder)
         dataset = reopen(run)[0]
         audit = draw_audit(run, size, max_error=max_error, confidence=confidence, seed=seed)
@@ -76,7 +74,7 @@ def certify_sheets(
         )
     require_free(out, overwrite, [run.url, *run.sources, *sheets])
     plans = [plan for sheet in sheets for plan in _plans_in(run, sheet)]
-    with placing(out), connect(workers, scheduler, size=_work(run), preload=[__name__]):
+    with placing(out), connect(workers, scheduler, size=score_bytes(run), preload=[__name__]):
         require_visible(run.folder)
         audits = audits_of(run, plans)
         answers, disputed = _answers(run, audits, sheets)
@@ -88,10 +86,6 @@ def certify_sheets(
             certificate = replace(certificate, warnings=[warning, *certificate.warnings])
         write_certificate(out, certificate)
     return certificate
-
-
-def _work(run: Run) -> int:
-    return _SCORE_COST * run.summary["rows"] * (len(run.classes) - 1)
 
 
 def _plans_in(run: Run, sheet: str) -> list[AuditPlan]:

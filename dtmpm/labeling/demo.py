@@ -1,10 +1,12 @@
-"""The demo: generated rows through a store, a cluster, a fit and an export, checked against the truth."""
+"""The demo: generated rows through a store, a fit, an audit and an export, checked against the truth."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow.csv
+import pyarrow as pa
 from scipy.special import ndtr
 
 from dtmpm import files
@@ -14,10 +16,15 @@ from dtmpm.data.ingest.job import ingest_blocks
 from dtmpm.data.inputs import Input
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.labeling.audit import draw_audit
+from dtmpm.labeling.certificate import write_certificate
+from dtmpm.labeling.certify import judge
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS
 from dtmpm.outputs import require_free
-from dtmpm.runs.export import export
+from dtmpm.runs.export import STATUSES, export, tabulations
 from dtmpm.runs.fit import FitOptions, fit
+from dtmpm.runs.run import RunBlock
 
 N_LABELED = 20
 
@@ -35,16 +42,35 @@ def demo(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Return the fit's summary, with the share of unlabelled rows that are wrong and the least possible."""
+    """Return the fit's summary with a certificate, for which the truth stood in for an auditor.
+
+    It also has the true errors of all predicted rows and of the accepted ones, and the least possible.
+    """
     store, run_url, labels = (files.join(out, name) for name in ("store", "run", "labels.csv"))
+    certificate_url = files.join(out, "certificate.json")
     require_free(labels, overwrite)
+    require_free(certificate_url, overwrite)
     calls = row_spans(n_rows, block_rows(_N_FEATURES))
     preload = [__name__, METHODS[DEFAULT_METHOD].module]
     with connect(workers, scheduler, size=math.inf if len(calls) > 1 else 0, preload=preload):
         ingest_blocks(_generate, calls, store, overwrite=overwrite)
         run = fit(Input.of([store]), run_url, FitOptions(), overwrite=overwrite)
         export(run, labels, overwrite=overwrite)
-    return {**run.summary, "error": _error(labels), "least_error": _bayes_error()}
+        audit = draw_audit(run, seed=0)
+        answers = np.take(run.classes, _truth(audit.row_numbers)).tolist()
+        certificate = judge(run, [audit], dict(zip(audit.row_numbers.tolist(), answers, strict=True)))
+        write_certificate(certificate_url, certificate)
+        tabulate, blocks = tabulations(run, certificate.verdicts())
+        wrong, wrong_accepted = sum(
+            run_tasks(partial(_count_wrong, tabulate), blocks, title=None), np.zeros(2)
+        )
+    return {
+        **run.summary,
+        "error": wrong / (n_rows - N_LABELED),
+        "least_error": _bayes_error(),
+        "certificate": certificate.to_json(),
+        "accepted_error": wrong_accepted / certificate.accepted if certificate.accepted else None,
+    }
 
 
 def _truth(row_numbers: Ints) -> Ints:
@@ -60,16 +86,10 @@ def _generate(start: int, stop: int) -> tuple[Floats, Ints]:
     return X, np.where(row_numbers < N_LABELED, y, UNLABELED)
 
 
-def _error(labels_url: str) -> float:
-    wrong = total = 0
-    filesystem, path = files.filesystem(labels_url)
-    with filesystem.open(path) as file:
-        for batch in pyarrow.csv.open_csv(file):
-            ids, labels = batch["id"].to_numpy(), batch["label"].to_numpy()
-            scored = ids >= N_LABELED
-            wrong += int(np.count_nonzero((labels != _truth(ids))[scored]))
-            total += int(np.count_nonzero(scored))
-    return wrong / total
+def _count_wrong(tabulate: Callable[[RunBlock], pa.Table], block: RunBlock) -> Ints:
+    is_wrong = block.labels() != _truth(np.arange(block.start, block.start + block.size))
+    is_accepted = tabulate(block)["status"].combine_chunks().indices.to_numpy() == STATUSES.index("accepted")
+    return np.array([is_wrong.sum(), is_wrong[is_accepted].sum()])
 
 
 def _bayes_error() -> float:

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
-from dtmpm.core.origins import ORIGINS
+import numpy as np
+
+from dtmpm.core.origins import ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import Input, opened
 from dtmpm.data.labels import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
 from dtmpm.errors import InputError
+from dtmpm.labeling.find import find_rows
+from dtmpm.labeling.mistakes import doubtful_labels
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.labeling.suggest import Suggestions, suggest_rows
-from dtmpm.runs.rows import pass_bytes, reopen
+from dtmpm.runs.rows import pass_bytes, reopen, score_bytes
 from dtmpm.runs.run import Run
 
 
@@ -30,6 +34,47 @@ def suggest_for_run(
     with connect(workers, scheduler, size=pass_bytes(run), preload=[__name__]):
         dataset, source = reopen(run)
         return _write(out, dataset, suggest_rows(source, run.model, count, seed=seed))
+
+
+def suggest_class(
+    run: Run,
+    out: str,
+    count: int,
+    class_name: str,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Write the rows most likely to be of one class, and return their number."""
+    require_sheet(out, overwrite, [run.url, *run.sources])
+    with connect(workers, scheduler, size=score_bytes(run), preload=[__name__]):
+        dataset, rows = reopen(run)[0], find_rows(run, class_name, count)
+        return _write(out, dataset, Suggestions(rows, np.full(len(rows), SUGGESTED)))
+
+
+def suggest_mistakes(
+    run: Run,
+    out: str,
+    count: int,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Write the given labels that are most in doubt, and return their number. A blank leaves one as it is."""
+    require_sheet(out, overwrite, [run.url, *run.sources])
+    with connect(workers, scheduler, size=score_bytes(run), preload=[__name__]):
+        (dataset, source), doubts = reopen(run), doubtful_labels(run, count)
+        rows = np.array([doubt.row_number for doubt in doubts], np.int64)
+        marks = {
+            "given": [run.classes[doubt.given] for doubt in doubts],
+            "likely": [run.classes[doubt.likely] for doubt in doubts],
+            "probability": [f"{doubt.probability:.4f}" for doubt in doubts],
+            "origin": [ORIGINS[origin] for origin in source.origins.of(rows)],  # A correction keeps it.
+        }
+        write_sheet(out, dataset, rows, marks)
+        return len(rows)
 
 
 def suggest_for_input(

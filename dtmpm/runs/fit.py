@@ -23,6 +23,9 @@ from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import placing, require_apart
 from dtmpm.runs.classes import choose_classes
+from dtmpm.runs.notes import write_notes
+from dtmpm.runs.profile import take_profile
+from dtmpm.runs.progress import measure_progress
 from dtmpm.runs.run import Run
 from dtmpm.runs.writer import RunWriter, writing_run
 
@@ -57,12 +60,13 @@ def fit(
     options: FitOptions,
     *,
     given: Labels | None = None,
+    since: Run | None = None,
     overwrite: bool = False,
     resume: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Run:
-    """Labels that are `given` stand in place of those in the data."""
+    """Labels that are `given` stand in place of the data's. The summary counts changes `since` a run."""
     options = replace(options, labels=list(map(files.absolute, options.labels)))
     settings = make_settings(options.method, options.settings)
     require_apart(out, [*data.urls, *options.labels])
@@ -73,10 +77,17 @@ def fit(
         writing_run(out, overwrite=overwrite, resume=resume) as writer,
         connect(workers, scheduler, size=size, preload=preload),
     ):
-        return _fit(data, writer, options, settings, given)
+        return _fit(data, writer, options, settings, given, since)
 
 
-def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any, given: Labels | None) -> Run:
+def _fit(
+    data: Input,
+    writer: RunWriter,
+    options: FitOptions,
+    settings: Any,
+    given: Labels | None,
+    since: Run | None,
+) -> Run:
     started = time.perf_counter()
     require_visible(writer.marker)
     with _noted_warnings() as input_warnings:
@@ -121,6 +132,8 @@ def _fit(data: Input, writer: RunWriter, options: FitOptions, settings: Any, giv
         },
     }
     content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
+    write_notes(writer.folder, take_profile(stored.source(), stored.encoding), result.held_out)
+    content["summary"] |= measure_progress(writer.preview(result.model, about, content), since)
     return writer.commit(result.model, about, content)
 
 

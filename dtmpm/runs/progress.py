@@ -14,7 +14,7 @@ from dtmpm.core import acceptance
 from dtmpm.core.arrays import Floats
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError, JobError
-from dtmpm.learners.model import Model
+from dtmpm.runs.changes import changed_rows
 from dtmpm.runs.profile import sampled, spread
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, open_run
 
@@ -30,14 +30,14 @@ _WORTHWHILE_GAIN = 0.01
 _TELLING_LABELS = 100  # With fewer, a flat curve is more often noise than a plateau.
 
 
-def sample_probabilities(run: Run, model: Model, most_blocks: int, *, unlabeled_only: bool = False) -> Floats:
+def sample_probabilities(run: Run, most_blocks: int, *, unlabeled_only: bool = False) -> Floats:
     """Return the class probabilities of a sample of a run's rows, from evenly spaced blocks."""
     blocks = [run.blocks[at] for at in spread(len(run.blocks), most_blocks)]
     rate = min(_SAMPLE_ROWS, _SAMPLE_SCORES // len(run.classes)) / sum(block.size for block in blocks)
     scores = run_tasks(
         partial(_sample_scores, rate, unlabeled_only), [(b,) for b in blocks], title=None, most_per_task=8
     )
-    return model.probabilities(np.concatenate(list(scores)))
+    return run.model.probabilities(np.concatenate(list(scores)))
 
 
 def _sample_scores(rate: float, unlabeled_only: bool, block: RunBlock) -> Floats:
@@ -54,13 +54,13 @@ def expected_share(probabilities: Floats, n_rows: int | None = None) -> float | 
     return acceptance.expected_share(counts, counts * doubts, **_AUDIT)  # type: ignore[arg-type]
 
 
-def measure_progress(run: Run, model: Model, earlier: Run | None) -> dict[str, Any]:
+def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
     """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
-    probabilities = sample_probabilities(run, model, _FORECAST_BLOCKS, unlabeled_only=True)
+    probabilities = sample_probabilities(run, _FORECAST_BLOCKS, unlabeled_only=True)
     changed = None
     if earlier is not None:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.
-            changed = _count_changed(run, earlier)
+            changed = sum(int(changes.mask.sum()) for changes in changed_rows(run, earlier))
     return {
         "expected_accepted_share": expected_share(
             probabilities, run.summary["rows"] - run.summary["labeled"]
@@ -68,31 +68,6 @@ def measure_progress(run: Run, model: Model, earlier: Run | None) -> dict[str, A
         "changed": changed,
         "changed_since": earlier.url if earlier and changed is not None else None,
     }
-
-
-def _rows_of(block: RunBlock) -> list[Any]:
-    return [
-        block.start,
-        block.size,
-        *(spec for name, spec in sorted(block.arrays.items()) if name.startswith("id")),
-    ]
-
-
-def _count_changed(run: Run, earlier: Run) -> int | None:
-    """Count among the earlier run's rows, if this one begins with the same ids."""
-    pairs = list(zip(run.blocks, earlier.blocks, strict=False))
-    if len(pairs) < len(earlier.blocks) or any(_rows_of(ours) != _rows_of(theirs) for ours, theirs in pairs):
-        return None
-    renumbered = np.array(
-        [run.classes.index(name) if name in run.classes else -1 for name in earlier.classes]
-    )
-    if (renumbered < 0).all():
-        return None
-    return sum(run_tasks(partial(_changed_in_block, renumbered), pairs, title=None, most_per_task=16))
-
-
-def _changed_in_block(renumbered: np.ndarray, ours: RunBlock, theirs: RunBlock) -> int:
-    return int(np.count_nonzero(ours.labels() != renumbered[theirs.labels()]))
 
 
 def last_run(out: str, urls: Sequence[str]) -> Run | None:

@@ -44,7 +44,7 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
             f"{url} has changed since {run.url} was fitted. "
             f"Fit again: dtmpm fit {url} --like {run.url} --out RUN"
         )
-    source = dataset.source()
+    source = dataset.source(run_encoding(run) if "predicted_by" in run.summary else None)
     return dataset, replace(
         source,
         parts=[Relabelled(source.parts[block.index], block.given_labels) for block in run.blocks],
@@ -82,6 +82,11 @@ def score_source(run: Run) -> Source:
 def pass_bytes(run: Run) -> int:
     """Estimate the work of a pass over a run's input, which may be sparse or gone."""
     return work_of_pass(run.summary["rows"], run.summary["features"], is_sparse=True)
+
+
+def score_bytes(run: Run) -> int:
+    """Estimate the work of a pass over a run's scores. Ranking one costs as much as reading 16 bytes."""
+    return 16 * run.summary["rows"] * (len(run.classes) - 1)
 
 
 def ids_of(source: Source, rows: Ints) -> list[str]:

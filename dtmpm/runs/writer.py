@@ -100,6 +100,12 @@ class RunWriter:
         notes = filesystem.cat_ranges(paths, None, None, on_error="raise")
         return [json.loads(note)["attributes"] for note in notes]
 
+    def preview(self, model: Model, about: dict[str, Any], content: dict[str, Any]) -> Run:
+        """Return the run that `commit` would make, so that its blocks can be read beforehand."""
+        run = Run(self.url, {"folder": self.name, **content})
+        vars(run)["model_file"] = model, about
+        return run
+
     def commit(self, model: Model, about: dict[str, Any], content: dict[str, Any]) -> Run:
         write_model(files.join(self.folder, MODEL), model, about)
         manifest = {**_HEADER, "folder": self.name, "job": self._state["job"], "url": self.url, **content}
