@@ -36,6 +36,8 @@ class AutoLabeler(Labeler):
         Embed every row of a large table, and not only those whose words leave them in doubt.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
+    spellings : {"merge", "keep"} or None
+        Whether labels that are spelt alike, such as "Aa" and "AA", are one class; see docs/python.md.
     random_state : int, RandomState or None
         Chooses the sample.
 

@@ -23,7 +23,6 @@ from dtmpm.errors import DtmpmWarning, InputError, wording
 from dtmpm.estimators.inputs import LabeledRows, Reader, RowBlocks, call, call_later
 from dtmpm.estimators.pairing import paired, warn_of_lost_order
 from dtmpm.estimators.reading import ReadsX
-from dtmpm.estimators.targets import Targets
 from dtmpm.estimators.wording import as_deed
 from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
@@ -43,9 +42,10 @@ class Labeler(ClassifierMixin, ReadsX):
 
     _settings: ClassVar[type]
     _learner: ClassVar[Callable[..., Fit]]
-    _not_settings: ClassVar[tuple[str, ...]] = ("unlabeled",)
+    _not_settings: ClassVar[tuple[str, ...]] = ("unlabeled", "spellings")
 
     unlabeled: Any = -1
+    spellings: str | None = None
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -56,7 +56,7 @@ class Labeler(ClassifierMixin, ReadsX):
         doubts: list[DtmpmWarning] = []
         with wording(as_deed):
             X, y, in_order = paired(X, y, doubts)
-            rows, targets = self._learn_rows(X, y, self.unlabeled, doubts)
+            rows, targets = self._learn_rows(X, y, doubts)
             classes = targets.classes(doubts)
             for doubt in doubts:  # Before the fit, which they may be a reason to stop.
                 warnings.warn(doubt, stacklevel=2)
@@ -118,7 +118,7 @@ class Labeler(ClassifierMixin, ReadsX):
         with wording(as_deed):
             X, y, in_order = paired(X, y, doubts)
             rows = self._rows(X)
-            numbers = Targets.of(y, rows.sizes, self.unlabeled).numbered(self.classes_)
+            numbers = self._targets(y, rows.sizes).numbered(self.classes_)
         for doubt in doubts:
             warnings.warn(doubt, stacklevel=2)
         if sample_weight is not None and not in_order:

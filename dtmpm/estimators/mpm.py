@@ -68,6 +68,8 @@ class TMPM(SpaceLabeler):
         The feature space; see docs/features.md.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
+    spellings : {"merge", "keep"} or None
+        Whether labels that are spelt alike, such as "Aa" and "AA", are one class; see docs/python.md.
     random_state : int, RandomState or None
         Chooses the sample.
 

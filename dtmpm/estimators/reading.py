@@ -1,6 +1,6 @@
 """How an estimator reads X: what `fit` finds out about the columns is applied to all later rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,8 @@ class ReadsX(BaseEstimator):
     full precision, with each gap given its column's mean from `gap_fills_`.
     """
 
+    unlabeled: Any
+    spellings: str | None
     encoding_: Encoding | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -46,21 +48,23 @@ class ReadsX(BaseEstimator):
             list(self.feature_names_in_).__getitem__ if hasattr(self, "feature_names_in_") else "x{}".format
         )
 
-    def _learn_rows(
-        self, X: Any, y: Any, unlabeled: Any, doubts: list[DtmpmWarning]
-    ) -> tuple[RowBlocks, Targets]:
+    def _targets(self, y: Any, sizes: Sequence[int]) -> Targets:
+        return Targets.of(y, sizes, self.unlabeled, self.spellings)
+
+    def _learn_rows(self, X: Any, y: Any, doubts: list[DtmpmWarning]) -> tuple[RowBlocks, Targets]:
         self.encoding_ = None
         if not is_table(X):
             if self._table_options().embed:
                 raise InputError("embed needs a frame with a column of texts, or a list of strings.")
             rows = self._numbers(X, fitting=True)
-            return rows, Targets.of(y, rows.sizes, unlabeled)
+            return rows, self._targets(y, rows.sizes)
         X, options = as_frame(X, self._table_options())
         survey = FrameSurvey.to_learn(X, options)
-        targets = Targets.of(y, survey.sizes, unlabeled)
+        targets = self._targets(y, survey.sizes)
         if copies := _label_columns(survey, targets, getattr(y, "name", None)):
             names = listed(list(map(str, copies)))
             doubts.append(DtmpmWarning(f"X holds the labels themselves, in {names}, which is left out."))
+            self.label_columns_ = [str(column) for column in copies]
             survey = FrameSurvey.to_learn(X.drop(columns=copies), options)
         self.encoding_ = encoding = learn_encoding(survey, doubts)
         if encoding is None and not is_lazy(X):
@@ -83,6 +87,8 @@ class ReadsX(BaseEstimator):
             X = frame_of_texts(X, encoding.used[0].name)
         elif is_table(X):
             X = as_frame(X, TableOptions())[0]
+            if hasattr(self, "label_columns_") and len(X.columns) > self.n_features_in_:
+                X = X.drop(columns=[column for column in X.columns if str(column) in self.label_columns_])
         if encoding is not None and is_frame(X):
             return FrameSurvey.of(X).rows(encoding)
         if encoding is not None and not encoding.is_plain:
@@ -102,6 +108,7 @@ class ReadsX(BaseEstimator):
             may_have_gaps = not rows.is_sparse
         else:
             checks = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+            X = X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
             X = validate_data(self, X, reset=fitting, **checks)
             rows, may_have_gaps = rows_in_memory(X), False
             if sparse.issparse(X):

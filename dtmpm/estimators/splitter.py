@@ -24,6 +24,8 @@ class LabeledKFold(BaseCrossValidator):
         As for scikit-learn's `StratifiedKFold`.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
+    spellings : {"merge", "keep"} or None
+        Whether labels that are spelt alike, such as "Aa" and "AA", are one class; see docs/python.md.
 
     Examples
     --------
@@ -34,13 +36,20 @@ class LabeledKFold(BaseCrossValidator):
     """
 
     def __init__(
-        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None, unlabeled: Any = -1
+        self,
+        n_splits: int = 5,
+        *,
+        shuffle: bool = False,
+        random_state: Any = None,
+        unlabeled: Any = -1,
+        spellings: str | None = None,
     ) -> None:
         require_count("n_splits", n_splits, least=2)
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
         self.unlabeled = unlabeled
+        self.spellings = spellings
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
@@ -54,7 +63,7 @@ class LabeledKFold(BaseCrossValidator):
             yield np.delete(np.arange(len(numbers)), labeled[held_out]), labeled[held_out]
 
     def _class_numbers(self, y: Any) -> Ints:
-        targets = Targets.of(y, [0 if y is None else len(y)], self.unlabeled)
+        targets = Targets.of(y, [0 if y is None else len(y)], self.unlabeled, self.spellings)
         classes = targets.classes([])
         if len(classes) == 0:
             raise InputError("No row is labelled. Label at least two rows of each class.")

@@ -13,11 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from dtmpm.data.readers.label_gaps import KEEP, MERGE
 from dtmpm.data.readers.markers import ValueClasses, count_labels, number_labels
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.inputs import call, is_lazy, is_zarr, with_known_sizes
 from dtmpm.estimators.pairing import fingerprint, unchanged
+from dtmpm.learners.checks import require_choice
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,14 @@ class Targets:
     blocks: Sequence[Any]
     block_counts: Sequence[Counter[Any]]
     dtype: np.dtype[Any]
+    n_rows: int
     unlabeled: Any
+    spellings: str | None
 
     @classmethod
-    def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any) -> "Targets":
+    def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any, spellings: str | None = None) -> "Targets":
+        if spellings is not None:
+            require_choice("spellings", spellings, (MERGE, KEEP))
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         if is_lazy(y):
@@ -42,11 +48,11 @@ class Targets:
             raise InputError(f"X and y have inconsistent numbers of samples: {sum(sizes)} and {y.shape}.")
         if isinstance(y, np.ndarray):
             blocks = np.split(y, np.cumsum(sizes)[:-1])
-            return cls(blocks, list(map(count_labels, blocks)), y.dtype, unlabeled)
+            return cls(blocks, list(map(count_labels, blocks)), y.dtype, sum(sizes), unlabeled, spellings)
         blocks = list(y.rechunk((tuple(sizes),)).to_delayed())
         counts, marks = zip(*run_tasks(_count, [(b,) for b in blocks], title="Counting labels"), strict=True)
         blocks = [call(partial(unchanged, "y", mark), b) for mark, b in zip(marks, blocks, strict=True)]
-        return cls(blocks, counts, y.dtype, unlabeled)
+        return cls(blocks, counts, y.dtype, sum(sizes), unlabeled, spellings)
 
     @cached_property
     def _counts(self) -> Counter[Any]:
@@ -54,7 +60,9 @@ class Targets:
 
     @cached_property
     def _classes(self) -> ValueClasses:
-        return ValueClasses.of(self._counts, self.unlabeled)
+        return ValueClasses.of(
+            self._counts, self.unlabeled, self.spellings, self.n_rows - self._counts.total()
+        )
 
     @property
     def class_counts(self) -> tuple[int, ...]:
@@ -96,6 +104,8 @@ def _count(y: NDArray[Any]) -> tuple[Counter[Any], int]:
 
 
 def _as_vector(y: Any) -> NDArray[Any]:
+    if np.ma.is_masked(y):
+        y = np.where(y.mask, None, y.data)
     if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         return y.to_numpy(dtype=object, na_value=None)
     if isinstance(y, list | tuple) and any(pd.isna(np.array(y, dtype=object)).flat):

@@ -47,7 +47,9 @@ def fit_on_validation(
             raise InputError(f"{name} must be a list of one or more numbers, not {values!r}.")
         for value in values:
             require_number(f"Each of {name}", value, zero=name == "regs")
-    n_validation = sum(Targets.of(y_validation, [len(y_validation)], estimator.unlabeled).class_counts)
+    n_validation = sum(
+        Targets.of(y_validation, [len(y_validation)], estimator.unlabeled, estimator.spellings).class_counts
+    )
 
     def fit(reg: float, gamma: float | None) -> Estimator:
         return clone(estimator).set_params(reg=reg, gamma=gamma).fit(X, y)

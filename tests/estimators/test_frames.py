@@ -66,9 +66,9 @@ def test_bins_periods_and_huge_integers_are_read():
         }
     )
     assert encode_frame(frame, learn_encoding(frame)).tolist() == [
-        [2**70, 1, 0, 0, 1, 0],
-        [0, 0, 1, 0, 0, 1],
-        [0, 0, 0, 1, 1, 0],
+        [19723, 2**70, 1, 0, 0],  # A month is its first day, counted from 1970.
+        [19754, 0, 0, 1, 0],
+        [19723, 0, 0, 0, 1],
     ]
     with pytest.raises(InputError, match="'huge' holds complex"):
         learn_encoding(frame.assign(huge=1j))

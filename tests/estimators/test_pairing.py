@@ -129,6 +129,13 @@ def test_labels_left_in_x_are_left_out(table, y):
     assert np.asarray(model.predict(table)).tolist() == EXPECTED.predict(TABLE).tolist()
 
 
+def test_labels_are_left_out_of_columns_without_names():
+    table = pd.DataFrame(np.column_stack([Y, X]))
+    with pytest.warns(DtmpmWarning, match="labels themselves"):
+        model = MPM(reg=0.1).fit(table, table[0])
+    assert model.predict(table).tolist() == model.predict(X).tolist() == EXPECTED.predict(TABLE).tolist()
+
+
 def test_a_column_that_the_labels_were_made_from_is_kept():
     y = (TABLE["a"] > TABLE["a"].median()).astype(int).where(Y >= 0)
     assert MPM().fit(TABLE[FEATURES].assign(flag=0), y).n_features_in_ == 3

@@ -100,6 +100,27 @@ def test_labels_are_spelt_by_one_rule(dtmpm):
     assert model.score(NUMBERS, ["eggs"] * N) == 0
 
 
+@pytest.mark.parametrize(("spellings", "classes"), [("keep", ["AA", "Aa", "b"]), ("merge", ["AA", "b"])])
+def test_spellings_that_are_alike_can_be_kept_apart(dtmpm, spellings, classes):
+    y = pd.Series(np.resize(["AA", "b", "Aa", "b", "AA", "b"], N)).where(Y.notna())
+    summary, _ = by_command(dtmpm, NUMBERS, y, f"--method mpm --spellings {spellings}")
+    model, _ = fitted(MPM(spellings=spellings), NUMBERS, y)
+    assert model.classes_.tolist() == sorted(summary["classes"]) == classes
+
+
+@pytest.mark.parametrize("word", ["none", "unknown", "pending"])
+def test_a_common_class_is_no_marker_where_most_rows_are_blank(dtmpm, word):
+    y = pd.Series(np.resize([word, "a", word, "b", word], N)).where(Y.notna())
+    summary, _ = by_command(dtmpm, NUMBERS, y, "--method mpm")
+    model, doubts = fitted(MPM(), NUMBERS, y)
+    assert (model.classes_.tolist(), len(doubts)) == (summary["classes"], len(summary["warnings"]))
+
+
+def test_masked_values_are_gaps():
+    X, y = np.ma.masked_equal(GAPS.fillna(-9), -9), np.ma.masked_where(Y.isna(), TRUTH)
+    np.testing.assert_allclose(MPM(reg=0.1).fit(X, y).coef_, MPM(reg=0.1).fit(GAPS, Y).coef_)
+
+
 @pytest.mark.parametrize("held", [lambda X: X, lambda X: dd.from_pandas(X, 3)], ids=["pandas", "dask"])
 @pytest.mark.parametrize("extra", [range(N), [f"k{row}" for row in range(N)]], ids=["counter", "key"])
 def test_the_same_doubts_are_raised_in_pythons_words(dtmpm, held, extra):

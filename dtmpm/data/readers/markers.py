@@ -40,8 +40,10 @@ class ValueClasses:
     doubts: list[DtmpmWarning]
 
     @classmethod
-    def of(cls, counts: Counter[Any], unlabeled: Any, spellings: str | None = None) -> "ValueClasses":
-        """Texts go by the rule for a label column."""
+    def of(
+        cls, counts: Counter[Any], unlabeled: Any, spellings: str | None = None, n_nulls: int = 0
+    ) -> "ValueClasses":
+        """Texts go by the rule for a label column, in which `n_nulls` further rows would be blank."""
         _require_few(len(counts))
         # NumPy turns ["a", "b", -1] into text, and the marker with it.
         markers = {b"", *(() if pd.isna(unlabeled) else (unlabeled, str(unlabeled), str(unlabeled).encode()))}
@@ -50,7 +52,8 @@ class ValueClasses:
             raise InputError("Unknown label type: continuous. Labels must be whole numbers or text.")
         texts = {value: n for value, n in counts.items() if value not in markers and isinstance(value, str)}
         is_marked = any(value in markers for value in counts) or isinstance(unlabeled, str)
-        rule, classes = _settled(texts, LabelRule(str(unlabeled) if is_marked else None, spellings))
+        column = Counter(texts) + Counter({"": n_nulls})
+        rule, classes = _settled(column, LabelRule(str(unlabeled) if is_marked else None, spellings))
         names = list(classes.counts)
         numbers = class_numbers(texts, names, rule)
         class_of |= {text: names[at] for text, at in zip(texts, numbers, strict=True) if at != UNLABELED}
@@ -72,7 +75,7 @@ class ValueClasses:
             if name not in places:
                 alike = find_class(texts, name) if isinstance(name, str) else None
                 places[name] = next(spare) if alike is None else alike
-        return {value: places[name] for value, name in self.class_of.items()}
+        return places | {value: places[name] for value, name in self.class_of.items()}
 
 
 def _settled(texts: Mapping[str, int], rule: LabelRule) -> tuple[LabelRule, Classes]:
