@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, whole_number
@@ -13,9 +14,13 @@ from dtmpm.cli.printing import note, print_result, write_out
 from dtmpm.errors import InputError
 
 if TYPE_CHECKING:
+    from dtmpm.mail.imap.account import Credentials
+    from dtmpm.mail.settings import SyncSettings
     from dtmpm.mail.state import State
 
 _CLASSES = {"--ham": 0, "--spam": 1, "--forget": -1}
+_ACTIONS = {"move": "Move to {folder}", "mark": "Set $Junk", "unmark": "Clear $Junk"}
+_REASONS = {"spam": "spam", "topic": "filed by topic", "ham": "no longer spam", "undo": "taken back"}
 _LISTED_PROBLEMS = 20
 _COST_OF_A_MAIL_BYTE = 4  # In bytes of features, the unit in which a cluster is judged worth starting.
 
@@ -38,15 +43,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return command
 
     label = add("label", _label, "mark messages or whole folders; the next sync learns from them")
-    label.epilog = "PATH is a file or folder, MBOX:OFFSET, a known Message-ID, or - for standard input."
+    label.epilog = (
+        "PATH is a file or folder, MBOX:OFFSET, an IMAP URL, a known Message-ID, or - for standard input."
+    )
     for option in _CLASSES:
         purpose = "remove their labels" if option == "--forget" else f"these are {option[2:]}"
         label.add_argument(
             option, action=_Request, dest="requests", default=[], nargs="+", metavar="PATH", help=purpose
         )
+    label.add_argument(
+        "--from",
+        dest="sheets",
+        default=[],
+        action="extend",
+        nargs="+",
+        metavar="SHEET",
+        help="a filled-in sheet",
+    )
     add_cluster_options(label)
 
     _add_sync_arguments(add("sync", _sync, "read new mail and relabel the archive"))
+
+    _add_apply_arguments(add("apply", _apply, "move or tag the spam in the inbox, and file by topic"))
 
     export = add("export", _export, "write the verdicts")
     export.add_argument(
@@ -67,17 +85,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_sync_arguments(sync: argparse.ArgumentParser) -> None:
-    sync.add_argument(
-        "archives", nargs="+", metavar="ARCHIVE", help="an mbox, Maildir, folder or message file"
-    )
+    purpose = "an mbox, Maildir, folder or message file, or imaps://USER@HOST[:PORT]/"
+    sync.add_argument("archives", nargs="+", metavar="ARCHIVE", help=purpose)
+    sync.add_argument("--relearn", action="store_true", help="learn again even if no label has changed")
     kept = sync.add_argument_group("settings", "These are remembered until they are given again.")
-    kept.add_argument("--spam-cutoff", type=float, metavar="P", help="spam from this probability up (0.95)")
+    purpose = "spam from this probability up (auto: as far as the labels support it)"
+    kept.add_argument("--spam-cutoff", type=_cutoff, metavar="P", help=purpose)
     kept.add_argument("--ham-cutoff", type=float, metavar="P", help="ham below this probability (0.2)")
-    for name in ("spam", "ham"):
-        purpose = f"a message moved here against its verdict is {name}"
+    for name, role in (("spam", "a Junk folder"), ("ham", "an inbox")):
+        purpose = f"this is {role}, whatever its name"
         kept.add_argument(f"--watch-{name}", action="append", default=[], metavar="FOLDER", help=purpose)
-    kept.add_argument("--no-watch", action="store_true", help="stop watching folders")
+    purpose = "give a folder a role: inbox, topic, archive, junk, trash, sent or drafts"
+    kept.add_argument(
+        "--role", action="append", default=[], nargs=2, metavar=("ROLE", "FOLDER"), help=purpose
+    )
+    switch = argparse.BooleanOptionalAction
+    kept.add_argument(
+        "--watch", action=switch, help="learn from moves, keywords, sent and answered mail (on)"
+    )
+    kept.add_argument(
+        "--topics", action=switch, help="learn your folders, and propose one for new mail (off)"
+    )
+    kept.add_argument("--ca-file", metavar="FILE", help="trust this authority for the IMAP server")
+    _add_login_arguments(sync)
     add_cluster_options(sync)
+
+
+def _add_apply_arguments(apply: argparse.ArgumentParser) -> None:
+    apply.add_argument("--dry-run", action="store_true", help="list what would be done, and change nothing")
+    apply.add_argument(
+        "--undo", action="store_true", help="take back the last run; repeat to go further back"
+    )
+    purpose = "move spam to Junk (the default), or give it the keyword $Junk"
+    apply.add_argument("--by", choices=["move", "keyword"], default="move", help=purpose)
+    purpose = "file by topic from this probability up (0.9)"
+    apply.add_argument("--topic-cutoff", type=float, default=0.9, metavar="P", help=purpose)
+    purpose = "ask before touching more than this share of the inbox (0.2)"
+    apply.add_argument("--max-share", type=float, default=0.2, metavar="SHARE", help=purpose)
+    apply.add_argument("--yes", action="store_true", help="go on without asking")
+    _add_login_arguments(apply)
+
+
+def _add_login_arguments(command: argparse.ArgumentParser) -> None:
+    about = "Without these, DTMPM_IMAP_PASSWORD or DTMPM_IMAP_TOKEN is used. None of them is remembered."
+    login = command.add_argument_group("IMAP login", about).add_mutually_exclusive_group()
+    login.add_argument("--password-command", metavar="COMMAND", help="prints the password")
+    login.add_argument("--token-command", metavar="COMMAND", help="prints an OAuth access token")
+
+
+def _cutoff(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give a probability or auto, not {text!r}") from None
 
 
 def run(args: argparse.Namespace) -> None:
@@ -85,11 +145,13 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _label(args: argparse.Namespace) -> None:
-    if not args.requests:
-        raise InputError("Give --spam, --ham or --forget. See `dtmpm mail label --help`.")
+    if not args.requests and not args.sheets:
+        raise InputError("Give --spam, --ham, --forget or --from. See `dtmpm mail label --help`.")
     from dtmpm.mail.label import label
+    from dtmpm.mail.sheets import requests_in
 
-    summary = label(args.state, args.requests, cluster=partial(_cluster, args))
+    requests = [*(request for sheet in args.sheets for request in requests_in(sheet)), *args.requests]
+    summary = label(args.state, requests, cluster=partial(_cluster, args))
     advice = " The next sync learns from them." if summary.changed else ""
     _print(
         args, asdict(summary), f"Labels changed: {summary.changed:,}. Now {_counts(summary.labels)}.{advice}"
@@ -99,23 +161,88 @@ def _label(args: argparse.Namespace) -> None:
 def _sync(args: argparse.Namespace) -> None:
     from dtmpm.mail.sync import sync
 
-    watched = {**dict.fromkeys(args.watch_ham, 0), **dict.fromkeys(args.watch_spam, 1)}
-    if (watched and args.no_watch) or set(args.watch_ham) & set(args.watch_spam):
-        raise InputError("--watch-spam, --watch-ham and --no-watch contradict each other. Leave one out.")
-    cutoffs = {"ham": args.ham_cutoff, "spam": args.spam_cutoff}
     summary = sync(
         args.state,
         args.archives,
-        cutoffs={name: value for name, value in cutoffs.items() if value is not None},
-        watched=watched if watched or args.no_watch else None,
+        _settings(args),
+        relearn=args.relearn,
+        credentials=_credentials(args),
         cluster=partial(_cluster, args),
     )
     news = {name: getattr(summary, name) for name in ("new", "deleted", "changed", "corrections")}
-    text = f"Generation {summary.generation}: {_counts(news) if summary.relabeled else 'nothing new'}.\n"
-    text += f"{summary.messages:,} messages: {_counts(summary.verdicts)}. Labels: {_counts(summary.labels)}."
-    if not all(summary.labels.values()):
-        text += "\nVerdicts need labels of both kinds: see `dtmpm mail suggest` and `dtmpm mail label`."
-    _print(args, asdict(summary), text)
+    lines = [
+        f"Generation {summary.generation}: {_counts(news) if summary.relabeled else 'nothing new'}.",
+        f"{summary.messages:,} messages: {_counts(summary.verdicts)}. Labels: {_counts(summary.labels)}.",
+        *([f"Likeliest folders for the inbox: {_counts(summary.topics)}."] if summary.topics else []),
+        *summary.advice,
+    ]
+    _print(args, asdict(summary), "\n".join(lines))
+
+
+def _settings(args: argparse.Namespace) -> "SyncSettings":
+    from dtmpm.mail.settings import SyncSettings
+
+    watched = [("inbox", folder) for folder in args.watch_ham] + [
+        ("junk", folder) for folder in args.watch_spam
+    ]
+    named = {*watched, *map(tuple, args.role)}
+    roles = {folder: role for role, folder in sorted(named)}
+    if (watched and args.watch is False) or len(roles) < len(named):
+        raise InputError(
+            "--watch-spam, --watch-ham, --role and --no-watch contradict each other. Leave one out."
+        )
+    cutoffs = {"ham": args.ham_cutoff, "spam": args.spam_cutoff}
+    return SyncSettings(
+        {name: None if value == "auto" else value for name, value in cutoffs.items() if value is not None},
+        roles or None,
+        True if watched else args.watch,
+        args.topics,
+        args.ca_file,
+    )
+
+
+def _credentials(args: argparse.Namespace) -> "Credentials":
+    from dtmpm.mail.imap.account import Credentials
+
+    return Credentials(args.password_command, args.token_command)
+
+
+def _apply(args: argparse.Namespace) -> None:
+    from dtmpm.mail.apply.job import ApplyOptions, apply, undo
+
+    if args.undo:
+        summary = undo(args.state, _credentials(args), dry_run=args.dry_run)
+    else:
+        options = ApplyOptions(args.by == "keyword", args.topic_cutoff, args.max_share, args.dry_run)
+        summary = apply(args.state, options, _credentials(args), lambda question: args.yes or _ask(question))
+    lines = [
+        f"{_ACTIONS[one['action']].format(**one)}\t{one['subject']}\t{one['source']}"
+        for one in (summary.actions if args.dry_run else ())
+    ]
+    if summary.counts:
+        counts = _counts({_REASONS[why]: count for why, count in summary.counts.items()})
+        lines.append(
+            f"{'Would act' if args.dry_run else 'Acted'} on {len(summary.actions):,} messages: {counts}."
+        )
+    else:
+        lines.append("Nothing to undo." if args.undo else "Nothing to do.")
+    if summary.left:
+        lines.append(f"Left alone, since you have moved or changed them: {summary.left:,}.")
+    if summary.unusual and args.dry_run:
+        lines.append(
+            f"That is an unusual share of the {summary.inbox:,} in the inbox, so `apply` will ask first."
+        )
+    if summary.counts and not (args.dry_run or args.undo):
+        lines.append("`dtmpm mail apply --undo` takes this back.")
+    _print(args, asdict(summary), "\n".join(lines))
+
+
+def _ask(question: str) -> bool:
+    """Nobody is there to answer a scheduled run, which is a no."""
+    if sys.stdin is None or not sys.stdin.isatty():
+        return False
+    note(f"{question} Go on? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -165,9 +292,10 @@ def _write(
 def _cluster(args: argparse.Namespace, mail_bytes: int) -> Iterator[None]:
     from dtmpm.engine.cluster import connect, require_visible
     from dtmpm.files import absolute
+    from dtmpm.mail.folders import is_remote
 
     with connect(args.workers, args.scheduler, size=_COST_OF_A_MAIL_BYTE * mail_bytes):
-        require_visible(*map(absolute, [args.state, *getattr(args, "archives", ())]))
+        require_visible(*map(absolute, [args.state, *filterfalse(is_remote, getattr(args, "archives", ()))]))
         yield
 
 

@@ -1,10 +1,11 @@
-"""Open whatever holds the rows: a store, someone else's zarr group, tables, a frame or an array."""
+"""Open whatever holds the rows: a store, someone else's zarr group, tables, mail, a frame or an array."""
 
 import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from pkgutil import resolve_name
 from typing import Any
 
 from dtmpm import files
@@ -14,14 +15,16 @@ from dtmpm.data.ingest.job import ingest, ingest_table, work_of_parsing
 from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.foreign import ForeignGroup, is_foreign
+from dtmpm.data.store.manifest import is_marked
 from dtmpm.data.store.tables import is_store, open_store
 from dtmpm.engine.cluster import require_visible
 from dtmpm.errors import InputError
 
-STORE, ZARR, TABLES = "store", "zarr", "tables"
+STORE, ZARR, TABLES, MAIL = "store", "zarr", "tables", "mail state"
 RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
 PROJECT_DATABASE = "project.sqlite"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
+_OPEN_MAIL = "dtmpm.mail.dataset:open_mail_dataset"  # By name, since mail is built on this layer.
 _NO_OPTIONS = TableOptions()
 _FOR_LABELS = ("unlabeled", "spellings")
 _FOR_LABEL_FILES = (*_FOR_LABELS, "charset")
@@ -49,13 +52,13 @@ class Input:
         if self.kind == ZARR:
             group = ForeignGroup(self.urls[0])
             return work_of_pass(group.n_rows, group.encoding.n_features, is_sparse=False)
-        source = open_store(self.urls[0]).source()
+        source = (resolve_name(_OPEN_MAIL) if self.kind == MAIL else open_store)(self.urls[0]).source()
         return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
 
     @property
     def is_copied(self) -> bool:
         """Whether opening it writes a copy, which is then the place to find the same rows again."""
-        return self.kind == TABLES
+        return self.kind in (TABLES, MAIL)
 
 
 def open_dataset(
@@ -87,11 +90,11 @@ def open_dataset(
             flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} applies to tables, and {data.urls[0]} is not one. Leave it out.")
     require_visible(*data.urls)
-    return (
-        open_store(data.urls[0])
-        if data.kind == STORE
-        else ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
-    )
+    if data.kind == MAIL:
+        return resolve_name(_OPEN_MAIL)(data.urls[0], store)
+    if data.kind == STORE:
+        return open_store(data.urls[0])
+    return ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
 
 
 def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:
@@ -107,6 +110,8 @@ def work_of_pass(n_rows: int, n_features: int, *, is_sparse: bool) -> int:
 def _kind(url: str) -> str:
     if is_store(url):
         return STORE
+    if is_marked(url, MAIL):
+        return MAIL
     if is_foreign(url):
         return ZARR
     if any(files.exists(files.join(url, name)) for name in (RUN_MANIFEST, RUN_UNFINISHED)):

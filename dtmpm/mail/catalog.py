@@ -1,7 +1,7 @@
 """Which messages each file of an archive holds, kept up to date by reading only what has changed."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ import google_crc32c
 import numpy as np
 
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.mail.folders import MailFile, stamp_of
+from dtmpm.mail.folders import MailFile, is_in_maildir, is_remote, stamp_of
 from dtmpm.mail.identity import bare, is_expunged, message_key, pack_keys, unpack_keys, why_not_mail
+from dtmpm.mail.marks import emlx_marks, maildir_marks, mbox_marks
 from dtmpm.mail.mbox import READ_ERRORS, WHOLE_FILE, is_compressed, open_mail, split
 
 STALE = -1
@@ -22,12 +23,13 @@ _TASK_BYTES = 2**26
 
 
 class Place(NamedTuple):
-    """Where a message is. `length` counts the bytes that are looked at."""
+    """Where a message is. `length` counts the bytes that are looked at, and `marks` are its flags."""
 
     path: str
     offset: int
     length: int
     key: bytes
+    marks: int = 0
 
     @property
     def source(self) -> str:
@@ -45,7 +47,9 @@ class Contents(NamedTuple):
 
 
 def source_name(path: str, offset: int) -> str:
-    return path if offset == WHOLE_FILE else f"{path}:{offset}"
+    if offset == WHOLE_FILE:
+        return path
+    return f"{path}/;UID={offset}" if is_remote(path) else f"{path}:{offset}"
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,29 @@ class Catalog:
             first.setdefault(place.key, place)
         return first
 
+    def copies(self, keys: Collection[bytes]) -> dict[bytes, list[Place]]:
+        """Return every place of each of these messages."""
+        found: dict[bytes, list[Place]] = {key: [] for key in keys}
+        for place in self.places() if keys else ():
+            if place.key in found:
+                found[place.key].append(place)
+        return found
+
+    def differences(self, other: "Catalog") -> set[bytes]:
+        """Return the messages that have a place, or marks, in one catalog and not in the other."""
+        keys = {place.key for path in other.files.keys() - self.files for place in other.files[path].places}
+        for path, contents in self.files.items():
+            if (old := other.files.get(path)) is not contents:
+                keys.update(place.key for place in set(contents.places) ^ set(old.places if old else ()))
+        return keys
+
     @property
     def has_vanished_files(self) -> bool:
         return any(found.stamp == STALE and not found.skipped for found in self.files.values())
+
+    @property
+    def has_stale_files(self) -> bool:
+        return any(found.stamp == STALE and not is_remote(path) for path, found in self.files.items())
 
     def skipped(self) -> dict[str, str]:
         return {
@@ -109,6 +133,7 @@ class Catalog:
             ),
             "spans": np.array([place[1:3] for place in places], np.int64).reshape(-1, 2),
             "keys": pack_keys(place.key for place in places),
+            "marks": np.array([place.marks for place in places], np.uint16),
             "skipped": {path: found.skipped for path, found in self.files.items() if found.skipped},
         }
 
@@ -119,7 +144,12 @@ class Catalog:
         paths = os.fsdecode(stored["paths"].tobytes()).split("\0") if len(stored["files"]) else []
         sizes, stamps, checksums, counts = stored["files"].T.tolist()
         owners = np.repeat(np.array(paths, object), counts)
-        places = list(map(Place, owners, *stored["spans"].T.tolist(), unpack_keys(stored["keys"])))
+        columns = [owners, *stored["spans"].T.tolist(), unpack_keys(stored["keys"])]
+        if "marks" in stored:
+            columns.append(stored["marks"].tolist())
+        else:  # Version 1 had none, and split some files wrongly, so all are looked at again.
+            stamps = checksums = [STALE] * len(paths)
+        places = list(map(Place, *columns))
         held = (places[end - count : end] for count, end in zip(counts, accumulate(counts), strict=True))
         skipped = (stored["skipped"].get(path, ()) for path in paths)
         return cls(dict(zip(paths, map(Contents, sizes, stamps, checksums, held, skipped), strict=True)))
@@ -155,7 +185,8 @@ def _scan(file: MailFile, old: Contents | None) -> Contents:
             if reason := why_not_mail(message):
                 skipped.append((offset, reason))
             elif not is_expunged(message):
-                places.append(Place(file.path, offset, len(raw), message_key(message)))
+                marks = _marks(file, offset, raw, message)
+                places.append(Place(file.path, offset, len(raw), message_key(message), marks))
         if len(places) > 1 and not is_compressed(file.path):
             checksum = _checksum(file, places[-1].offset)
     except FileNotFoundError:  # Moved since it was listed.
@@ -166,6 +197,14 @@ def _scan(file: MailFile, old: Contents | None) -> Contents:
     if len(places) == 1 and places[0].offset == 0 and not _is_named_like_mbox(file.path):
         places = [places[0]._replace(offset=WHOLE_FILE)]
     return Contents(file.size, stamp, checksum, places, tuple(skipped))
+
+
+def _marks(file: MailFile, offset: int, raw: bytes, message: bytes) -> int:
+    if offset != WHOLE_FILE:
+        return mbox_marks(message)
+    if is_in_maildir(file.path):
+        return maildir_marks(file.path)
+    return emlx_marks(raw) if file.path.endswith(".emlx") else 0
 
 
 def _is_named_like_mbox(path: str) -> bool:

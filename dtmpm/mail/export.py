@@ -10,11 +10,11 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.readers.cells import csv_header, csv_rows
 from dtmpm.errors import InputError
-from dtmpm.labeling.suggest import suggest_rows
 from dtmpm.mail.catalog import Catalog
+from dtmpm.mail.notes import SUGGESTED_NOTES, add_notes
 from dtmpm.mail.segments import Stored
-from dtmpm.mail.space import Rows
-from dtmpm.mail.state import State
+from dtmpm.mail.state import State, require_synced
+from dtmpm.mail.topics import Proposals
 from dtmpm.mail.verdicts import HAM, NAMES, SPAM, UNSURE, Verdicts
 
 _MILDEST_FIRST = (HAM, UNSURE, SPAM)
@@ -24,7 +24,7 @@ _NOTMUCH_ID_BYTES = 189  # It files a longer id under its digest.
 
 def changes(state: State, since: int, format_name: str) -> tuple[bytes, int]:
     """Return the export of the verdicts that are newer than generation `since`, and their number."""
-    _require_synced(state)
+    require_synced(state)
     if since > state.manifest.generation:
         raise InputError(f"--since {since} is past the last generation, {state.manifest.generation}.")
     verdicts = state.verdicts()
@@ -36,24 +36,19 @@ def changes(state: State, since: int, format_name: str) -> tuple[bytes, int]:
 
 def suggestions(state: State, count: int) -> tuple[bytes, int]:
     """Return the CSV export of the messages most worth labelling, best first, and their number."""
-    _require_synced(state)
-    verdicts, labels, stored = state.verdicts(), state.labels(), Stored.of(state)
-    embedded = Stored({name: stored.keys[name] for name in state.manifest.embedded})
-    rows = Rows.of(embedded, {*verdicts.keys, *labels}, labels)
-    picked = suggest_rows(rows.source(state, embedded=True), state.model(), count)[0] if rows.keys else ()
-    chosen = np.array([verdicts.rows[rows.keys[row]] for row in picked], np.int64)
-    return _csv(state, verdicts, chosen), len(chosen)
+    from dtmpm.mail.suggest import suggest_messages
 
-
-def _require_synced(state: State) -> None:
-    if not state.manifest.archives:
-        raise InputError(f"{state.folder} has not been synced yet. Run `dtmpm mail sync` first.")
+    require_synced(state)
+    verdicts = state.verdicts()
+    origins = suggest_messages(state, verdicts, count)
+    add_notes(state.folder, SUGGESTED_NOTES, origins)
+    return _csv(state, verdicts, verdicts.rows_of(list(origins))), len(origins)
 
 
 def _csv(state: State, verdicts: Verdicts, rows: Ints) -> bytes:
     places = Catalog.from_arrays(state.read("catalog")).first_places()
-    captions = Stored.of(state).captions(state)
     keys = [verdicts.keys[row] for row in rows]
+    captions = Stored.of(state).captions(state, set(keys))
     table = pa.table(
         {
             "message_id": _text([captions[key].message_id for key in keys]),
@@ -66,6 +61,14 @@ def _csv(state: State, verdicts: Verdicts, rows: Ints) -> bytes:
             "problem": _text([captions[key].problem for key in keys]),
         }
     )
+    if state.manifest.topics:
+        proposed = Proposals.of(state).by_key()
+        topics = [proposed.get(key) for key in keys]
+        names = [os.fsencode(topic.name).decode(errors="replace") if topic else "" for topic in topics]
+        table = table.append_column("topic", _text(names))
+        table = table.append_column(
+            "topic_probability", pa.array([t and t.probability for t in topics], "f8")
+        )
     parts = (csv_rows(table.slice(start, _ROWS_AT_ONCE)) for start in range(0, len(rows), _ROWS_AT_ONCE))
     return b"".join([csv_header(table.column_names), *parts])
 

@@ -1,8 +1,10 @@
 """Find the mail files under a path: mboxes, Maildirs with their subfolders, and raw messages."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Collection, Iterator
+from array import array
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dtmpm.errors import InputError
@@ -22,6 +24,25 @@ class MailFile(NamedTuple):
     stamp: int
 
 
+def is_remote(path: str) -> bool:
+    return path[:8].lower().startswith(("imap://", "imaps://"))
+
+
+def is_maildir(path: str) -> bool:
+    return os.path.isdir(f"{path}/cur") or (os.path.isdir(f"{path}/new") and os.path.isdir(f"{path}/tmp"))
+
+
+def is_in_maildir(path: str) -> bool:
+    return os.path.basename(os.path.dirname(path)) in _DELIVERED
+
+
+def holds(archive: str, path: str) -> bool:
+    if is_remote(archive) or is_remote(path):
+        return path.startswith(archive)
+    archive, path = os.path.realpath(archive), os.path.realpath(path)
+    return os.path.commonpath([archive, path]) == archive
+
+
 def existing(path: str) -> str:
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist. Give an mbox, a Maildir, a folder or a message file.")
@@ -33,7 +54,7 @@ def existing(path: str) -> str:
 def folder_of(path: str) -> str:
     """Return the folder that holds a message file: for a Maildir, the one above `cur` and `new`."""
     parent = os.path.dirname(path)
-    return os.path.dirname(parent) if os.path.basename(parent) in _DELIVERED else parent
+    return os.path.dirname(parent) if is_in_maildir(path) else parent
 
 
 class Walk:
@@ -41,46 +62,63 @@ class Walk:
 
     def __init__(self, excluded: Collection[str] = ()) -> None:
         self.unreadable: dict[str, str] = {}
+        self.maildirs: list[str] = []
         self.disturbed = False  # A file was moved between being listed and being looked at.
         self._excluded = set(excluded)
         self._entered = set(map(os.path.realpath, excluded))
 
-    def files(self, path: str) -> Iterator[MailFile]:
+    def files(self, path: str) -> list[MailFile]:
+        found: list[MailFile] = []
         if os.path.isdir(path):
-            yield from self._folder(path)
+            self._folder(path, found)
         else:
-            yield from self._file(path, os.path.basename(os.path.dirname(path)) in _DELIVERED)
+            self._add(*os.path.split(path), None, is_in_maildir(path), found)
+        return found
 
-    def _folder(self, path: str) -> Iterator[MailFile]:
+    def _folder(self, path: str, found: list[MailFile]) -> None:
         if (real := os.path.realpath(path)) in self._entered:
             return
         self._entered.add(real)
         try:
-            with os.scandir(path) as listing:
-                entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+            # Looking up names from the folder's descriptor spares the system a walk down each path.
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                folders = self._list(path, descriptor, found)
+            finally:
+                os.close(descriptor)
         except OSError as error:
             self.unreadable[path] = error.strerror or str(error)
             return
-        folders = [name for name, is_folder in entries if is_folder and name not in _NOT_MAIL_FOLDERS]
-        if "Messages" in folders and ".mbox/" in f"{path}/":  # Apple Mail keeps attachments beside them.
-            folders = [name for name in folders if name != "Attachments"]
+        for name in folders:
+            self._folder(f"{path}/{name}", found)
+
+    def _list(self, path: str, descriptor: int, found: list[MailFile]) -> list[str]:
+        """Add a folder's own files, and return the subfolders to enter."""
+        names: list[str] = []
+        folders: list[str] = []
+        with os.scandir(descriptor) as listing:
+            for entry in listing:
+                (folders if entry.is_dir() else names).append(entry.name)
+        folders = sorted(set(folders) - _NOT_MAIL_FOLDERS)
         if "cur" in folders or {"new", "tmp"} <= set(folders):
             # A Maildir's own files are indexes, and `tmp` holds what is still being delivered.
+            self.maildirs.append(path)
             inside = [name for name in _DELIVERED if name in folders]
-            folders = inside + [name for name in folders if name not in (*_DELIVERED, "tmp")]
-        else:
-            single = os.path.basename(path) in _DELIVERED
-            for name, is_folder in entries:
-                if not (
-                    is_folder or name.startswith(_NOT_MAIL_PREFIXES) or name.endswith(_NOT_MAIL_SUFFIXES)
-                ):
-                    yield from self._file(f"{path}/{name}", single)
-        for name in folders:
-            yield from self._folder(f"{path}/{name}")
+            return inside + [name for name in folders if name not in (*_DELIVERED, "tmp")]
+        single = os.path.basename(path) in _DELIVERED
+        for name in sorted(names):
+            if not (name.startswith(_NOT_MAIL_PREFIXES) or name.endswith(_NOT_MAIL_SUFFIXES)):
+                self._add(path, name, descriptor, single, found)
+        if "Messages" in folders and ".mbox/" in f"{path}/":  # Apple Mail keeps attachments beside them.
+            return [name for name in folders if name != "Attachments"]
+        return folders
 
-    def _file(self, path: str, single: bool) -> Iterator[MailFile]:
+    def _add(
+        self, folder: str, name: str, descriptor: int | None, single: bool, found: list[MailFile]
+    ) -> None:
+        path = f"{folder}/{name}"
         try:
-            status = os.stat(path)
+            status = os.stat(path if descriptor is None else name, dir_fd=descriptor)
         except FileNotFoundError:
             self.disturbed |= not os.path.islink(path)
             return
@@ -88,9 +126,13 @@ class Walk:
             self.unreadable[path] = error.strerror or str(error)
             return
         if stat.S_ISREG(status.st_mode) and path not in self._excluded:
-            yield MailFile(
-                path, single or path.lower().endswith((".eml", ".emlx")), status.st_size, stamp_of(status)
-            )
+            single = single or name.lower().endswith((".eml", ".emlx"))
+            found.append(MailFile(path, single, status.st_size, stamp_of(status)))
+
+
+def listing_digest(files: Sequence[MailFile]) -> str:
+    paths = os.fsencode("\0".join([file.path for file in files]))
+    return hashlib.sha256(paths + array("q", [file.stamp for file in files]).tobytes()).hexdigest()
 
 
 def stamp_of(status: os.stat_result) -> int:

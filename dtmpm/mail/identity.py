@@ -67,6 +67,15 @@ def message_key(message: bytes) -> bytes:
     return digest.digest()[:KEY_BYTES]
 
 
+def id_of_key(key: bytes) -> str:
+    """Return the id by which sheets and runs know a message. The letter keeps it from being rounded."""
+    return f"m{key.hex()}"
+
+
+def key_of_id(name: str) -> bytes | None:
+    return bytes.fromhex(name[1:]) if re.fullmatch(f"m[0-9a-f]{{{2 * KEY_BYTES}}}", name) else None
+
+
 def pack_keys(keys: Iterable[bytes]) -> Ints:
     return np.frombuffer(b"".join(keys), np.uint8).reshape(-1, KEY_BYTES)
 

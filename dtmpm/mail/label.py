@@ -3,23 +3,30 @@
 import os
 import re
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from dtmpm.core.arrays import UNLABELED
+from dtmpm.core.origins import GIVEN
 from dtmpm.errors import InputError
 from dtmpm.files import replacing
 from dtmpm.mail.catalog import Catalog, Place
-from dtmpm.mail.folders import Walk, existing
-from dtmpm.mail.identity import bare, message_key, why_not_mail
+from dtmpm.mail.folders import Walk, existing, is_remote
+from dtmpm.mail.identity import bare, key_of_id, message_key, why_not_mail
+from dtmpm.mail.imap.account import normal_url
+from dtmpm.mail.labels import TOLD, MailLabel, label_counts
 from dtmpm.mail.mbox import WHOLE_FILE, open_mail, read_one, split
-from dtmpm.mail.segments import Stored
+from dtmpm.mail.notes import SUGGESTED_NOTES, read_notes
+from dtmpm.mail.roles import DRAFTS, JUNK, SENT, TRASH, Roles
+from dtmpm.mail.segments import Cluster, Stored
 from dtmpm.mail.state import State, writing
-from dtmpm.mail.sync import Cluster
 from dtmpm.mail.verdicts import HAM, SPAM
 
+_PASSED_OVER = {HAM: (JUNK, TRASH, DRAFTS), SPAM: (SENT, TRASH, DRAFTS), UNLABELED: ()}
 _PLACE_IN_MBOX = re.compile(r"(.+):(\d{1,18})", re.DOTALL)
 
 
@@ -32,27 +39,36 @@ class LabelSummary:
     problems: dict[str, str]
 
 
-def label(
-    folder: str, requests: Sequence[tuple[str, int]], *, cluster: Cluster = nullcontext
-) -> LabelSummary:
-    """Apply (path, class) pairs in order, all or none. The class UNLABELED forgets a label."""
+class LabelRequest(NamedTuple):
+    """The `kind` UNLABELED forgets a label. Without an `origin`, it is as `suggest` noted, if it did."""
+
+    path: str
+    kind: int
+    origin: int | None = None
+
+
+def label(folder: str, requests: Sequence[tuple], *, cluster: Cluster = nullcontext) -> LabelSummary:
+    """Apply `LabelRequest`s in order, all or none."""
+    asked = [LabelRequest(*request) for request in requests]
     with writing(folder) as state:
-        finder = _Finder(state, [path for path, _ in requests])
+        finder, suggested = _Finder(state, [path for path, *_ in asked]), read_notes(folder, SUGGESTED_NOTES)
         with cluster(finder.size):
             before = state.labels()
             labels = dict(before)
-            for path, given in requests:
-                labels.update(dict.fromkeys(finder.keys(path), given))
-            labels = {key: given for key, given in labels.items() if given != UNLABELED}
+            for path, kind, origin in asked:
+                for key in finder.keys(path, kind):
+                    usual = before[key].origin if key in before else suggested.get(key, GIVEN)
+                    labels[key] = MailLabel(kind, TOLD, usual if origin is None else origin)
+            labels = {key: given for key, given in labels.items() if given.kind != UNLABELED}
             places = [place for key, place in finder.places.items() if key in labels]
             stored, lost = Stored.of(state).extended(state, places)
         if lost:
             raise InputError(f"{lost[0].source} changed while it was being read. Run the command again.")
-        changed = sum(before.get(key) != labels.get(key) for key in {*before, *labels})
-        if changed:
+        if labels != before:
             state.changed(segments=list(stored.keys)).with_labels(labels).commit()
-    counts = Counter(labels.values())
-    return LabelSummary(changed, {"ham": counts[HAM], "spam": counts[SPAM]}, finder.problems)
+    old, new = ({key: given.kind for key, given in each.items()} for each in (before, labels))
+    changed = sum(old.get(key) != new.get(key) for key in {*old, *new})
+    return LabelSummary(changed, label_counts(labels), finder.problems)
 
 
 class _Finder:
@@ -63,18 +79,25 @@ class _Finder:
         self.places: dict[bytes, Place] = {}
         self.problems: dict[str, str] = {}
         named = {path: existing(path) for path in paths if path != "-" and os.path.exists(path)}
+        self._urls = {normal_url(path) for path in paths if is_remote(path)}
         self._files = {}
         for path, absolute in named.items():
             # In `--spam Mail/.Junk --ham Mail`, Junk is not meant as part of Mail.
             walk = Walk({state.folder, *named.values()} - _same_as(absolute, named.values()))
-            self._files[path] = list(walk.files(absolute))
+            self._files[path] = walk.files(absolute)
             self.problems.update(walk.unreadable)
         self.size = sum(file.size for files in self._files.values() for file in files)
 
-    def keys(self, path: str) -> list[bytes]:
+    def keys(self, path: str, kind: int) -> list[bytes]:
         in_mbox = _PLACE_IN_MBOX.fullmatch(path)
         if path in self._files:
+            roles = Roles([top := existing(path)], self.state.manifest.roles, {})
             places = self._scan(path)
+            places = (
+                places if len(places) == 1 and top == places[0].path else _meant(places, top, kind, roles)
+            )
+        elif is_remote(path):
+            return self._on_server(normal_url(path), kind)
         elif path == "-":
             places = [self._from_input()]
         elif in_mbox and os.path.isfile(in_mbox[1]):
@@ -98,19 +121,52 @@ class _Finder:
             file.write(raw)
         return _place(path, WHOLE_FILE, raw, "Standard input")
 
+    def _on_server(self, url: str, kind: int) -> list[bytes]:
+        """Find a folder with its subfolders, or one message, as the last sync saw them."""
+        if url in self._by_source:
+            return [self._by_source[url]]
+        folders, roles = self.state.manifest.remote_folders, Roles.of(self.state.manifest)
+        if url not in folders and not (url.endswith("/") and any(path.startswith(url) for path in folders)):
+            raise InputError(f"{url} is no folder or message that the last sync saw. Sync first.")
+        top = f"{folders[url][0]}/" if url in folders else ""
+        inside = {path for path, (name, _) in folders.items() if f"{name}/".startswith(top)} - (
+            self._urls - {url}
+        )
+        places = [place for place in self._catalog.places() if place.path in inside]
+        return [place.key for place in _meant(places, url, kind, roles)]
+
     def _remembered(self, name: str) -> list[bytes]:
-        """Find a message by its id, or by a path that it had at the last sync."""
-        path, message_id = os.path.abspath(name), name.strip("<>")
-        keys = [
-            place.key
-            for place in Catalog.from_arrays(self.state.read("catalog")).places()
-            if place.source == path
-        ]
-        captions = {} if keys else Stored.of(self.state).captions(self.state)
-        keys += [key for key, caption in captions.items() if caption.message_id == message_id]
+        """Find a message by its id in a sheet, its Message-ID, or a path that it had at the last sync."""
+        key = key_of_id(name) or self._by_source.get(os.path.abspath(name))
+        keys = [key] if key in self._stored_keys else self._by_message_id.get(name.strip("<>"))
         if not keys:
             raise InputError(f"{name} does not exist, and is not the Message-ID of a known message.")
         return keys
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return Catalog.from_arrays(self.state.read("catalog"))
+
+    @cached_property
+    def _by_source(self) -> dict[str, bytes]:
+        return {place.source: place.key for place in self._catalog.places()}
+
+    @cached_property
+    def _stored_keys(self) -> set[bytes]:
+        return Stored.of(self.state).all_keys()
+
+    @cached_property
+    def _by_message_id(self) -> dict[str, list[bytes]]:
+        found = defaultdict(list)
+        for key, caption in Stored.of(self.state).captions(self.state).items():
+            found[caption.message_id].append(key)
+        return found
+
+
+def _meant(places: Iterable[Place], top: str, kind: int, roles: Roles) -> list[Place]:
+    """Calling a mailbox ham does not speak for its Junk, its Trash or what is flagged as deleted."""
+    passed_over = set(_PASSED_OVER[kind]) - {roles.at(top).role}
+    return [place for place in places if roles.folder(place).role not in passed_over]
 
 
 def _same_as(path: str, others: Iterable[str]) -> set[str]:

@@ -12,13 +12,14 @@ from email.message import Message
 
 from selectolax.lexbor import LexborHTMLParser
 
-from dtmpm.core.arrays import Mask, Matrix
+from dtmpm.core.arrays import Matrix
 from dtmpm.data.text import hash_words, words
 from dtmpm.mail.identity import bare
 from dtmpm.mail.mime import charset_of, decode, header_text, parse
 
 N_FEATURES = 2**20
 MAX_TEXT_CHARACTERS = 50_000
+EXCERPT_CHARACTERS = 3_000
 MAX_HTML_TAGS = 5_000  # Building the tree of deeply nested tags takes quadratic time.
 
 _WORD_HEADERS = ("from", "reply-to", "x-mailer", "user-agent", "x-priority", "importance")
@@ -31,18 +32,22 @@ _SUBJECT_TAG = re.compile(rf"(?i){_TAG_START}{_VERDICT}{_TAG_END}|^{_VERDICT}\??
 _LINK_HOST = re.compile(r"://(?:[^\s/@\"'<>]{1,80}@)?([\w.-]{1,253})")
 _EXTENSION = re.compile(r"\.(\w{1,8})\W*$")
 _BRACKETED_ID = re.compile(r"<([^>]+)")
+_UNSHOWN = re.compile("[\x00-\t\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COMMENT = re.compile(r"^(?:\s*\([^()]*\))+")
 _BLOCKS = re.compile(r"(?i)<(?=/?(?:p|br|div|t[dhr]|li|h[1-6r]|title|option|center|blockquote|a|img)\b)")
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """`problem` says why only part of the message could be read."""
+    """`problem` says why only part of the message could be read. `text` is its start, for people to read."""
 
     message_id: str
     subject: str
     words: list[bytes]
     problem: str | None
+    sender: str
+    date: str
+    text: str
 
 
 def read_message(raw: bytes) -> Parsed:
@@ -53,19 +58,24 @@ def read_message(raw: bytes) -> Parsed:
     subject = " ".join(header_text(headers.get("subject", ""), charset).split())
     found = words(_SUBJECT_TAG.sub(" ", subject))
     found += _tagged("subject", found) + _header_words(headers, charset)
+    texts: list[str] = []
     try:
-        found.extend(_body_words(message))
+        found.extend(_body_words(message, texts))
     except Exception as error:  # Whatever a library makes of one hostile body, the headers still tell.
         problem = f"unreadable body ({type(error).__name__})"
-    return Parsed(_message_id(headers.get("message-id", ""), raw), subject, found, problem)
+    sender, date = (header_text(headers.get(name, ""), charset) for name in ("from", "date"))
+    message_id = _message_id(headers.get("message-id", ""), raw)
+    return Parsed(message_id, subject, found, problem, sender, date, _excerpt(texts))
 
 
 def count_words(messages: Iterable[list[bytes]]) -> Matrix:
     return hash_words(messages, N_FEATURES)
 
 
-def are_replies(counts: Matrix) -> Mask:
-    return counts[:, count_words([[b"has:in-reply-to", b"has:references"]]).indices].sum(axis=1) > 0
+def _excerpt(texts: Iterable[str]) -> str:
+    text = next((text.lstrip() for text in texts if text.strip()), "")[: 4 * EXCERPT_CHARACTERS]
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    return _UNSHOWN.sub("", re.sub("\n{3,}", "\n\n", "\n".join(lines))[:EXCERPT_CHARACTERS]).rstrip()
 
 
 def _message_id(header: str, raw: bytes) -> str:
@@ -103,7 +113,8 @@ def _header_words(headers: dict[str, str], charset: str | None) -> list[bytes]:
     return [*found, b"recipients:%d" % recipients.bit_length()]
 
 
-def _body_words(message: Message) -> Iterator[bytes]:
+def _body_words(message: Message, texts: list[str]) -> Iterator[bytes]:
+    """Also add the text of each part to `texts`."""
     room = MAX_TEXT_CHARACTERS
     for part in message.walk():
         kind, charset = part.get_content_type(), charset_of(part)
@@ -115,6 +126,7 @@ def _body_words(message: Message) -> Iterator[bytes]:
             source = decode(content, charset) if isinstance(content, bytes) else ""
             text = (_visible_text(source) if kind == "text/html" else source)[:room]
             room -= len(text)
+            texts.append(text)
             yield from words(text)
             yield from _tagged("link", _hosts(source))
 
@@ -128,7 +140,7 @@ def _extension(part: Message) -> str:
 def _visible_text(html: str) -> str:
     # Inline tags and comments are used to break up words, so only block tags separate them.
     html = "<".join(html.split("<", MAX_HTML_TAGS + 1)[: MAX_HTML_TAGS + 1])
-    tree = LexborHTMLParser(_BLOCKS.sub(" <", html))
+    tree = LexborHTMLParser(_BLOCKS.sub(r"\n<", html))
     tree.strip_tags(["script", "style"])
     return tree.root.text() if tree.root is not None else ""
 

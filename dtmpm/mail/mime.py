@@ -39,7 +39,7 @@ class _TooComplex(Exception):
     pass
 
 
-class _Part(Message):
+class _BoundedMessage(Message):
     """Stops the parser, whose work grows with depth times length, at the limits."""
 
     depth = 0
@@ -70,7 +70,7 @@ class _RawHeaders(Compat32):
         return value[:MAX_HEADER_CHARACTERS]
 
 
-_PARSER = BytesParser(_Part, policy=_RawHeaders())
+_PARSER = BytesParser(_BoundedMessage, policy=_RawHeaders())
 
 
 def parse(message: bytes) -> tuple[Message, str | None]:

@@ -1,11 +1,14 @@
 """Parsed messages, stored a batch at a time so that each is parsed once."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+import json
+import os
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +18,14 @@ from dtmpm.data.store.csr import read_csr, write_csr
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.files import read_json, write_json
 from dtmpm.mail.catalog import Place
+from dtmpm.mail.folders import is_remote
 from dtmpm.mail.identity import bare, message_key, pack_keys, unpack_keys
 from dtmpm.mail.mbox import READ_ERRORS, is_compressed, open_mail
-from dtmpm.mail.message import count_words, read_message
+from dtmpm.mail.message import Parsed, count_words, read_message
 from dtmpm.mail.state import State, read_piece, write_piece
+
+Cluster = Callable[[int], AbstractContextManager[Any]]
+"""Given the bytes of new mail, makes a Dask cluster current if they deserve one."""
 
 SEGMENT_ROWS = 2_000
 
@@ -32,6 +39,18 @@ class Caption(NamedTuple):
     message_id: str
     subject: str
     problem: str
+
+
+class Excerpt(NamedTuple):
+    """What else a person needs to judge a message, as plain text."""
+
+    sender: str
+    date: str
+    text: str
+
+    @classmethod
+    def of(cls, parsed: Parsed) -> "Excerpt":
+        return cls(parsed.sender, parsed.date, parsed.text)
 
 
 @dataclass(frozen=True)
@@ -50,17 +69,19 @@ class Stored:
     def rows(self, name: str, wanted: Collection[bytes]) -> Ints:
         return np.flatnonzero([key in wanted for key in self.keys[name]])
 
-    def captions(self, state: State) -> dict[bytes, Caption]:
+    def captions(self, state: State, wanted: Set[bytes] | None = None) -> dict[bytes, Caption]:
+        """Return the captions of all messages, or at least of those that are wanted."""
         return {
             key: caption
             for name, keys in self.keys.items()
-            for key, caption in zip(keys, _read_captions(state.path(name)), strict=True)
+            if wanted is None or not wanted.isdisjoint(keys)
+            for key, caption in zip(keys, read_captions(state.path(name)), strict=True)
         }
 
     def extended(self, state: State, places: Iterable[Place]) -> tuple["Stored", list[Place]]:
         """Parse the messages that are not stored yet. Also return the places that have lost theirs."""
         known = self.all_keys()
-        new = [place for place in places if place.key not in known]
+        new = [place for place in places if place.key not in known and not is_remote(place.path)]
         calls = [([state.new_name() for _ in _cut(task, SEGMENT_ROWS)], task) for task in _tasks(new)]
         keys = dict(self.keys)
         for written in run_tasks(partial(_parse, state.folder, SEGMENT_ROWS), calls, title="Parsing"):
@@ -92,12 +113,33 @@ def read_keys(segment: str) -> list[bytes]:
     return unpack_keys(read_array(f"{segment}/keys"))
 
 
-def _read_captions(segment: str) -> list[Caption]:
+def read_captions(segment: str) -> list[Caption]:
     columns = read_piece(segment)
     return list(map(Caption, *(columns[name] for name in Caption._fields)))
 
 
-def _write(segment: str, keys: Sequence[bytes], captions: Sequence[Caption], counts: Matrix) -> None:
+def read_excerpts(segment: str, rows: Iterable[int]) -> list[Excerpt | None]:
+    """A message that was parsed for version 1 of the state has none."""
+    packed = _packed_excerpts(segment, rows)
+    return [Excerpt(*json.loads(zlib.decompress(one))) if one else None for one in packed]
+
+
+def _packed_excerpts(segment: str, rows: Iterable[int]) -> list[bytes]:
+    if not os.path.isdir(f"{segment}/excerpts"):
+        return [b"" for _ in rows]
+    content, bounds = read_array(f"{segment}/excerpts"), read_array(f"{segment}/excerpt_bounds")
+    return [content[bounds[row] : bounds[row + 1]].tobytes() for row in rows]
+
+
+def _write(
+    segment: str,
+    keys: Sequence[bytes],
+    captions: Sequence[Caption],
+    excerpts: Sequence[bytes],
+    counts: Matrix,
+) -> None:
+    write_array(f"{segment}/excerpts", np.frombuffer(b"".join(excerpts), np.uint8))
+    write_array(f"{segment}/excerpt_bounds", np.cumsum([0, *map(len, excerpts)]))
     arrays = write_csr(f"{segment}/counts", counts)
     write_json(f"{segment}/counts.json", {"shape": counts.shape, "arrays": arrays})
     write_array(f"{segment}/keys", pack_keys(keys))
@@ -106,13 +148,13 @@ def _write(segment: str, keys: Sequence[bytes], captions: Sequence[Caption], cou
 
 
 def _merge(parts: dict[str, Ints], merged: str) -> list[bytes]:
-    keys, captions = [], []
+    keys, captions, excerpts = [], [], []
     for segment, rows in parts.items():
         keys += list(map(read_keys(segment).__getitem__, rows))
-        captions += list(map(_read_captions(segment).__getitem__, rows))
-    _write(
-        merged, keys, captions, stack_rows([read_counts(segment)[rows] for segment, rows in parts.items()])
-    )
+        captions += list(map(read_captions(segment).__getitem__, rows))
+        excerpts += _packed_excerpts(segment, rows)
+    counts = stack_rows([read_counts(segment)[rows] for segment, rows in parts.items()])
+    _write(merged, keys, captions, excerpts, counts)
     return keys
 
 
@@ -133,29 +175,31 @@ def _cut(places: Sequence[Place], size: int) -> Iterator[Sequence[Place]]:
 
 def _parse(folder: str, size: int, names: Sequence[str], places: Sequence[Place]) -> dict[str, list[bytes]]:
     written = {}
-    messages = _read_again(places)
+    messages = read_again(places)
     for name in names:
         keys: list[bytes] = []
         captions: list[Caption] = []
-        counts = count_words(_noting(islice(messages, size), keys, captions))
+        excerpts: list[bytes] = []
+        counts = count_words(_noting(islice(messages, size), keys, captions, excerpts))
         if keys:
-            _write(f"{folder}/{name}", keys, captions, counts)
+            _write(f"{folder}/{name}", keys, captions, excerpts, counts)
             written[name] = keys
     return written
 
 
 def _noting(
-    messages: Iterable[tuple[bytes, bytes]], keys: list[bytes], captions: list[Caption]
+    messages: Iterable[tuple[bytes, bytes]], keys: list[bytes], captions: list[Caption], excerpts: list[bytes]
 ) -> Iterator[list[bytes]]:
     """Yield one message's words at a time, since a batch of them would be large, and note the rest."""
     for key, raw in messages:
         parsed = read_message(raw)
         keys.append(key)
         captions.append(Caption(parsed.message_id, parsed.subject, parsed.problem or ""))
+        excerpts.append(zlib.compress(json.dumps(Excerpt.of(parsed)).encode(), 1))
         yield parsed.words
 
 
-def _read_again(places: Sequence[Place]) -> Iterator[tuple[bytes, bytes]]:
+def read_again(places: Sequence[Place]) -> Iterator[tuple[bytes, bytes]]:
     """Yield the key and bytes of each message that is still where it was found."""
     for path, held in groupby(places, key=lambda place: place.path):
         with suppress(*READ_ERRORS), open_mail(path) as file:

@@ -6,23 +6,24 @@ It changes by the same transactions as a store, so a run that is killed leaves t
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import filterfalse
 from typing import Any, TypeVar
-
-import numpy as np
 
 from dtmpm.data.store.manifest import Transaction, is_marked, read_manifest, transaction
 from dtmpm.data.store.schema import MANIFESTS, SEGMENTS
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.learners.model import Model
-from dtmpm.mail.identity import pack_keys, unpack_keys
-from dtmpm.mail.verdicts import Cutoffs, Verdicts
+from dtmpm.mail.folders import is_remote
+from dtmpm.mail.identity import unpack_keys
+from dtmpm.mail.labels import MailLabel, labels_from_arrays, labels_to_arrays
+from dtmpm.mail.verdicts import SPAM, Cutoffs, Verdicts
 from dtmpm.runs.archives import read_archive, write_archive
 
 T = TypeVar("T")
 
 STATE_KIND = "mail state"
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 _PIECE_FORMAT = "dtmpm-mail"
 _PIECE_FILE = "content.zip"
@@ -30,23 +31,55 @@ _PIECE_FILE = "content.zip"
 
 @dataclass(frozen=True)
 class Manifest:
-    """`pieces` names the catalog, labels, verdicts, space and model, as far as they exist.
+    """`pieces` names the catalog, labels, verdicts, models and so on, as far as they exist.
 
-    `segments` hold parsed messages, and `embedded` names each one's rows in the current space.
+    `segments` hold parsed messages. `roles` is the user's word on some folders, and `remote_folders`
+    gives each IMAP folder's name and role.
     """
 
     generation: int = 0
     pieces: dict[str, str] = field(default_factory=dict)
     segments: list[str] = field(default_factory=list)
-    embedded: dict[str, str] = field(default_factory=dict)
     archives: list[str] = field(default_factory=list)
-    watched: dict[str, int] = field(default_factory=dict)
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
+    roles: dict[str, str] = field(default_factory=dict)
+    watching: bool = True
+    topics: bool = False
+    ca_file: str | None = None
+    remote_folders: dict[str, list[str]] = field(default_factory=dict)
     labels_pending: bool = False
-    # Since the space was fitted: the archive's size then, messages come or gone, and unfamiliar ones.
+    # The digest of the local files at the last sync, and the last action of the journal that it knew of.
+    listing: str = ""
+    journal_seen: int = 0
+    deliveries: tuple[int, int] = (0, 0)  # See `corrections.Lessons`.
+    supported_cutoff: float | None = None
+    # Since the model was fitted: the archive's size then, messages come or gone, and unfamiliar ones.
     fitted_size: int = 0
     turnover: int = 0
     unfamiliar: int = 0
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        stored = _from_version_1(**stored) if "watched" in stored else stored
+        return cls(
+            **stored | {"cutoffs": Cutoffs(*stored["cutoffs"]), "deliveries": tuple(stored["deliveries"])}
+        )
+
+    @property
+    def cutoffs_in_force(self) -> Cutoffs:
+        return self.cutoffs.given(self.supported_cutoff)
+
+
+def _from_version_1(
+    watched: dict[str, int], cutoffs: list[float], embedded: dict[str, str], **rest: Any
+) -> dict[str, Any]:
+    """It did not record whether its spam cut-off of 0.95 was the user's or the default."""
+    return rest | {
+        "cutoffs": [cutoffs[0], None if cutoffs[1] == 0.95 else cutoffs[1]],
+        "roles": {path: "junk" if label == SPAM else "inbox" for path, label in watched.items()},
+        "watching": bool(watched),
+        "deliveries": (0, 0),
+    }
 
 
 @dataclass(frozen=True)
@@ -67,10 +100,11 @@ class State:
 
     def inputs(self) -> list[str]:
         """Return the paths that no export may touch."""
-        return [*self.manifest.archives, *map(self.path, (MANIFESTS, SEGMENTS, "zarr.json"))]
+        own = (MANIFESTS, SEGMENTS, "zarr.json", "journal.sqlite")
+        return [*filterfalse(is_remote, self.manifest.archives), *map(self.path, own)]
 
-    def changed(self, **fields: Any) -> "State":
-        return replace(self, manifest=replace(self.manifest, **fields))
+    def changed(self, **values: Any) -> "State":
+        return replace(self, manifest=replace(self.manifest, **values))
 
     def read(self, kind: str) -> dict[str, Any] | None:
         name = self.manifest.pieces.get(kind)
@@ -83,33 +117,42 @@ class State:
             write_piece(self.path(pieces[kind]), content)
         return self.changed(pieces=pieces)
 
-    def labels(self) -> dict[bytes, int]:
-        stored = self.read("labels")
-        return (
-            dict(zip(unpack_keys(stored["keys"]), stored["labels"].tolist(), strict=True)) if stored else {}
-        )
+    def labels(self) -> dict[bytes, MailLabel]:
+        return labels_from_arrays(self.read("labels"))
 
-    def with_labels(self, labels: Mapping[bytes, int]) -> "State":
-        content = {"keys": pack_keys(labels), "labels": np.array(list(labels.values()), np.int8)}
-        return self.with_piece("labels", content).changed(labels_pending=True)
+    def with_labels(self, labels: Mapping[bytes, MailLabel]) -> "State":
+        return self.with_piece("labels", labels_to_arrays(labels)).changed(labels_pending=True)
+
+    def moved_by_hand(self) -> set[bytes]:
+        stored = self.read("moved")
+        return set(unpack_keys(stored["keys"])) if stored else set()
 
     def verdicts(self) -> Verdicts:
         stored = self.read("verdicts")
         return Verdicts.from_arrays(stored) if stored else Verdicts.empty()
 
-    def model(self) -> Model | None:
-        """Return the model of embedded messages. The space, far larger, changes far less often."""
-        stored = self.read("model")
-        return Model((), **stored) if stored else None
+    def model(self, kind: str = "model") -> Model | None:
+        if (stored := self.read(kind)) is None:
+            return None
+        space = None if "maps" in stored else self.read("space")  # Version 1 kept its map apart.
+        return Model((space["map"],), **stored) if space else Model(**stored)
+
+    def with_model(self, model: Model | None, kind: str = "model") -> "State":
+        return self.with_piece(
+            kind, model and {part.name: getattr(model, part.name) for part in fields(model)}
+        )
+
+    @property
+    def piece_names(self) -> set[str]:
+        return {*self.manifest.pieces.values(), *self.manifest.segments}
 
     def commit(self) -> None:
         assert self.change is not None
-        manifest = self.manifest
-        names = {*manifest.pieces.values(), *manifest.segments, *manifest.embedded.values()}
+        names = self.piece_names
         for name in names.intersection(self.change.folders):
             _seal(self.path(name))
         _flush(self.path(SEGMENTS))
-        self.change.commit({"mail": asdict(manifest)}, names)
+        self.change.commit({"mail": asdict(self.manifest)}, names)
 
 
 def write_piece(folder: str, content: Mapping[str, Any]) -> None:
@@ -131,9 +174,14 @@ def open_state(folder: str) -> State:
     return State(folder, manifest)
 
 
+def require_synced(state: State) -> None:
+    if not state.manifest.archives:
+        raise InputError(f"{state.folder} has not been synced yet. Run `dtmpm mail sync` first.")
+
+
 def _read_manifest(folder: str) -> Manifest | None:
     stored = read_manifest(folder, STATE_KIND, STATE_VERSION) if is_marked(folder, STATE_KIND) else None
-    return Manifest(**{**stored["mail"], "cutoffs": Cutoffs(*stored["mail"]["cutoffs"])}) if stored else None
+    return Manifest.from_json(stored["mail"]) if stored else None
 
 
 def reading(folder: str, read: Callable[[State], T]) -> T:

@@ -10,27 +10,42 @@ import numpy as np
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.errors import InputError
 from dtmpm.mail.identity import pack_keys, unpack_keys
+from dtmpm.mail.labels import MailLabel
 
 HAM, SPAM, UNSURE = range(3)
 NAMES = ("ham", "spam", "unsure")
 
 
+_USUAL_SPAM_CUTOFF = 0.95
+
+
 class Cutoffs(NamedTuple):
-    """Spam is what is at least `spam` likely to be; ham is what is less than `ham` likely to be spam."""
+    """Spam is what is at least `spam` likely to be; ham is what is less than `ham` likely to be spam.
+
+    Without a `spam` of the user's, the labels decide it.
+    """
 
     ham: float = 0.2
-    spam: float = 0.95
+    spam: float | None = None
 
     def checked(self) -> "Cutoffs":
-        if not 0 < self.ham <= self.spam < 1:
+        spam = _USUAL_SPAM_CUTOFF if self.spam is None else self.spam
+        if not 0 < self.ham <= spam < 1:
             raise InputError(
                 f"The cut-offs must lie between 0 and 1, with --ham-cutoff ({self.ham:g}) "
-                f"no higher than --spam-cutoff ({self.spam:g})."
+                f"no higher than --spam-cutoff ({spam:g})."
             )
         return self
 
+    def given(self, supported: float | None) -> "Cutoffs":
+        """Fill in the cut-off that the labels support. A model of version 1 has none."""
+        if self.spam is not None:
+            return self
+        return self._replace(spam=_USUAL_SPAM_CUTOFF if supported is None else max(supported, self.ham))
+
     def verdicts(self, probabilities: Floats) -> Ints:
         """A NaN, which stands for having no model yet, is unsure."""
+        assert self.spam is not None
         return np.select([probabilities >= self.spam, probabilities < self.ham], [SPAM, HAM], UNSURE)
 
 
@@ -55,11 +70,12 @@ class Verdicts:
     def of(self, key: bytes) -> int | None:
         return int(self.verdicts[self.rows[key]]) if key in self.rows else None
 
-    def leanings(self, keys: Sequence[bytes]) -> Ints:
-        """Return the class that the model favoured for each message, or UNLABELED if it did not say."""
-        silent = np.isnan(self.probabilities) | (self.labels != UNLABELED)
-        leanings = np.where(silent, UNLABELED, self.probabilities > 0.5)
-        return np.append(leanings, UNLABELED)[[self.rows.get(key, -1) for key in keys]]
+    def probabilities_of(self, keys: Sequence[bytes]) -> Floats:
+        """Return NaN for a message that has none."""
+        return np.append(self.probabilities, np.nan)[self.rows_of(keys)]
+
+    def rows_of(self, keys: Sequence[bytes]) -> Ints:
+        return np.array([self.rows.get(key, -1) for key in keys], np.int64)
 
     def counts(self) -> dict[str, int]:
         return dict(zip(NAMES, np.bincount(self.verdicts, minlength=len(NAMES)).tolist(), strict=True))
@@ -68,14 +84,14 @@ class Verdicts:
         self,
         keys: Sequence[bytes],
         probabilities: Floats,
-        given: Mapping[bytes, int],
+        given: Mapping[bytes, MailLabel],
         cutoffs: Cutoffs,
         generation: int,
     ) -> "Verdicts":
-        labels = np.array([given.get(key, UNLABELED) for key in keys], np.int8)
+        labels = np.array([given[key].kind if key in given else UNLABELED for key in keys], np.int8)
         probabilities = np.where(labels == UNLABELED, probabilities, labels)
-        verdicts = cutoffs.verdicts(probabilities).astype(np.int8)
-        before = np.array([self.rows.get(key, -1) for key in keys], np.int64)
+        verdicts = np.where(labels == UNLABELED, cutoffs.verdicts(probabilities), labels).astype(np.int8)
+        before = self.rows_of(keys)
         same = np.append(self.verdicts, -1)[before] == verdicts
         generations = np.where(same, np.append(self.generations, 0)[before], generation).astype(np.int32)
         return Verdicts(keys, probabilities, verdicts, labels, generations)

@@ -4,7 +4,7 @@ from typing import Any
 
 from dtmpm import files
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.inputs import Input, open_dataset
+from dtmpm.data.inputs import TABLES, Input, open_dataset
 from dtmpm.data.store.tables import Store
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.tasks import run_tasks
@@ -24,7 +24,7 @@ def info(
         checked = {"verified_chunks": _verify_run(run, workers, scheduler)} if verify else {}
         return {"kind": "run", **run.summary, **checked}
     data = Input.of([url])
-    if data.is_copied:
+    if data.kind == TABLES:
         problem = "is not a store or a run" if files.exists(url) else "does not exist"
         raise InputError(f"{url} {problem}. Give the --out of a `dtmpm ingest` or a `dtmpm fit`.")
     with connect(workers, scheduler, size=data.size() if verify else 0, preload=[__name__]):

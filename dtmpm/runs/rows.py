@@ -8,7 +8,7 @@ from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.origins import Origins
 from dtmpm.data.dataset import Dataset, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.inputs import RUN_STORE, STORE, Input, open_dataset, work_of_pass
+from dtmpm.data.inputs import MAIL, RUN_STORE, STORE, Input, open_dataset, work_of_pass
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
@@ -24,9 +24,10 @@ def fitted_input(run: Run) -> Input:
 
 
 def run_input(run: Run) -> Input:
-    """Return where the rows of a run are now. A run holds its own copy of tables."""
+    """Return where the rows of a run are now. A run holds its own copy of tables and of mail."""
     data = fitted_input(run)
-    return Input(STORE, (files.join(run.folder, RUN_STORE),)) if data.is_copied else data
+    kind = MAIL if data.kind == MAIL else STORE
+    return Input(kind, (files.join(run.folder, RUN_STORE),)) if data.is_copied else data
 
 
 def reopen(run: Run) -> tuple[Dataset, Source]:

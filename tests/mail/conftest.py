@@ -6,6 +6,9 @@ import pytest
 
 from dtmpm.cli.main import main
 from pipelines.mail_corpus import deliver, generate, give_labels, mail, table
+from pipelines.mail_server import PASSWORD, running_dovecot
+from tests.mail.accounts import LocalAccount, ServerAccount
+from tests.programs import require
 
 
 class Mailbox:
@@ -66,3 +69,36 @@ def run(capsys, monkeypatch):
         return main(["mail", *map(str, arguments)]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def dovecot():
+    require("dovecot")
+    with running_dovecot() as server:
+        yield server
+
+
+@pytest.fixture
+def on_server(tmp_path, monkeypatch):
+    """Makes an empty account on a server."""
+    monkeypatch.setenv("DTMPM_IMAP_PASSWORD", PASSWORD)
+    made = []
+    yield lambda server: made.append(ServerAccount(tmp_path, server)) or made[-1]
+    for account in made:
+        account.client.shutdown()
+
+
+@pytest.fixture
+def local(tmp_path):
+    return LocalAccount(tmp_path)
+
+
+@pytest.fixture
+def remote(on_server, dovecot):
+    return on_server(dovecot)
+
+
+@pytest.fixture(params=["local", pytest.param("remote", marks=pytest.mark.slow)])
+def account(request):
+    """A Maildir, and an IMAP account, with a model."""
+    return request.getfixturevalue(request.param).train()

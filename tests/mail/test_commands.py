@@ -43,8 +43,8 @@ def test_a_failure_is_never_a_verdict(box, run, tmp_path):
     mail("sync", tmp_path / "untrained", box.maildir)
     for state, stdin in ((tmp_path / "absent", raw), (tmp_path / "untrained", raw), (box.state, b"")):
         assert run("classify", "--state", state, stdin=stdin)[:2] == (2, "")
-    space = box.state / open_state(box.state).manifest.pieces["space"] / "content.zip"
-    space.write_bytes(space.read_bytes()[:-1000])
+    model = box.state / open_state(box.state).manifest.pieces["model"] / "content.zip"
+    model.write_bytes(model.read_bytes()[:-1000])
     assert run("classify", "--state", box.state, stdin=raw)[:2] == (1, "")
 
 
@@ -112,9 +112,8 @@ def test_a_run_killed_at_any_write_leaves_the_last_state(box):
     box.deliver(generate(40, seed=1))
     subprocess.run([sys.executable, "-c", script, box.state, box.maildir], check=True)
     assert len(box.rows("--since", 1)) >= 40
-    manifest = open_state(box.state).manifest
-    kept = {*manifest.pieces.values(), *manifest.segments, *manifest.embedded.values()}
-    assert {f"segments/{path.name}" for path in box.state.glob("segments/*-*")} == kept
+    kept = {f"segments/{path.name}" for path in box.state.glob("segments/*-*")}
+    assert kept == open_state(box.state).piece_names
 
 
 def test_subjects_and_ids_stay_text_in_csv(box):
@@ -186,7 +185,7 @@ def test_a_state_of_version_1_still_works(tmp_path, run):
     assert (summary["generation"], summary["parsed"], summary["messages"]) == (1, 0, 8)
 
     (manifest,) = state.glob("manifests/*.json")
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 2}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 3}))
     status, _, err = run("sync", "--state", state, tmp_path / "archive.mbox")
     assert status == 2
     assert "Upgrade dtmpm" in err

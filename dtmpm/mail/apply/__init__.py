@@ -1,0 +1,1 @@
+"""Act on the verdicts. Nothing outside this package changes a mailbox."""

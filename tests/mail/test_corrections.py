@@ -1,0 +1,130 @@
+import plistlib
+
+import pytest
+
+from dtmpm.mail.roles import Roles
+from pipelines.mail_corpus import generate, mail, mbox_entry, table
+from tests.mail.accounts import id_of
+
+
+def test_moves_keywords_and_answers_teach(account):
+    ham, spam = account.ham, account.spam
+    for one in spam[:4]:
+        account.move(one, "Junk")
+    assert account.sync()["corrections"] == 0  # A script that files by verdict would do the same.
+
+    account.move(ham[0], "Junk")
+    account.move(spam[0], "INBOX")
+    account.move(spam[1], "Travel")
+    account.flag(ham[1], "$Junk")
+    account.flag(spam[4], "$NotJunk")
+    (unseen,) = account.receive(1, 0)
+    account.move(unseen, "Junk")
+    account.flag(ham[2], "\\Answered")
+    (sent,) = account.receive(1, 0, "Sent")
+    account.move(spam[2], "Trash")
+    account.move(ham[3], "Trash")
+    account.move(ham[4], "Travel")
+    account.flag(ham[5], "\\Answered")
+    account.flag(ham[5], "\\Deleted")
+    (draft,) = account.receive(1, 0, "Drafts")
+    assert account.sync()["corrections"] == 6
+    assert account.labels([ham[0], ham[1], unseen]) == ["spam"] * 3
+    assert account.labels([spam[0], spam[1], spam[4], ham[2], sent]) == ["ham"] * 5
+    assert account.labels([spam[2], spam[3], ham[3], ham[4], ham[5], draft]) == [""] * 6
+
+
+def test_what_another_filter_delivers_to_junk_teaches_nothing(account):
+    filtered = account.receive(2, 0, "Junk")
+    assert (account.sync()["corrections"], account.labels(filtered)) == (0, ["", ""])
+
+
+@pytest.mark.parametrize("files_spam", [True, False])
+def test_a_rescue_between_two_syncs_counts_if_the_delivery_agent_files_spam(local, run, files_spam):
+    local.train()
+    messages = generate(4, 1, seed=50)
+    for message in messages:
+        assert run("classify", "--state", local.state, stdin=message.raw)[1] == "spam\n"
+    ids = local.add(messages, "Junk" if files_spam else "INBOX")
+    local.move(ids[0], "INBOX")
+    local.sync()
+    assert local.labels(ids) == ["ham" if files_spam else "", "", "", ""]
+
+
+def test_answering_overrides_no_label_and_a_forgotten_label_stays_forgotten(local):
+    (told,), (sent,) = local.receive(1, 1), local.receive(1, 0, "Sent")
+    assert local.sync()["labels"] == {"ham": 1, "spam": 0}
+    mail("label", local.state, "--spam", told, "--forget", sent)
+    for one in (told, sent):
+        local.flag(one, "\\Seen")
+    local.flag(told, "\\Answered")
+    local.sync()
+    assert local.labels([told, sent]) == ["spam", ""]
+
+
+def test_nothing_is_learned_unwatched(local):
+    (sent,), (moved,) = local.receive(1, 0, "Sent"), local.receive(1, 0)
+    local.sync("--no-watch")
+    local.move(moved, "Junk")
+    assert local.sync()["labels"] == {"ham": 0, "spam": 0}
+    local.sync("--watch")
+    assert local.labels([sent, moved]) == ["ham", ""]
+
+
+def test_calling_a_mailbox_ham_passes_over_junk_trash_and_deleted_mail(local):
+    kept = local.receive(3, 0) + local.receive(1, 0, "Work")
+    others = [
+        one for folder in ("Junk", "Trash", "Trash.Work", "Drafts") for one in local.receive(1, 0, folder)
+    ]
+    local.flag(deleted := kept.pop(0), "\\Deleted")
+    mail("label", local.state, "--ham", local.archive)
+    local.sync()
+    assert local.labels([*kept, deleted, *others]) == ["ham"] * 3 + [""] * 5
+    assert mail("label", local.state, "--ham", local.archive / ".Trash")["changed"] == 1
+
+
+def test_flags_are_read_from_mboxes_and_emlx_files_but_not_from_what_a_sender_wrote(local, tmp_path):
+    headers = {
+        b"X-Status: A": "ham",
+        b"X-Status: AD": "",
+        b"X-Mozilla-Status: 0003": "ham",
+        b"X-Keywords: work, $Junk": "spam",
+        b"X-Mozilla-Keys: nonjunk     ": "ham",
+        b"X-Gmail-Labels: Opened,Sent": "ham",
+        b"X-Gmail-Labels: Sent,Trash": "",
+    }
+    *raws, apple, forged = (message.raw for message in generate(len(headers) + 2, 0))
+    entries = (mbox_entry(header + b"\n" + raw) for header, raw in zip(headers, raws, strict=True))
+    (tmp_path / "all.mbox").write_bytes(b"".join(entries))
+    (tmp_path / "1.emlx").write_bytes(b"%d\n%s%s" % (len(apple), apple, plistlib.dumps({"flags": 5})))
+    local.deliver(b"X-Keywords: $NotJunk\n" + forged, "INBOX")
+    mail("sync", local.state, tmp_path / "all.mbox", tmp_path / "1.emlx", local.archive)
+    assert {row["message_id"]: row["label"] for row in table("export", local.state)} == dict(
+        zip(map(id_of, [*raws, apple, forged]), [*headers.values(), "ham", ""], strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "name", "role"),
+    [
+        ("", "INBOX", "inbox"),
+        ("/.INBOX.Spam", "INBOX/Spam", "junk"),
+        ("/.Lists.spam", "Lists/spam", "topic"),
+        ("/.Gel&APY-schte Elemente", "Gelöschte Elemente", "trash"),
+        ("/.Archive.2023", "Archive/2023", "archive"),
+        ("/work/INBOX", "work/INBOX", "inbox"),
+        ("/work/[Gmail]/Sent Mail", "work/[Gmail]/Sent Mail", "sent"),
+        ("/Inbox.sbd/Travel", "Inbox/Travel", "topic"),
+        ("/Junk.mbox", "Junk", "junk"),
+    ],
+)
+def test_folders_are_known_by_their_names(tmp_path, folder, name, role):
+    assert Roles([f"{tmp_path}/Mail"], {}, {}).at(f"{tmp_path}/Mail{folder}")[1:] == (name, role)
+
+
+def test_a_folder_can_be_given_a_role(local):
+    (one,) = local.receive(1, 0)
+    local.receive(1, 1, "Held")
+    local.sync("--role", "junk", local.archive / ".Held")
+    local.move(one, "Held")
+    assert (local.sync()["corrections"], local.labels([one])) == (1, ["spam"])
