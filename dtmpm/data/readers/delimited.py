@@ -25,6 +25,9 @@ TITLE_LINES = "title lines skipped"
 _GAPS = sorted(
     {space + case(gap) for gap in MISSING for case in (str, str.upper, str.title) for space in ("", " ")}
 )
+# Arrow builds a 40 kB search tree of those for every column. A rarer gap only takes the slower way.
+_MANY_COLUMNS = 2000
+_USUAL_GAPS = ["", "?", "NA", "NaN", "nan", "null"]
 
 
 def open_delimited(file: TextFile, head: bytes, request: Request, origin: str = "") -> TableFile:
@@ -127,7 +130,7 @@ def _parse(
                     name: pa.float64() if numeric[at] else words[at] for at, name in enumerate(names)
                 },
                 check_utf8=not text.isascii(),
-                null_values=_GAPS,
+                null_values=_GAPS if len(names) <= _MANY_COLUMNS else _USUAL_GAPS,
                 decimal_point=dialect.decimal or ".",
             ),
         )

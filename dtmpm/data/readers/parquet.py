@@ -17,6 +17,7 @@ from dtmpm.files import is_local
 
 _MAX_SENT_FOOTER_BYTES = 2**20  # A smaller footer goes with each task, so that none downloads it again.
 _MAX_FETCHED_BYTES = 2**28  # Row groups up to this size are downloaded whole, in a few large requests.
+_MANY_COLUMNS = 2000
 
 
 class _Groups(NamedTuple):
@@ -84,6 +85,21 @@ def _batches(
 ) -> Iterator[Batch]:
     count, start = max(round(groups.n_rows / usual_rows), 1), groups.first_row
     with _opened(file, metadata, file.is_downloaded and groups.n_bytes <= _MAX_FETCHED_BYTES) as parquet:
-        for batch in parquet.iter_batches(-(-groups.n_rows // count), groups.numbers, use_threads=False):
-            yield Batch(start, selection.take(pa.Table.from_batches([batch]), start))
-            start += len(batch)
+        for rows in _read(parquet, groups, -(-groups.n_rows // count)):
+            yield Batch(start, selection.take(rows, start))
+            start += len(rows)
+
+
+def _read(parquet: ParquetFile, groups: _Groups, step: int) -> Iterator[pa.Table]:
+    names = parquet.schema_arrow.names
+    if len(set(names)) < max(len(names), _MANY_COLUMNS) or groups.n_bytes > _MAX_FETCHED_BYTES:
+        for batch in parquet.iter_batches(step, groups.numbers, use_threads=False):
+            yield pa.Table.from_batches([batch])
+        return
+    # A reader takes 15 kB for each column that it has open, however few its rows.
+    fields = []
+    for first in range(0, len(names), _MANY_COLUMNS):
+        wanted = names[first : first + _MANY_COLUMNS]
+        fields += parquet.read_row_groups(groups.numbers, wanted, use_threads=False).columns
+    table = pa.table(fields, names=names)
+    yield from (table.slice(start, step) for start in range(0, len(table), step))
