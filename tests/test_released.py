@@ -1,5 +1,6 @@
-"""What the first release stored still opens, and gives what it gave then."""
+"""What the first release offered is still there, and what it stored gives what it gave then."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import pandas as pd
 import pytest
 
 from dtmpm import load_model
+from tests.interface import describe
 
+FIXTURES = Path(__file__).parent / "fixtures"
 TABLE_OF = {
     **{name: name for name in ("text", "mixed", "many")},
     **dict.fromkeys(["graph", "kernel", "manifold", "psi", "mpm"], "moons"),
@@ -20,7 +23,7 @@ TABLE_OF = {
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    shutil.unpack_archive(Path(__file__).parent / "fixtures" / "release-1.tar.xz", folder)
+    shutil.unpack_archive(FIXTURES / "release-1.tar.xz", folder)
     return folder / "release-1"
 
 
@@ -94,3 +97,8 @@ def test_a_mail_state_keeps_its_verdicts_and_labels(dtmpm, old):
     assert_as_expected("mail")
     summary = dtmpm.json("mail sync --state mail-state Maildir --no-watch")
     assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 10, "spam": 4})
+
+
+def test_every_name_argument_command_and_flag_is_kept():
+    released, now = json.loads((FIXTURES / "release-1-interface.json").read_text()), describe()
+    assert {name: {key: now[name].get(key) for key in parts} for name, parts in released.items()} == released

@@ -83,7 +83,7 @@ def watched(client: "Client", stop: Callable[[], Any], *, owned: bool) -> Iterat
     if client in _watched:
         yield
         return
-    watch = _Watch(client, stop, owned)
+    watch = _ClusterWatch(client, stop, owned)
     # Apart, as a worker that freezes while it answers holds up the thread that asked.
     for task in (watch.mind_silence, watch.check_newcomers)[: 1 + owned]:
         threading.Thread(target=watch.run, args=[task], name="dtmpm-watch", daemon=True).start()
@@ -103,7 +103,7 @@ def watched(client: "Client", stop: Callable[[], Any], *, owned: bool) -> Iterat
         _watched.discard(client)
 
 
-class _Watch:
+class _ClusterWatch:
     """Time is counted in polls, so that a driver that was suspended blames nobody for its own absence."""
 
     def __init__(self, client: "Client", stop: Callable[[], Any], owned: bool) -> None:

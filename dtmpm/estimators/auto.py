@@ -12,10 +12,11 @@ from dtmpm.learners.auto.fit import AutoSettings, fit_auto
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoLabeler(Labeler):
-    """Label rows from a few labels and nothing else, for two or more classes; see docs/auto.md.
+    """Label rows from a few labels and nothing else, for any number of classes; see docs/auto.md.
 
     It prepares the columns, fits a few candidates that use the unlabelled rows in different ways or
-    not at all, and averages them by how well each predicts labels that it has not seen.
+    not at all, and averages them by how well each predicts labels that it has not seen. Given labels
+    of one class only, it looks for the rest of that class; see docs/python.md.
 
     Parameters
     ----------
@@ -70,6 +71,7 @@ class AutoLabeler(Labeler):
     _settings = AutoSettings
     _learner = fit_auto
     _not_settings = (*Labeler._not_settings, "embed", "embedding_model", "embed_all")
+    _takes_one_class = True
 
     reg: float | str = AutoSettings.reg
     class_ratio: float | str = AutoSettings.class_ratio

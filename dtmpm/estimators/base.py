@@ -23,6 +23,7 @@ from dtmpm.errors import DtmpmWarning, InputError, wording
 from dtmpm.estimators.inputs import LabeledRows, Reader, RowBlocks, call, call_later
 from dtmpm.estimators.pairing import paired, warn_of_lost_order
 from dtmpm.estimators.reading import ReadsX
+from dtmpm.estimators.targets import with_the_rest
 from dtmpm.estimators.wording import as_deed
 from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
@@ -43,6 +44,7 @@ class Labeler(ClassifierMixin, ReadsX):
     _settings: ClassVar[type]
     _learner: ClassVar[Callable[..., Fit]]
     _not_settings: ClassVar[tuple[str, ...]] = ("unlabeled", "spellings")
+    _takes_one_class: ClassVar[bool] = False
 
     unlabeled: Any = -1
     spellings: str | None = None
@@ -57,12 +59,14 @@ class Labeler(ClassifierMixin, ReadsX):
         with wording(as_deed):
             X, y, in_order = paired(X, y, doubts)
             rows, targets = self._learn_rows(X, y, doubts)
-            classes = targets.classes(doubts)
+            classes, n_labels = targets.classes(doubts), targets.class_counts
+            if len(classes) == 1 and self._takes_one_class:
+                classes, n_labels = with_the_rest(classes), (0, *n_labels)
             for doubt in doubts:  # Before the fit, which they may be a reason to stop.
                 warnings.warn(doubt, stacklevel=2)
             numbers = targets.numbered(classes)
             names = Names(list(map(_spelt, classes.tolist())), self._feature_name)
-            source = replace(self._source(rows, numbers, targets.class_counts), names=names)
+            source = replace(self._source(rows, numbers, n_labels), names=names)
             assigned = np.empty(0 if rows.is_lazy else source.n_rows, np.int32)
             hooks = Hooks(sink=None if rows.is_lazy else partial(_keep_classes, assigned))
             fit = type(self)._learner(source, settings, hooks)

@@ -77,10 +77,11 @@ class Targets:
         values, counts = list(self._classes.counts), self._counts
         doubts += self._classes.doubts
         minus_one_marks = isinstance(self.unlabeled, Real) and self.unlabeled == -1
-        if len(values) == 1 and minus_one_marks and counts[-1]:
+        if len(values) == 1 and minus_one_marks and counts[-1] and not isinstance(values[0], str):
             raise InputError(
                 f"The labelled rows are all of one class, {values[0]!r}, as -1 marks unlabelled rows. "
-                "If -1 is a class, set unlabeled= to your marker, or to None if that is NaN or None."
+                "If -1 is a class, set unlabeled= to your marker, or to None if that is NaN or None. "
+                "If it is not, and AutoLabeler is to learn from one class, put NaN in its place."
             )
         if minus_one_marks and counts.keys() == {-1, 0, 1} and counts[0] > 4 * (counts[-1] + counts[1]):
             doubts.append(
@@ -95,8 +96,26 @@ class Targets:
 
     def numbered(self, classes: NDArray[Any]) -> list[Any]:
         """Return each block's class numbers, lazily where it is lazy. Other classes follow `classes`."""
-        number = partial(number_labels, numbers=self._classes.numbers(classes.tolist()))
-        return [call(number, block) for block in self.blocks]
+        numbers = self._classes.numbers(classes.tolist())
+        numbers.pop(self.unlabeled, None)  # The rest of a single class may go by the marker's name.
+        return [call(partial(number_labels, numbers=numbers), block) for block in self.blocks]
+
+
+def with_the_rest(classes: NDArray[Any]) -> NDArray[Any]:
+    """Put a name for all other rows before the only class that has labels.
+
+    >>> [with_the_rest(np.array([label])).tolist() for label in ("spam", 1, True)]
+    [['not spam', 'spam'], [0, 1], [False, True]]
+    """
+    (label,) = classes.tolist()
+    if isinstance(label, str):
+        return np.array([f"not {label}", label], object if classes.dtype.kind == "O" else None)
+    if label != 1:
+        raise InputError(
+            f"The labelled rows are all of one class, {label!r}. Label a row of another class or, "
+            "to learn from this one alone, call it 1, True or a word."
+        )
+    return np.array([0, 1], classes.dtype)
 
 
 def _count(y: NDArray[Any]) -> tuple[Counter[Any], int]:

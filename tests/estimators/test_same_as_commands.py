@@ -156,3 +156,44 @@ def test_a_lazy_error_and_a_setting_are_worded_for_python():
         scores.compute()
     with pytest.raises(InputError, match="give y two classes"):
         TMPM(class_ratio=0.5).fit(NUMBERS, np.arange(N) % 3)
+
+
+@pytest.mark.parametrize(
+    ("label", "marker", "unlabeled", "rest"),
+    [("ham", None, -1, "not ham"), ("ham", -1, -1, "not ham"), (1, 0, 0, 0), (True, None, -1, False)],
+)
+def test_the_rest_of_a_single_class_is_found(label, marker, unlabeled, rest, tmp_path):
+    y = [label if kind == "ham" else marker for kind in Y]
+    model, doubts = fitted(AutoLabeler(unlabeled=unlabeled, curved=False), NUMBERS, y)
+    assert model.classes_.tolist() == [rest, label]
+    assert np.mean(model.transduction_ == np.array([label, rest])[TRUTH]) > 0.9
+    assert [str(doubt)[:14] for doubt in doubts] == ["Only one class"]
+    save_model(model, tmp_path / "model")
+    assert load_model(tmp_path / "model").predict(NUMBERS).tolist() == model.predict(NUMBERS).tolist()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "label", "marker", "advice"),
+    [
+        (AutoLabeler(), 1, -1, "unlabeled="),
+        (AutoLabeler(), 0, None, "call it 1"),
+        (MPM(), 1, None, "each class"),
+    ],
+)
+def test_a_single_class_is_refused_where_it_may_be_a_slip(estimator, label, marker, advice):
+    with pytest.raises(InputError, match=advice):
+        estimator.fit(NUMBERS, [label if kind == "ham" else marker for kind in Y])
+
+
+@pytest.mark.parametrize("setting", [{"goal": "balanced"}, {"curved": False}], ids=str)
+def test_the_automatic_methods_settings_agree(dtmpm, setting):
+    X, y = (
+        NUMBERS - 1.5 * TRUTH[:, None],
+        pd.Series(KINDS).where((np.arange(N) < 90) & (np.arange(N) % 6 != 1)),
+    )
+    ((name, value),) = setting.items()
+    summary, exported = by_command(dtmpm, X, y, f"--set {name}={value}")
+    model, _ = fitted(AutoLabeler(**setting), X, y)
+    assert summary["parameters"][name] == value
+    assert model.transduction_.tolist() == exported["label"].tolist()
+    assert [each["name"] for each in model.candidates_] == [each["name"] for each in summary["candidates"]]
