@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dtmpm.estimators.persistence import load_model, save_model
     from dtmpm.estimators.splitter import LabeledKFold
     from dtmpm.estimators.validation import fit_on_validation
+    from dtmpm.project import Project
 
 __version__ = "0.1.0"
 
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "LabeledKFold",
     "LargeMargin",
+    "Project",
     "fit_on_validation",
     "load_model",
     "save_model",
@@ -35,6 +37,7 @@ _HOMES = {
     "LabeledKFold": "estimators.splitter",
     "LargeMargin": "estimators.large_margin",
     "MPM": "estimators.mpm",
+    "Project": "project",
     "TMPM": "estimators.mpm",
     "fit_on_validation": "estimators.validation",
     "load_model": "estimators.persistence",

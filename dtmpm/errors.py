@@ -3,27 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Remedy(NamedTuple):
     """An option that would put things right, the value to give it if that is known, and when it helps."""
 
     option: str
-    value: str | None = None
+    value: str | Literal[True] | None = None  # True turns a switch on.
     when: str = ""
 
 
 def as_flag(remedy: Remedy) -> str:
     """Word a remedy for the command line."""
     value = remedy.value
-    shown = "" if value is None else f"={value[:60]!r}"
+    shown = f"={value[:60]!r}" if isinstance(value, str) else ""
     return f"pass --{remedy.option.replace('_', '-')}{shown}"
 
 
 def as_argument(remedy: Remedy) -> str:
     """Word a remedy for a Python function that takes the options as keywords."""
-    return f"pass {remedy.option}=" + ("" if remedy.value is None else repr(remedy.value[:60]))
+    value = remedy.value
+    return f"pass {remedy.option}=" + (repr(value[:60]) if isinstance(value, str) else str(value or ""))
 
 
 _WORDING: ContextVar[Callable[[Remedy], str]] = ContextVar("wording", default=as_flag)

@@ -40,8 +40,10 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_output_options(parser: argparse.ArgumentParser, metavar: str, purpose: str) -> None:
-    parser.add_argument("--out", type=place, required=True, metavar=metavar, help=purpose)
+def add_output_options(
+    parser: argparse.ArgumentParser, metavar: str, purpose: str, *, required: bool = True
+) -> None:
+    parser.add_argument("--out", type=place, required=required, metavar=metavar, help=purpose)
     add_overwrite_option(parser)
 
 

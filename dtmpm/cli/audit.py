@@ -10,7 +10,7 @@ from dtmpm.cli.printing import print_result, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("run_url", metavar="RUN|PROJECT")
     add_output_options(parser, "FILE.csv", "the sheet to fill in")
     parser.add_argument("-n", type=whole_number(1), default=400, help="how many rows (default: 400)")
     parser.add_argument(
@@ -31,15 +31,20 @@ def share(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import audit_project, project_at
     from dtmpm.labeling.audit_job import write_audit
     from dtmpm.runs.run import open_run
 
     names = ("max_error", "confidence", "seed", "overwrite", "workers", "scheduler")
-    audit = write_audit(
-        open_run(args.run_url), args.out, args.n, **{name: getattr(args, name) for name in names}
-    )
+    if space := project_at([args.run_url], args):
+        audit, n_rows = audit_project(space, args)
+    else:
+        audit = write_audit(
+            open_run(args.run_url), args.out, args.n, **{name: getattr(args, name) for name in names}
+        )
+        n_rows = len(audit.row_numbers)
     summary = {
-        "rows": len(audit.row_numbers),
+        "rows": n_rows,
         "out": args.out,
         "audit": audit.plan.code,
         "seed": audit.plan.seed,

@@ -9,15 +9,16 @@ from typing import Any
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
 from dtmpm.cli.printing import print_result, print_warnings
+from dtmpm.errors import InputError
 
 _LISTED_CLASSES = 20
 _NAME_WIDTH = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("run_url", metavar="RUN|PROJECT")
     parser.add_argument(
-        "sheets", nargs="+", type=place, metavar="SHEET", help="a filled sheet of `dtmpm audit`"
+        "sheets", nargs="*", type=place, metavar="SHEET", help="a filled sheet of `dtmpm audit`"
     )
     add_output_options(parser, "FILE.json", "the certificate to write")
     add_json_option(parser)
@@ -25,11 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import certify_project, project_at
     from dtmpm.labeling.audit_job import certify_sheets
     from dtmpm.runs.run import open_run
 
     options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
-    summary = certify_sheets(open_run(args.run_url), args.sheets, args.out, **options).to_json()
+    if space := project_at([args.run_url], args):
+        summary = certify_project(space, args).to_json()
+    elif not args.sheets:
+        raise InputError("Give the filled SHEET of `dtmpm audit` after the run.")
+    else:
+        summary = certify_sheets(open_run(args.run_url), args.sheets, args.out, **options).to_json()
     print_result(args, summary, f"{describe_certificate(summary)}\nWrote {args.out}.")
     print_warnings(summary)
 

@@ -4,13 +4,16 @@ import argparse
 from contextlib import nullcontext
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, whole_number
+from dtmpm.cli.label import add_page_options, try_page
 from dtmpm.cli.printing import describe_run, print_result, print_warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--rows", type=whole_number(100), default=1_000_000, metavar="N", help="default: 1,000,000"
+        "--rows", type=whole_number(100), metavar="N", help="default: 1,000,000, or 20,000 with --page"
     )
+    parser.add_argument("--page", action="store_true", help="label generated messages yourself, on the page")
+    add_page_options(parser)
     parser.add_argument(
         "--out", metavar="DIR", help="keep the store, the run, labels.csv and the certificate here"
     )
@@ -25,8 +28,14 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.labeling.demo import demo
 
     with nullcontext(args.out) if args.out else TemporaryDirectory(prefix="dtmpm-demo-") as folder:
+        if args.page:
+            return try_page(folder, args.rows or 20_000, args)
         summary = demo(
-            args.rows, folder, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler
+            args.rows or 1_000_000,
+            folder,
+            overwrite=args.overwrite,
+            workers=args.workers,
+            scheduler=args.scheduler,
         )
     print_warnings(summary)
     certificate, accepted = summary["certificate"], summary["accepted_error"]

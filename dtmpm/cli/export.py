@@ -7,7 +7,7 @@ from dtmpm.cli.printing import print_written
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("run_url", metavar="RUN|PROJECT")
     add_output_options(parser, "FILE", "a .csv or .parquet file: a path or a URL")
     parser.add_argument("--since", metavar="RUN", help="only rows that are new or relabelled since this run")
     parser.add_argument(
@@ -29,21 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import earlier_run, results_at
     from dtmpm.runs.export import export
-    from dtmpm.runs.run import open_run
 
-    finished, verdicts = open_run(args.run_url), None
+    finished, certificate = results_at(args.run_url, args)
     if args.certificate:
         from dtmpm.labeling.certificate import read_certificate
         from dtmpm.outputs import require_apart
 
         require_apart(args.out, [args.certificate])
-        verdicts = read_certificate(args.certificate, finished).verdicts()
+        certificate = read_certificate(args.certificate, finished)
     n_rows = export(
         finished,
         args.out,
-        since=open_run(args.since) if args.since else None,
-        verdicts=verdicts,
+        since=earlier_run(args.since) if args.since else None,
+        verdicts=certificate.verdicts() if certificate else None,
         extras=args.extras,
         overwrite=args.overwrite,
         workers=args.workers,

@@ -21,9 +21,11 @@ _WORDS = {"true": True, "false": False, "null": None}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="a store, tables, or a zarr group of X and y"
+        "inputs", nargs="+", metavar="INPUT", help="a store, tables, a zarr group of X and y, or a project"
     )
-    add_output_options(parser, "RUN", "the run to write: a path or a URL")
+    add_output_options(
+        parser, "RUN", "the run to write: a path or a URL. A project keeps its own", required=False
+    )
     parser.add_argument(
         "--labels", action="append", default=[], metavar="FILE", help="a table of id,label; later files win"
     )
@@ -65,11 +67,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     settings = chosen_settings(args)
 
+    from dtmpm.cli.projects import fit_project, project_at
     from dtmpm.data.inputs import Input, chosen_options
     from dtmpm.runs.fit import FitOptions, fit
     from dtmpm.runs.progress import last_run
     from dtmpm.runs.run import open_run
 
+    if space := project_at(args.inputs, args):
+        return fit_project(space, args, settings)
+    if not args.out:
+        raise InputError("the following arguments are required: --out. See `dtmpm fit --help`.")
     data = Input.of(args.inputs)
     earlier = open_run(args.like) if args.like else None
     method = args.method or (earlier.summary["method"] if earlier else DEFAULT_METHOD)

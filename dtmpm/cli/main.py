@@ -21,6 +21,7 @@ from dtmpm.errors import DtmpmWarning, InputError
 # A module imports its job inside `run`, so that help and usage errors need no heavy library.
 COMMANDS = {
     "demo": "label generated rows from end to end, and show the error",
+    "label": "label rows on a local page, from a file to a certificate",
     "ingest": "read tables into a store",
     "fit": "label every row from the labelled ones",
     "export": "write the labels of a run to CSV or Parquet",

@@ -14,7 +14,7 @@ from dtmpm.cli.printing import print_warnings, print_written
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("run_url", metavar="RUN|PROJECT")
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a store, tables, or a zarr group with X")
     add_output_options(parser, "FILE", "a .csv or .parquet file: a path or a URL")
     parser.add_argument(
@@ -31,12 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import results_at
     from dtmpm.data.inputs import Input
     from dtmpm.runs.predict import predict
-    from dtmpm.runs.run import open_run
 
     n_rows, drifts = predict(
-        open_run(args.run_url),
+        results_at(args.run_url, args)[0],
         Input.of(args.inputs),
         args.out,
         table_options(args),

@@ -7,7 +7,7 @@ from dtmpm.cli.printing import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_url", metavar="RUN")
+    parser.add_argument("run_url", metavar="RUN|PROJECT")
     parser.add_argument(
         "--out", metavar="FILE.html", help="a path or a URL (default: RUN.html, beside the run)"
     )
@@ -23,14 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import results_at
+    from dtmpm.files import absolute
     from dtmpm.labeling.certificate import find_certificate, read_certificate
     from dtmpm.report.page import write_report
-    from dtmpm.runs.run import open_run
 
-    finished = open_run(args.run_url)
-    out = args.out or f"{finished.url}.html"
-    found = args.certificate or find_certificate(finished)
-    certificate = read_certificate(found, finished) if found else None
+    finished, certificate = results_at(args.run_url, args)
+    out = args.out or f"{absolute(args.run_url)}.html"
+    found = args.certificate or (None if certificate else find_certificate(finished))
+    certificate = read_certificate(found, finished) if found else certificate
     write_report(
         finished, out, certificate, overwrite=args.overwrite, workers=args.workers, scheduler=args.scheduler
     )

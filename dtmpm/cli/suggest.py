@@ -21,7 +21,7 @@ _CORRECTING = "Fill in the label where the given one is wrong, and give the shee
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="+", metavar="RUN|INPUT", help="a run, a store, tables or a zarr group"
+        "inputs", nargs="+", metavar="RUN|INPUT", help="a run, a project, a store, tables or a zarr group"
     )
     parser.add_argument("-n", type=whole_number(1), default=20, help="how many rows (default: 20)")
     add_output_options(parser, "FILE.csv", "the sheet to fill in")
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="for an INPUT: a sheet already filled in",
+        help="for an INPUT or a project: a sheet already filled in",
     )
     purpose = parser.add_mutually_exclusive_group()
     purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
@@ -44,13 +44,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import project_at, suggest_for_project
     from dtmpm.data.inputs import Input, chosen_options
     from dtmpm.labeling.suggest_job import suggest_class, suggest_for_input, suggest_for_run, suggest_mistakes
     from dtmpm.runs.run import is_run, open_run
 
     table, first = table_options(args), args.inputs[0]
     options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
-    if len(args.inputs) > 1 or not is_run(first):
+    if space := project_at(args.inputs, args):
+        n_rows = suggest_for_project(space, args)
+    elif len(args.inputs) > 1 or not is_run(first):
         if args.mistakes or args.find is not None:
             flag = "--mistakes" if args.mistakes else "--find"
             raise InputError(f"{flag} needs a run, and {first} is not one. Give the --out of a `dtmpm fit`.")

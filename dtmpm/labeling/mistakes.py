@@ -1,5 +1,6 @@
 """Given labels that are probably wrong: those that a model which has not seen them disbelieves."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -36,6 +37,15 @@ def rank_doubts(row_numbers: Ints, y: Ints, probabilities: Floats, count: int | 
     order = np.lexsort((row_numbers, own))
     order = order[own[order] < _DOUBTFUL_BELOW][:count]
     return list(map(Doubt, *(values[order].tolist() for values in (row_numbers, y, likely, own))))
+
+
+def doubt_marks(doubts: Sequence[Doubt], classes: Sequence[str]) -> dict[str, list[str]]:
+    """Return what a sheet says of each doubt."""
+    return {
+        "given": [classes[doubt.given] for doubt in doubts],
+        "likely": [classes[doubt.likely] for doubt in doubts],
+        "probability": [f"{doubt.probability:.4f}" for doubt in doubts],
+    }
 
 
 def doubtful_labels(run: Run, count: int | None = None) -> list[Doubt]:

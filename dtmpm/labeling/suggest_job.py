@@ -12,7 +12,7 @@ from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
 from dtmpm.errors import InputError
 from dtmpm.labeling.find import find_rows
-from dtmpm.labeling.mistakes import doubtful_labels
+from dtmpm.labeling.mistakes import doubt_marks, doubtful_labels
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.labeling.suggest import Suggestions, suggest_rows
 from dtmpm.runs.rows import pass_bytes, reopen, score_bytes
@@ -68,9 +68,7 @@ def suggest_mistakes(
         (dataset, source), doubts = reopen(run), doubtful_labels(run, count)
         rows = np.array([doubt.row_number for doubt in doubts], np.int64)
         marks = {
-            "given": [run.classes[doubt.given] for doubt in doubts],
-            "likely": [run.classes[doubt.likely] for doubt in doubts],
-            "probability": [f"{doubt.probability:.4f}" for doubt in doubts],
+            **doubt_marks(doubts, run.classes),
             "origin": [ORIGINS[origin] for origin in source.origins.of(rows)],  # A correction keeps it.
         }
         write_sheet(out, dataset, rows, marks)

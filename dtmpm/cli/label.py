@@ -1,0 +1,109 @@
+"""Label rows on a local page, audit the model's labels there, and download them with a certificate.
+
+Give INPUT to start a project. Later, --project alone goes on with it.
+"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from dtmpm.cli.arguments import add_cluster_options, add_table_options, place, table_options, whole_number
+from dtmpm.cli.failures import explain
+from dtmpm.cli.printing import note, say
+
+if TYPE_CHECKING:
+    from socket import socket
+
+    from dtmpm.labeling.project.folder import Workspace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="tables, a store, or a zarr group with X")
+    parser.add_argument(
+        "--project", type=place, required=True, metavar="DIR", help="where everything is kept"
+    )
+    parser.add_argument("--classes", default="", metavar="A,B,...", help="more can be added on the page")
+    parser.add_argument(
+        "--labels", action="append", default=[], metavar="FILE", help="take in a table of id,label first"
+    )
+    parser.add_argument("--refresh", action="store_true", help="read changed data again, and keep the labels")
+    parser.add_argument("--seed", type=whole_number(0), metavar="N", help="of a new project (default: 0)")
+    add_page_options(parser)
+    add_table_options(parser)
+    add_cluster_options(parser)
+
+
+def add_page_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port", type=whole_number(0), metavar="N", help="default: 8765, or any that is free"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import COMMAND
+    from dtmpm.data.inputs import Input
+    from dtmpm.labeling.project.answers import record_sheets
+    from dtmpm.labeling.project.refresh import open_project
+    from dtmpm.web.server import listen
+
+    with listen(args.port) as listener:
+        space = open_project(
+            args.project,
+            Input.of(args.inputs) if args.inputs else None,
+            table_options(args),
+            classes=[name for name in args.classes.split(",") if name.strip()],
+            **{name: getattr(args, name) for name in ("seed", "refresh", "workers", "scheduler")},
+        )
+        if args.labels:
+            note(f"Took in {record_sheets(space, args.labels, COMMAND):,} new or changed labels.")
+        show_page(space, listener, args)
+    note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}")
+
+
+def try_page(folder: str, n_rows: int, args: argparse.Namespace) -> None:
+    """Serve a project on generated messages. One that an earlier try left in `folder` goes on."""
+    from dtmpm.data.readers.options import TableOptions
+    from dtmpm.labeling.demo_messages import CLASSES, messages
+    from dtmpm.labeling.project.refresh import open_project
+    from dtmpm.web.server import listen
+
+    table = TableOptions(id="ticket", text=("message",))
+    with listen(args.port) as listener:
+        project = folder if args.out else f"{folder}/demo"
+        cluster = {"workers": args.workers, "scheduler": args.scheduler}
+        show_page(
+            open_project(project, messages(n_rows)[0], table, classes=CLASSES, **cluster), listener, args
+        )
+    note(f"Stopped. To go on: dtmpm label --project {args.out}" if args.out else "Stopped. Nothing is kept.")
+
+
+def show_page(space: "Workspace", listener: "socket", args: argparse.Namespace) -> None:
+    """Serve until Ctrl-C."""
+    import sys
+    import threading
+    from contextlib import suppress
+
+    from dtmpm.engine.progress import show_progress
+    from dtmpm.web.server import open_page
+
+    with suppress(KeyboardInterrupt), show_progress(False), open_page(space, listener, _in_words) as page:
+        say(f"Label at {page.url}")
+        sys.stdout.flush()
+        note("Whoever has that link can see the rows. Press Ctrl-C to stop.")
+        if not args.no_browser:
+            threading.Thread(target=_open_browser, args=[page.ticket_url], daemon=True).start()
+        page.server.run([listener])
+
+
+def _in_words(error: BaseException) -> str:
+    return explain(error)[1].removesuffix(" Add --traceback to see where it arose.")
+
+
+def _open_browser(url: str) -> None:
+    import os
+    import sys
+    import webbrowser
+
+    # Without a display, a text browser would take over the terminal.
+    if sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+        webbrowser.open(url)

@@ -1,0 +1,144 @@
+"""What the commands do when they are given a project in place of a run."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from dtmpm.cli.arguments import table_options
+from dtmpm.cli.printing import describe_run, print_result, print_warnings
+from dtmpm.data.inputs import chosen_options
+from dtmpm.errors import InputError
+from dtmpm.labeling.audit import Audit, AuditPlan, redraw
+from dtmpm.labeling.certificate import Certificate, write_certificate
+from dtmpm.labeling.mistakes import doubt_marks
+from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.answers import record_sheets
+from dtmpm.labeling.project.folder import Workspace, is_project
+from dtmpm.labeling.project.log import Author
+from dtmpm.labeling.project.status import describe, status
+from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.learners.methods import DEFAULT_METHOD
+from dtmpm.outputs import require_free
+from dtmpm.runs.fit import FitOptions
+from dtmpm.runs.run import Run, open_run
+
+COMMAND = Author("command")
+
+
+def project_at(urls: list[str], args: argparse.Namespace) -> Workspace | None:
+    if len(urls) != 1 or not is_project(urls[0]):
+        return None
+    space = Workspace(urls[0], args.workers, args.scheduler)
+    if getattr(args, "out", None):
+        space.require_apart(args.out)
+    if notice := space.source_notice():
+        print_warnings(
+            {"warnings": [f"{notice.problem} `dtmpm label --project {urls[0]} --refresh` reads it again."]}
+        )
+    return space
+
+
+def results_at(url: str, args: argparse.Namespace) -> tuple[Run, Certificate | None]:
+    """Return a run, or a project's with its certificate. A project is fitted first if it needs to be."""
+    if (space := project_at([url], args)) is None:
+        return open_run(url), None
+    found = signoff.results(space)
+    print_warnings({"warnings": signoff.omissions(space)})
+    return found
+
+
+def earlier_run(url: str) -> Run:
+    """Return a run, or a project's newest one as it stands."""
+    if not is_project(url):
+        return open_run(url)
+    if (record := signoff.newest_run(space := Workspace(url))) is None:
+        raise InputError(f"{url} has no run yet. Make one with `dtmpm fit {url}`.")
+    return signoff.run_of(space, record)
+
+
+def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    """With --out, fit a run of its own from the project's labels, and leave the project as it is."""
+    _require_no_table_options(space, args)
+    if args.like:
+        raise InputError(f"{space.folder} is a project, which keeps its own labels. Leave --like out.")
+    if args.out:
+        method, table = args.method or DEFAULT_METHOD, space.reopening_options
+        options = FitOptions(
+            method, {"random_state": space.seed, **settings}, args.positive, args.labels, table
+        )
+        run = signoff.fit_entries(
+            space, space.log.current(), args.out, options, overwrite=args.overwrite, resume=args.resume
+        )
+    elif settings or args.positive or args.method not in (None, DEFAULT_METHOD):
+        raise InputError(
+            "A project fits by the automatic method, at its defaults. Add --out RUN to fit a separate run "
+            "from its labels with these options."
+        )
+    else:
+        record_sheets(space, args.labels, COMMAND)
+        run = signoff.fit_all(space)
+    print_result(args, run.summary, describe_run(run.summary))
+    print_warnings(run.summary)
+
+
+def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:
+    """Write a sheet, and return the number of its rows."""
+    from dtmpm.labeling.project.advisor import Advisor
+
+    _require_no_table_options(space, args)
+    require_sheet(args.out, args.overwrite, [*space.sources, *args.labels])
+    record_sheets(space, args.labels, COMMAND)
+    advisor = Advisor(space)
+    if args.mistakes:
+        refit = advisor.refit()
+        doubts = refit.doubts()[: args.n] if refit else []
+        rows = [doubt.row_number for doubt in doubts]
+        marks = doubt_marks(doubts, refit.classes if refit else ())
+    else:
+        origins = (
+            advisor.suggest(args.n, seed=args.seed or None)
+            if args.find is None
+            else advisor.find(args.find, args.n)
+        )
+        if not origins:
+            raise InputError("There is nothing to suggest: every row of the sample has an answer.")
+        space.rows.offer(origins)
+        rows, marks = list(origins), {"origin": list(origins.values())}
+    write_sheet(args.out, space.dataset, np.array(rows, np.int64), marks)
+    return len(rows)
+
+
+def _require_no_table_options(space: Workspace, args: argparse.Namespace) -> None:
+    if chosen_options(table_options(args)):
+        raise InputError(
+            f"{space.folder} is a project, which has read its rows. To read them with other options, give "
+            "those to `dtmpm label` with --refresh."
+        )
+
+
+def audit_project(space: Workspace, args: argparse.Namespace) -> tuple[Audit, int]:
+    """Write the rows of the project's audit that are still to do. Return its last draw, and their number."""
+    require_sheet(args.out, args.overwrite, space.sources)
+    with space.cluster(redraw.__module__):
+        audit = signoff.start_audit(space, args.n, args.max_error, args.confidence, args.seed)
+        write_sheet(args.out, space.dataset, np.array(audit.pending, np.int64), audit.marks)
+        run = signoff.run_of(space, signoff.newest_run(space))
+        return redraw(run, [AuditPlan.parse(audit.plans[-1])])[0], len(audit.pending)
+
+
+def certify_project(space: Workspace, args: argparse.Namespace) -> Certificate:
+    require_free(args.out, args.overwrite, [*space.sources, *args.sheets])
+    record_sheets(space, args.sheets, COMMAND, audited=True)
+    certificate = signoff.certify_audit(space)[1]
+    write_certificate(args.out, certificate)
+    return certificate
+
+
+def describe_project(space: Workspace, args: argparse.Namespace) -> None:
+    found: dict[str, Any] = status(space)
+    lines = [f"{name:<10}{text}" for name, text in describe({**found, "notice": None})]
+    if args.verify:
+        found["verified_chunks"] = signoff.verify(space)
+        lines.append(f"Verified the log and {found['verified_chunks']:,} chunks: none is missing or damaged.")
+    print_result(args, found, "\n".join(lines))

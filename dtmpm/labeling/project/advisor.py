@@ -1,0 +1,167 @@
+"""Refit on the kept pool, with no pass over the rows, and say what to label or look at next."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtmpm import __version__
+from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
+from dtmpm.core.origins import ORIGINS, RANDOM
+from dtmpm.data.labels import relabel
+from dtmpm.data.readers.labels import class_numbers
+from dtmpm.engine.source import Block, Names
+from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.labeling.find import find_rows
+from dtmpm.labeling.mistakes import Doubt, rank_doubts
+from dtmpm.labeling.project.answers import SOUGHT
+from dtmpm.labeling.project.folder import Workspace, as_labels
+from dtmpm.labeling.project.log import Entry, require_class
+from dtmpm.labeling.project.signoff import current_run, labels_digest, open_audit, training_entries
+from dtmpm.labeling.suggest import suggest_among
+from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.base import Fit
+from dtmpm.runs.archives import read_archive, write_archive
+from dtmpm.runs.progress import expected_share, progress_line
+
+_POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
+_FORECAST_ROWS = 2_000
+_FEW_BLOCKS = 4  # With more, reading a batch's values would be much of a pass, so the pool's are kept.
+
+
+class Refit(NamedTuple):
+    digest: str
+    classes: tuple[str, ...]
+    row_numbers: Ints
+    fit: Fit
+
+    def probabilities(self, X: Matrix) -> Floats:
+        return self.fit.model.probabilities(self.fit.model.scores(X))
+
+    def doubts(self) -> list[Doubt]:
+        return rank_doubts(*self.fit.held_out) if self.fit.held_out else []
+
+
+class Advisor:
+    """Holds the pool, the features of the labelled rows outside it, and the latest fit."""
+
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._identity: str | None = None
+
+    @property
+    def pool(self) -> Pool:
+        if self._identity != (identity := self._space.dataset.identity):
+            self._pool = self._kept_pool()
+            self._X, self._row_numbers = self._pool.X, self._pool.row_numbers
+            self._refit: Refit | None = None
+            self._identity = identity
+        return self._pool
+
+    def _kept_pool(self) -> Pool:
+        space = self._space
+        source, file = space.dataset.source(), space.path(_POOL_FILE)
+        key = [space.dataset.identity, space.seed, __version__]
+        with suppress(FileNotFoundError, DamagedDataError, InputError):  # It is only a cache.
+            if (kept := read_archive(file, _POOL_FORMAT, _POOL_VERSION))["key"] == key:
+                return Pool(kept["X"], kept["row_numbers"], source.spans, source.n_rows, space.seed)
+        with space.cluster(Pool.__module__):
+            pool = Pool.draw(source, space.seed)
+            if len(source.sizes) > _FEW_BLOCKS:
+                space.rows.fetch(pool.row_numbers.tolist(), "Reading the sample's values")
+        write_archive(
+            file, _POOL_FORMAT, _POOL_VERSION, {"key": key, "X": pool.X, "row_numbers": pool.row_numbers}
+        )
+        return pool
+
+    def features(self, rows: Ints) -> Matrix:
+        """Only the blocks that hold a row not met before are read."""
+        _ = self.pool
+        if len(new := np.setdiff1d(rows, self._row_numbers)):
+            found = self._space.dataset.source().scan(partial(_features_at, new), None, reads_features=False)
+            row_numbers = np.concatenate([self._row_numbers, new])
+            order = np.argsort(row_numbers)
+            self._X = stack_rows([self._X, *(X for X in found if X is not None)])[order]
+            self._row_numbers = row_numbers[order]
+        return self._X[np.searchsorted(self._row_numbers, rows)]
+
+    def refit(self, entries: Mapping[int, Entry] | None = None) -> Refit | None:
+        """Return the model that a fit over all the rows would give, or None without two classes."""
+        entries = training_entries(self._space) if entries is None else entries
+        pool, digest = self.pool, labels_digest(entries)
+        if len({entry.label for entry in entries.values()} - {None}) < 2:
+            return None
+        if self._refit is None or self._refit.digest != digest:
+            labels = as_labels(entries)
+            labeled = relabel(self._space.dataset, labels)
+            rows, y = labels.row_numbers, class_numbers(labels.spellings, labeled.classes)
+            examples = Examples(self.features(rows), y, rows, labels.origins, len(labeled.classes))
+            settings = AutoSettings(random_state=pool.seed)
+            fit = fit_on_pool(pool, examples, settings, Names(labeled.classes, labeled.encoding.feature_name))
+            self._refit = Refit(digest, labeled.classes, rows, fit)
+        return self._refit
+
+    def suggest(
+        self,
+        count: int,
+        *,
+        seed: int | None = None,
+        spare: int = 0,
+        entries: Mapping[int, Entry] | None = None,
+    ) -> dict[int, str]:
+        """Return rows to label with their origins, followed by `spare` more in the pool's random order."""
+        entries = training_entries(self._space) if entries is None else entries
+        refit, pool, audit = self.refit(entries), self.pool, open_audit(self._space)
+        labeled = [row for row, entry in entries.items() if entry.label]
+        closed = {*entries, *(audit.rows if audit else ())}
+        rows = np.union1d(pool.row_numbers, np.array(labeled, np.int64))
+        model, skip = refit.fit.model if refit else None, closed.difference(labeled)
+        found = suggest_among(
+            self.features(rows),
+            rows,
+            np.isin(rows, labeled),
+            model,
+            count,
+            seed=pool.seed if seed is None else seed,
+            skip=skip,
+        )
+        chosen = {int(row): ORIGINS[origin] for row, origin in zip(*found, strict=True)}
+        rest = [
+            row for row in pool.row_numbers[pool.order].tolist() if row not in closed and row not in chosen
+        ]
+        return chosen | dict.fromkeys(rest[:spare], ORIGINS[RANDOM])
+
+    def find(self, name: str, count: int) -> dict[int, str]:
+        """Return the unanswered rows most likely to be of a class. A rare one needs all the rows' scores."""
+        space, name = self._space, require_class(self._space.log.classes(), name)
+        with space.cluster(find_rows.__module__):
+            run, audit, entries = current_run(space), open_audit(space), space.log.current()
+            closed = {*entries, *(audit.rows if audit else ())}
+            rows = find_rows(run, name, count + len(closed)).tolist()
+        return dict.fromkeys([row for row in rows if row not in closed][:count], SOUGHT)
+
+    def progress(self, entries: Mapping[int, Entry] | None = None) -> dict[str, Any] | None:
+        """Return the refit's own estimates, as JSON values."""
+        if (refit := self.refit(entries)) is None:
+            return None
+        details, pool = refit.fit.details, self.pool
+        unlabeled = pool.order[~np.isin(pool.row_numbers[pool.order], refit.row_numbers)][:_FORECAST_ROWS]
+        n_open = pool.n_rows - len(refit.row_numbers)
+        share = expected_share(refit.probabilities(pool.X[unlabeled]), n_open) if len(unlabeled) else None
+        return {
+            "labels": len(refit.row_numbers),
+            "class_shares": list(zip(refit.classes, details["class_shares"], strict=True)),
+            **{name: details[name] for name in ("error_estimate", "error_interval", "learning_curve")},
+            "doubtful": len(refit.doubts()),
+            "advice": progress_line({**details, "expected_accepted_share": share}),
+            "warnings": list(map(str, refit.fit.warnings)),
+        }
+
+
+def _features_at(rows: Ints, block: Block) -> Matrix | None:
+    inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
+    return block.features(inside - block.start) if len(inside) else None

@@ -1,0 +1,116 @@
+"""Hand out rows one at a time to several people or tabs, each their own, and take their answers."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dtmpm.core.origins import AUDIT, ORIGINS, RANDOM, SUGGESTED
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.errors import InputError
+from dtmpm.labeling.project.answers import SOUGHT, record
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.log import LABEL, Author, Undone
+from dtmpm.labeling.project.signoff import open_audit
+
+_AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row and its claim to undo.
+_PREFIX = "page "
+
+
+class ConflictError(InputError):
+    """The row was answered elsewhere since it was shown."""
+
+
+class Turn(NamedTuple):
+    row: int
+    origin: str
+
+
+def keep_queue(space: Workspace, origins: Mapping[int, str], n_chosen: int) -> None:
+    """Store what `Advisor.suggest` gave. Its values are read now, so that no one waits for them later."""
+    space.rows.fetch(list(origins))
+    n_random = list(origins.values())[:n_chosen].count(ORIGINS[RANDOM])
+    space.db.note(queue={"rows": list(origins.items()), "random_share": n_random / n_chosen})
+
+
+class Desk:
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._held: dict[tuple[str, str], Turn] = {}
+        self._heard: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def hear(self, tab: str) -> None:
+        with self._lock:
+            self._heard[tab] = time.monotonic()
+
+    def _others(self, tab: str) -> set[str]:
+        recent = time.monotonic() - _AWAY_SECONDS
+        return {other for other, heard in list(self._heard.items()) if other != tab and heard > recent}
+
+    def next(self, tab: str, queue: str) -> Turn | None:
+        """A tab keeps its row until the row is answered, whatever the model makes of it meanwhile."""
+        with self._lock:
+            waiting = (
+                self._audit_turns() if queue == "audit" else self._label_turns(self._held.get((tab, queue)))
+            )
+            taken = {turn.row for other in self._others(tab) if (turn := self._held.get((other, queue)))}
+            if (own := self._held.pop((tab, queue), None)) not in waiting:
+                # When the last rows are all held, any of them is better than an audit that cannot end.
+                own = next(
+                    (turn for turn in waiting if turn.row not in taken), waiting[0] if waiting else None
+                )
+            if own:
+                self._held[tab, queue] = own
+            return own
+
+    def _audit_turns(self) -> list[Turn]:
+        audit = open_audit(self._space)
+        return [Turn(row, ORIGINS[AUDIT]) for row in audit.pending] if audit and not audit.is_outdated else []
+
+    def _label_turns(self, own: Turn | None) -> list[Turn]:
+        """Random rows come at even intervals, though each refit starts the queue anew."""
+        queue, audit = self._space.db.fact("queue"), open_audit(self._space)
+        if queue is None:
+            return []
+        turns = [Turn(*pair) for pair in queue["rows"]] + ([own] if own else [])
+        closed = {*self._space.log.current(turn.row for turn in turns), *(audit.rows if audit else ())}
+        asked, share = self._space.log.n_asked(), queue["random_share"]
+        due = ORIGINS[RANDOM if int((asked + 1) * share) > int(asked * share) else SUGGESTED]
+        return sorted((turn for turn in turns if turn.row not in closed), key=lambda turn: turn.origin != due)
+
+    def answer(
+        self, tab: str, key: str, row: int, id_: str, label: str | None, *, seen: int, is_new: bool
+    ) -> None:
+        """`seen` is the action of the row's entry when it was shown, or 0. On return it is on disk."""
+        space, held = self._space, self._held.get((tab, "label"))
+        with space.db.transaction():
+            if space.log.has(key):
+                return
+            if space.rows.ids([row]) != [id_]:
+                raise ConflictError(
+                    "The data has been read again since that row was shown. Nothing was saved."
+                )
+            entry = space.log.current([row]).get(row)
+            if entry and entry.label and entry.action != seen and entry.label != label:
+                raise ConflictError(
+                    f"Row {quoted(entry.id)} has just been labelled {quoted(entry.label)} elsewhere, and "
+                    "keeps that label. You can change it under Review."
+                )
+            origin = held.origin if held and held.row == row else SOUGHT
+            record(space, {row: label}, self.author(tab, key), {row: origin}, new_classes=is_new)
+
+    def undo(self, tab: str, key: str) -> Undone | None:
+        """Take back the newest action made on the page, other than in another tab that is still open."""
+        others = [_PREFIX + other for other in self._others(tab)]
+        undone = self._space.log.undo(self.author(tab, key), _PREFIX + "*", others)
+        if undone and undone.kind == LABEL and len(undone.entries) == 1:
+            entry = undone.entries[0]
+            with self._lock:
+                self._held[tab, "audit" if entry.origin == ORIGINS[AUDIT] else "label"] = Turn(
+                    entry.row, entry.origin
+                )
+        return undone
+
+    def author(self, tab: str, key: str) -> Author:
+        return Author(_PREFIX + tab, key)

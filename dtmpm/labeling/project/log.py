@@ -1,0 +1,239 @@
+"""Every label, skip and change of classes, as a log of actions that can be undone.
+
+An action holds an entry for each row that it touched. A row's newest entry that has not been undone is
+its current one. Nothing is ever deleted.
+"""
+
+import difflib
+import json
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from dtmpm.core.origins import GIVEN, ORIGINS, RANDOM, SUGGESTED
+from dtmpm.data.readers.header import listed
+from dtmpm.data.readers.label_gaps import label_key
+from dtmpm.data.readers.labels import find_class, require_few_classes
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.errors import InputError
+from dtmpm.labeling.project.database import Database, now
+
+START, LABEL, CLASSES, RENAME, UNDO = "start", "label", "classes", "rename", "undo"
+MAX_NAME = 200
+
+
+class Entry(NamedTuple):
+    """A skipped row has no `label`."""
+
+    row: int
+    id: str
+    label: str | None
+    origin: str
+    time: str
+    action: int
+    kind: str
+
+
+class Author(NamedTuple):
+    """Who acts. An action whose `key` is already in the log is a repeat, and is not done again."""
+
+    name: str
+    key: str | None = None
+
+
+class Undone(NamedTuple):
+    kind: str
+    entries: list[Entry]
+
+
+_ENTRIES = (
+    "SELECT row, id, label, origin, time, action, kind "
+    "FROM entries JOIN rows USING (row) JOIN actions USING (action)"
+)
+
+
+class LabelLog:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    @property
+    def head(self) -> int:
+        """A number that grows with every action."""
+        return self._db.value("SELECT coalesce(max(action), 0) FROM actions")
+
+    def current(self, rows: Iterable[int] | None = None) -> dict[int, Entry]:
+        """Return the current entry of all rows or of some, in row order."""
+        if rows is None:
+            found = self._db.query(f"{_ENTRIES} WHERE current AND row >= 0 ORDER BY row")
+        else:
+            among = "row IN (SELECT value FROM json_each(?))"
+            found = self._db.query(f"{_ENTRIES} WHERE +current AND {among} ORDER BY row", _as_json(rows))
+        return {entry["row"]: Entry(*entry) for entry in found}
+
+    def counts(self) -> dict[str, int]:
+        """Return the labels of each class, with the classes in the order in which they were added."""
+        declared = self._db.value(
+            "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL "
+            "ORDER BY action DESC LIMIT 1"
+        )
+        used = self._db.query("SELECT label, count(*) FROM entries WHERE current AND label > '' GROUP BY 1")
+        return dict.fromkeys(json.loads(declared or "[]"), 0) | dict(map(tuple, used))
+
+    def classes(self) -> list[str]:
+        return list(self.counts())
+
+    def never_named(self, names: Iterable[str]) -> list[str]:
+        """Leave out the names of classes, and of those that have been renamed or removed."""
+        lists = self._db.query("SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL")
+        named = list({name for (classes,) in lists for name in json.loads(classes)})
+        return [name for name in names if find_class(named, name) is None]
+
+    def n_asked(self) -> int:
+        """Count the answers to rows that were suggested or drawn at random."""
+        sql = "SELECT count(*) FROM entries WHERE current AND origin IN (?, ?)"
+        return self._db.value(sql, ORIGINS[RANDOM], ORIGINS[SUGGESTED])
+
+    def n_skipped(self) -> int:
+        return self._db.value("SELECT count(*) FROM entries WHERE current AND label IS NULL")
+
+    def has(self, key: str | None) -> bool:
+        return bool(self._db.value("SELECT 1 FROM actions WHERE key = ?", key))
+
+    def renamed_since(self, action: int) -> bool:
+        sql = "SELECT 1 FROM actions WHERE action > ? AND kind = ? AND undone_by IS NULL"
+        return bool(self._db.value(sql, action, RENAME))
+
+    def record(
+        self,
+        labels: Mapping[int, str | None],
+        origins: Mapping[int, str],
+        author: Author,
+        *,
+        new_classes: bool = False,
+        kind: str = LABEL,
+    ) -> int:
+        """Label or, with None, skip rows whose ids are known. Return how many this changed.
+
+        A row that is not in `origins` keeps the origin that it has.
+        """
+        with self._db.transaction():
+            if self.has(author.key):
+                return 0
+            before = self.classes()
+            classes, names = list(before), dict[str | None, str]()
+            for spelling in dict.fromkeys(label for label in labels.values() if label is not None):
+                if new_classes and find_class(classes, spelling) is None:
+                    classes.append(_checked_name(spelling, classes))
+                names[spelling] = require_class(classes, spelling)
+            earlier = {row: (entry.label, entry.origin) for row, entry in self.current(labels).items()}
+            changes = {}
+            for row, label in labels.items():
+                origin = origins.get(row) or earlier.get(row, (None, ORIGINS[GIVEN]))[1]
+                # A row that was skipped before an audit drew it may be skipped again.
+                if label is None or (names[label], origin) != earlier.get(row):
+                    changes[row] = names.get(label), origin
+            if changes:
+                self._append(kind, author, changes, classes if classes != before else None)
+            return len(changes)
+
+    def add_classes(self, names: Iterable[str], author: Author, *, kind: str = CLASSES) -> None:
+        """A name that is a class already is passed over."""
+        with self._db.transaction():
+            before = self.classes()
+            classes = list(before)
+            for name in names:
+                if find_class(classes, name) is None:
+                    classes.append(_checked_name(name, classes))
+            if classes != before and not self.has(author.key):
+                self._append(kind, author, {}, classes)
+
+    def remove_class(self, name: str, author: Author) -> None:
+        with self._db.transaction():
+            if self.has(author.key):
+                return
+            counts = self.counts()
+            if counts.pop(name := require_class(list(counts), name)):
+                raise InputError(f"Some rows are labelled {quoted(name)}. Merge it into another class.")
+            self._append(CLASSES, author, {}, list(counts))
+
+    def rename_class(self, old: str, new: str, author: Author) -> None:
+        """If `new` is another class, the two are merged."""
+        with self._db.transaction():
+            if self.has(author.key):
+                return
+            classes = self.classes()
+            at = classes.index(old := require_class(classes, old))
+            del classes[at]
+            if find_class(classes, new) is None:
+                classes.insert(at, _checked_name(new, classes))
+            if (new := require_class(classes, new)) != old:
+                moved = self._db.query("SELECT row, origin FROM entries WHERE current AND label = ?", old)
+                self._append(RENAME, author, {row: (new, origin) for row, origin in moved}, classes)
+
+    def undoable(self, by: str = "*", not_by: Collection[str] = ()) -> tuple[int, str] | None:
+        """Return the number and kind of the newest action by an author who matches the glob `by`."""
+        found = self._db.first(
+            "SELECT action, kind FROM actions WHERE undone_by IS NULL AND kind NOT IN (?, ?) "
+            "AND author GLOB ? AND author NOT IN (SELECT value FROM json_each(?)) "
+            "ORDER BY action DESC LIMIT 1",
+            *(START, UNDO, by, json.dumps(list(not_by))),
+        )
+        return None if found is None else (found["action"], found["kind"])
+
+    def undo(self, author: Author, by: str = "*", not_by: Collection[str] = ()) -> Undone | None:
+        with self._db.transaction():
+            if self.has(author.key) or (found := self.undoable(by, not_by)) is None:
+                return None
+            action, kind = found
+            undo = self._append(UNDO, author, {}, None)
+            self._db.query("UPDATE actions SET undone_by = ? WHERE action = ?", undo, action)
+            self._db.query(
+                "UPDATE entries SET current = action IS ("
+                "  SELECT max(action) FROM entries AS others JOIN actions USING (action)"
+                "  WHERE others.row = entries.row AND undone_by IS NULL"
+                ") WHERE row IN (SELECT row FROM entries WHERE action = ?)",
+                action,
+            )
+            return Undone(kind, [Entry(*e) for e in self._db.query(f"{_ENTRIES} WHERE action = ?", action)])
+
+    def _append(
+        self,
+        kind: str,
+        author: Author,
+        changes: Mapping[int, tuple[str | None, str]],
+        classes: list[str] | None,
+    ) -> int:
+        action = self.head + 1
+        self._db.query(
+            "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, NULL)",
+            *(action, now(), kind, *author, None if classes is None else json.dumps(classes)),
+        )
+        self._db.repeat("UPDATE entries SET current = 0 WHERE row = ?", ((row,) for row in changes))
+        self._db.repeat(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, 1)", ((action, row, *changes[row]) for row in changes)
+        )
+        return action
+
+
+def require_class(classes: list[str], spelling: str) -> str:
+    """Return the class as the project spells it."""
+    if (number := find_class(classes, spelling)) is not None:
+        return classes[number]
+    close = difflib.get_close_matches(spelling, classes, n=1)
+    hint = f"Did you mean {quoted(close[0])}?" if close else f"Its classes are {listed(classes) or 'none'}."
+    raise InputError(
+        f"{quoted(spelling)} is not a class of the project. {hint} A new one must be added first."
+    )
+
+
+def _checked_name(name: str, others: list[str]) -> str:
+    require_few_classes(len(others) + 1)
+    name = " ".join(name.split())
+    if not label_key(name):
+        raise InputError(f"{quoted(name)} means no label, so it cannot be a class. Choose another name.")
+    if len(name) > MAX_NAME:
+        raise InputError(f"The name of a class may have {MAX_NAME} characters, and {quoted(name)} has more.")
+    return name
+
+
+def _as_json(rows: Iterable[int]) -> str:
+    return json.dumps([int(row) for row in rows])

@@ -1,0 +1,300 @@
+"""The labelling loop in Python."""
+
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dtmpm.data.readers.label_gaps import label_key
+from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.spelling import spell_number
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.project import answers, signoff
+from dtmpm.labeling.project.advisor import Advisor
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.log import Author
+from dtmpm.labeling.project.refresh import open_project
+from dtmpm.labeling.project.search import Condition, search
+from dtmpm.labeling.project.status import describe, status
+from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.runs.export import export, tabulations
+from dtmpm.runs.run import Run
+
+Path = str | os.PathLike[str]
+
+LAZY_ROWS = 5_000_000  # Beyond this, `export` gives a Dask frame.
+
+_PYTHON = Author("python")
+_in_python = wording(as_argument)
+
+
+class Project:
+    """A folder that holds some rows, every label given to them, and what was made from those.
+
+    `data` starts a project: a path or several, a pandas or Dask frame, an array or a list of strings.
+    `options` are those of `dtmpm ingest`, such as `id="key"` or `text=["body"]`. With `classes`, any
+    other label is refused until it is added. `refresh` reads changed data again and keeps the labels.
+    """
+
+    @_in_python
+    def __init__(
+        self,
+        folder: Path,
+        data: Any = None,
+        *,
+        classes: Iterable[Any] = (),
+        seed: int | None = None,
+        refresh: bool = False,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        **options: Any,
+    ) -> None:
+        self._space: Workspace = open_project(
+            os.fspath(folder),
+            data,
+            _table_options(options),
+            classes=[_spelt(name) for name in _many(classes)],
+            seed=seed,
+            refresh=refresh,
+            workers=workers,
+            scheduler=scheduler,
+        )
+        self._advisor = Advisor(self._space)
+
+    @property
+    def folder(self) -> str:
+        return self._space.folder
+
+    @property
+    def classes(self) -> list[str]:
+        return self._space.log.classes()
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """The current labels, with their origins and times, indexed by id."""
+        frame = answers.answers_table(self._space).to_pandas()
+        frame = frame.assign(time=pd.to_datetime(frame["time"], utc=True))
+        return frame.drop(columns="id").set_axis(self._index(frame["id"]))
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """What `dtmpm fit --json` prints, for the newest fit over all the rows."""
+        record = signoff.newest_run(self._space)
+        return signoff.run_of(self._space, record).summary if record else None
+
+    @_in_python
+    def suggest(self, n: int = 20, *, find: Any = None, out: Path | None = None) -> pd.DataFrame:
+        """Return the rows most worth labelling or, with `find`, the likeliest to be of that class.
+
+        The model is first brought up to date on a kept sample. `out` also writes the rows as a sheet.
+        """
+        origins = self._advisor.suggest(n) if find is None else self._advisor.find(_spelt(find), n)
+        self._space.rows.offer(origins)
+        return self._rows(list(origins), out, {"origin": list(origins.values())})
+
+    @_in_python
+    def search(self, text: str = "", where: Iterable[tuple[str, str, Any]] = (), n: int = 20) -> pd.DataFrame:
+        """Return the first rows that hold every word, and meet every condition such as ("age", ">", 60)."""
+        conditions = [Condition(str(column), how, _spelt(value)) for column, how, value in where]
+        rows: list[int] = []
+        for found, _ in search(self._space.dataset, text, conditions):
+            if len(rows := rows + found[: n - len(rows)].tolist()) >= n:
+                break
+        self._space.rows.offer(dict.fromkeys(rows, answers.SOUGHT))
+        return self._rows(rows)
+
+    @_in_python
+    def mistakes(self, n: int = 20) -> pd.DataFrame:
+        """Return the labels that the model doubts most, with the class that it expects."""
+        refit = self._advisor.refit()
+        doubts, names = (refit.doubts()[:n], refit.classes) if refit else ([], ())
+        found = [(names[doubt.given], names[doubt.likely], doubt.probability) for doubt in doubts]
+        ids = self._space.rows.ids([doubt.row_number for doubt in doubts])
+        return pd.DataFrame(found, self._index(ids), ["label", "likely", "probability"])
+
+    @_in_python
+    def label(self, labels: Mapping[Any, Any] | pd.Series | pd.DataFrame | Path) -> int:
+        """Store labels by id, all or none, and return how many rows changed. They are on disk on return.
+
+        Give a mapping, a series, a frame with a column "label", or a filled sheet. Gaps are passed over.
+        """
+        if isinstance(labels, str | os.PathLike):
+            return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON)
+        if isinstance(labels, pd.DataFrame) and "label" in labels:
+            labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)[
+                "label"
+            ]
+        if not isinstance(labels, Mapping | pd.Series):
+            raise InputError(
+                "Give the labels as {id: label}, a series, a frame with a column 'label', or a sheet."
+            )
+        given: dict[str, str] = {}
+        for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
+            if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
+                raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
+        rows = self._space.rows.find(given)
+        return answers.record(self._space, {rows[id_]: label for id_, label in given.items()}, _PYTHON)
+
+    @_in_python
+    def skip(self, ids: Iterable[Any]) -> int:
+        """Leave rows without a label, and suggest them no more."""
+        rows = self._space.rows.find([_spelt(id_) for id_ in _many(ids)])
+        return answers.record(self._space, dict.fromkeys(rows.values()), _PYTHON)
+
+    def undo(self) -> bool:
+        """Take back the newest call that changed labels or classes, and say whether there was one."""
+        return self._space.log.undo(_PYTHON) is not None
+
+    def add_classes(self, *names: Any) -> None:
+        self._space.log.add_classes(map(_spelt, names), _PYTHON)
+
+    def rename_class(self, old: Any, new: Any) -> None:
+        """If `new` is a class already, the two are merged."""
+        self._space.log.rename_class(_spelt(old), _spelt(new), _PYTHON)
+
+    def remove_class(self, name: Any) -> None:
+        """Remove a class that has no labels."""
+        self._space.log.remove_class(_spelt(name), _PYTHON)
+
+    @_in_python
+    def progress(self) -> dict[str, Any] | None:
+        """Return the estimated error, class shares and learning curve, and advice. No pass is made."""
+        progress = self._advisor.progress()
+        return progress and {**progress, "class_shares": dict(progress["class_shares"])}
+
+    @_in_python
+    def fit(self) -> "Project":
+        """Label every row from all the labels. If they include an audit's, the new run needs another."""
+        _warn(signoff.fit_all(self._space).summary["warnings"])
+        return self
+
+    @_in_python
+    def audit(
+        self,
+        n: int = 400,
+        *,
+        max_error: float = 0.05,
+        confidence: float = 0.95,
+        seed: int | None = None,
+        out: Path | None = None,
+    ) -> pd.DataFrame:
+        """Return a random sample to label from the top. Asked again, it returns the rows still to do."""
+        audit = signoff.start_audit(self._space, n, max_error, confidence, seed)
+        _warn(audit.advice)
+        return self._rows(audit.pending, out, audit.marks)
+
+    @_in_python
+    def certify(self) -> Certificate:
+        """Return what the audit's answers show, and keep it in the project."""
+        certificate = signoff.certify_audit(self._space)[1]
+        _warn(certificate.warnings)
+        return certificate
+
+    @_in_python
+    def export(
+        self, out: Path | None = None, *, extras: Collection[str] = (), overwrite: bool = False
+    ) -> Any:
+        """Return every row's label as a frame indexed by id, with `status` once certified.
+
+        Above five million rows it is a lazy Dask frame. With `out`, write a CSV or Parquet file instead
+        and return its number of rows. `extras` may name "source", "probabilities" and "columns".
+        """
+        run, certificate = self._results()
+        verdicts, extras = certificate.verdicts() if certificate else None, _many(extras)
+        with self._space.cluster(export.__module__):
+            if out is not None:
+                self._space.require_apart(os.fspath(out))
+                return export(run, os.fspath(out), verdicts=verdicts, extras=extras, overwrite=overwrite)
+            tabulate, calls = tabulations(run, verdicts, extras)
+            if run.summary["rows"] <= LAZY_ROWS:
+                return _as_frame(pa.concat_tables(run_tasks(tabulate, calls, title="Exporting")))
+        import dask.dataframe as dd
+
+        signoff.keep_run(self._space, run)
+        meta = _block_frame(calls[0], tabulate).iloc[:0]
+        return dd.from_map(_block_frame, calls, args=[tabulate], meta=meta, enforce_metadata=False)
+
+    @_in_python
+    def report(self, out: Path, *, overwrite: bool = False) -> None:
+        """Write the HTML report, which leads with the certificate if there is one."""
+        from dtmpm.report.page import write_report
+
+        run, certificate = self._results()
+        with self._space.cluster():
+            write_report(run, os.fspath(out), certificate=certificate, overwrite=overwrite)
+
+    def _results(self) -> tuple[Run, Certificate | None]:
+        run, certificate = signoff.results(self._space)
+        _warn(signoff.omissions(self._space), stacklevel=5)
+        return run, certificate
+
+    def _rows(
+        self, rows: Sequence[int], sheet: Path | None = None, marks: Mapping[str, Sequence[str]] | None = None
+    ) -> pd.DataFrame:
+        dataset, numbers = self._space.dataset, np.array(rows, np.int64)
+        if sheet is not None:
+            require_sheet(os.fspath(sheet), False, self._space.sources)
+            write_sheet(os.fspath(sheet), dataset, numbers, marks or {})
+        return dataset.originals(numbers).to_pandas().set_axis(self._index(self._space.rows.ids(rows)))
+
+    def _index(self, ids: Iterable[str]) -> pd.Index:
+        if self._space.about["whole_ids"]:
+            return pd.Index(list(map(int, ids)), np.int64, name="id")
+        return pd.Index(list(ids), str, name="id")
+
+    def __repr__(self) -> str:
+        facts = "".join(f"\n  {name}: {text}" for name, text in describe(status(self._space)))
+        return f"Project({self.folder!r}){facts}"
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left; vertical-align: top"'
+        lines = [("Project", self.folder), *describe(status(self._space))]
+        rows = (
+            f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(text)}</td></tr>" for name, text in lines
+        )
+        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def _table_options(options: Mapping[str, Any]) -> TableOptions:
+    defaults = {field.name: field.default for field in fields(TableOptions)}
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"Project takes no argument {min(unknown)!r}. Its options are {', '.join(defaults)}.")
+    if options.get("embed") is True:
+        options = {**options, "embed": "text"}
+    values: dict[str, Any] = {n: _many(value) if defaults[n] == () else value for n, value in options.items()}
+    return TableOptions(**values)
+
+
+def _many(values: Any) -> list[Any]:
+    """One string is one value, not its letters."""
+    return [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def _spelt(value: Any) -> str:
+    """Spell a label or an id as a file would."""
+    if not pd.api.types.is_scalar(value):
+        raise InputError(f"A label or an id must be a string, a number or a truth value, not {value!r}.")
+    if pd.isna(value):
+        return ""
+    return spell_number(float(value)) if isinstance(value, float | np.floating) else str(value)
+
+
+def _warn(messages: Iterable[str], stacklevel: int = 4) -> None:
+    for message in messages:
+        warnings.warn(message, DtmpmWarning, stacklevel=stacklevel)
+
+
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    return table.to_pandas().set_index("id")
+
+
+def _block_frame(call: tuple[Any, ...], tabulate: Callable[..., pa.Table]) -> pd.DataFrame:
+    return _as_frame(tabulate(*call))

@@ -1,0 +1,216 @@
+"""The page's requests. Each public method answers POST api/NAME, and its annotations say what it takes."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from dtmpm.errors import InputError
+from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.desk import Desk
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.search import Condition, search
+from dtmpm.web.background import Background
+from dtmpm.web.messages import ExportName
+
+Json = dict[str, Any]
+Queue = Literal["label", "audit"]
+
+_PAGE = 50
+_SEARCH_SECONDS = 0.3
+_SOURCE_CHECK_SECONDS = 3
+
+
+class Api:
+    def __init__(self, space: Workspace, background: Background) -> None:
+        self._space, self._background, self._desk = space, background, Desk(space)
+        self._notices: list[str] = []
+        self._checked = -float("inf")
+
+    def state(self, tab: str) -> Json:
+        if time.monotonic() > self._checked + _SOURCE_CHECK_SECONDS:
+            self._checked = time.monotonic()
+            self._notices = [str(notice)] if (notice := self._space.source_notice()) else []
+        return self._with_state(tab)
+
+    def _with_state(self, tab: str, **more: Any) -> Json:
+        space, about, counts = self._space, self._space.about, self._space.log.counts()
+        self._desk.hear(tab)
+        self._background.nudge()
+        job = self._background.job()  # Read first: once it has ended, what it made must show below.
+        state = {
+            "name": os.path.basename(space.folder),
+            "rows": about["rows"],
+            "columns": [{"name": name, "is_text": name in about["texts"]} for name in about["columns"]],
+            "classes": [{"name": name, "count": count} for name, count in counts.items()],
+            "labeled": sum(counts.values()),
+            "skipped": space.log.n_skipped(),
+            "notices": self._notices,
+            "model": self._background.model(),
+            "job": job,
+            "audit": self._audit(),
+        }
+        return {"state": state, **more}
+
+    def _audit(self) -> Json | None:
+        if (audit := signoff.open_audit(self._space)) is None:
+            return None
+        return {
+            **audit.settings,
+            "rows": len(audit.rows),
+            "answered": len(audit.answers),
+            "advice": audit.advice,
+            "is_outdated": audit.is_outdated,
+            "certificate": signoff.certificate_file(self._space, audit) and audit.digest,
+        }
+
+    def _cards(self, rows: Sequence[int]) -> list[Json]:
+        if any(row >= self._space.about["rows"] for row in rows):
+            raise InputError("There is no such row.")
+        known, entries = self._space.rows, self._space.log.current(rows)
+        cards = []
+        for row, id_, cells in zip(rows, known.ids(rows), known.cells(rows), strict=True):
+            label, seen = (entries[row].label, entries[row].action) if row in entries else (None, 0)
+            is_doubtful = label is not None and self._background.outlook.doubts.get(row) == label
+            cards.append(
+                {
+                    "row": row,
+                    "id": id_,
+                    "cells": cells,
+                    "label": label,
+                    "seen": seen,
+                    "is_doubtful": is_doubtful,
+                }
+            )
+        return cards
+
+    def _next(self, tab: str, queue: Queue | None) -> Json | None:
+        turn = self._desk.next(tab, queue) if queue else None
+        return {**self._cards([turn.row])[0], "origin": turn.origin} if turn else None
+
+    def next(self, tab: str, queue: Queue) -> Json:
+        self._desk.hear(tab)
+        return {"row": self._next(tab, queue)}
+
+    def row(self, tab: str, row: int) -> Json:
+        return {"row": self._cards([row])[0]}
+
+    def label(
+        self,
+        tab: str,
+        key: str,
+        row: int,
+        id: str,
+        label: str | None,
+        seen: int = 0,
+        queue: Queue | None = None,
+        is_new: bool = False,
+    ) -> Json:
+        self._cards([row])
+        self._desk.answer(tab, key, row, id, label, seen=seen, is_new=is_new)
+        return self._with_state(tab, row=self._cards([row])[0], next=self._next(tab, queue))
+
+    def undo(self, tab: str, key: str, queue: Queue | None = None) -> Json:
+        told = None
+        if undone := self._desk.undo(tab, key):
+            rows = [entry.row for entry in undone.entries if entry.row >= 0]
+            told = {
+                "kind": undone.kind,
+                "rows": len(rows),
+                "row": self._cards(rows)[0] if len(rows) == 1 else None,
+            }
+        return self._with_state(tab, undone=told, next=self._next(tab, queue))
+
+    def guess(self, tab: str, row: int) -> Json:
+        self._cards([row])
+        if (audit := signoff.open_audit(self._space)) and row in audit.rows:
+            return {"guesses": [], "reason": "This row is in the audit, so the guess stays hidden."}
+        if self._background.outlook.progress is None:
+            return {"guesses": [], "reason": "There is no model yet. It needs labels of two classes."}
+        return {"guesses": self._background.guess(row)}
+
+    def add_classes(self, tab: str, key: str, names: list[str]) -> Json:
+        self._space.log.add_classes(filter(str.strip, names), self._desk.author(tab, key))
+        return self._with_state(tab)
+
+    def rename_class(self, tab: str, key: str, old: str, new: str) -> Json:
+        self._space.log.rename_class(old, new, self._desk.author(tab, key))
+        return self._with_state(tab)
+
+    def remove_class(self, tab: str, key: str, name: str) -> Json:
+        self._space.log.remove_class(name, self._desk.author(tab, key))
+        return self._with_state(tab)
+
+    def search(
+        self, tab: str, text: str, conditions: list[tuple[str, str, str]], start: int = 0, limit: int = _PAGE
+    ) -> Json:
+        """Look for a moment, and say where to go on."""
+        deadline, limit = time.monotonic() + _SEARCH_SECONDS, min(max(limit, 1), _PAGE)
+        rows: list[int] = []
+        stop = self._space.about["rows"]
+        for found, stop in search(
+            self._space.dataset, text, [Condition(*each) for each in conditions], start
+        ):
+            rows += found[: limit + 1].tolist()
+            if len(rows) > limit:
+                rows, stop = rows[:limit], rows[limit]
+                break
+            if time.monotonic() > deadline:
+                break
+        return {"rows": self._cards(rows), "stop": stop}
+
+    def review(
+        self,
+        tab: str,
+        order: Literal["doubt", "time"],
+        skipped: bool = False,
+        label: str | None = None,
+        start: int = 0,
+    ) -> Json:
+        doubts = self._background.outlook.doubts if order == "doubt" else {}
+        ranks = {doubt: rank for rank, doubt in enumerate(doubts.items())}
+        entries = [
+            entry
+            for entry in self._space.log.current().values()
+            if (entry.label is None) == skipped and label in (None, entry.label)
+        ]
+        entries.sort(key=lambda entry: (ranks.get((entry.row, entry.label or ""), len(ranks)), -entry.action))
+        return {
+            "rows": self._cards([entry.row for entry in entries[start : start + _PAGE]]),
+            "total": len(entries),
+        }
+
+    def progress(self, tab: str) -> Json:
+        return {"progress": self._background.outlook.progress}
+
+    def refit(self, tab: str) -> Json:
+        self._background.retry()
+        return self._with_state(tab)
+
+    def certificate(self, tab: str) -> Json:
+        return {
+            "certificate": signoff.certificate_summary(self._space),
+            "is_behind": signoff.is_behind(self._space),
+        }
+
+    def audit(self, tab: str, key: str, size: int, max_error: float, confidence: float) -> Json:
+        self._background.start(key, "audit", size, max_error, confidence)
+        return self._with_state(tab)
+
+    def certify(self, tab: str, key: str) -> Json:
+        self._background.start(key, "certify")
+        return self._with_state(tab)
+
+    def fit(self, tab: str, key: str) -> Json:
+        self._background.start(key, "fit")
+        return self._with_state(tab)
+
+    def export(
+        self,
+        tab: str,
+        key: str,
+        name: ExportName,
+        extras: list[Literal["source", "probabilities", "columns"]],
+    ) -> Json:
+        self._background.start(key, "export", name, extras)
+        return self._with_state(tab)
