@@ -19,6 +19,7 @@ WORDS = "words"  # words-HASH: a group that holds the CSR word counts of one tex
 LABELS = "labels"  # n uint8 or uint16: the label's spelling, which the layout lists
 IDS = "ids"  # n int64, or strings
 MOMENTS = "moments"  # float64: a mark of the layout, then the mean and scatter of the numeric columns
+MIXED_MOMENTS = "mixed-moments"  # The same, with flags for gaps and spellings after those columns
 SPARSE = "X"  # a CSR group, in place of the columns
 
 # Strings are two arrays, NAME-utf8 and NAME-offsets.

@@ -15,7 +15,7 @@ from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, write_array, write_group
 from dtmpm.data.store.csr import write_csr
-from dtmpm.data.store.segment_moments import are_worth_storing, write_moments
+from dtmpm.data.store.segment_moments import SegmentMoments, are_worth_storing
 from dtmpm.data.store.segments import Segment, SegmentRows
 from dtmpm.data.store.strings import pack_strings
 from dtmpm.files import join
@@ -32,13 +32,13 @@ class SegmentWriter:
         self._arrays: dict[str, ArraySpec] = {}
         self._layout: dict[str, Any] = {"arrays": self._arrays}
         self._matrices: list[Floats] = []
+        self._codes: list[Ints] = []
         write_group(self._url)
 
     def add_columns(self, columns: Mapping[str, Values]) -> None:
         self._add_numbers({name: column for name, column in columns.items() if isinstance(column, Numbers)})
         self._add_words({name: column for name, column in columns.items() if isinstance(column, Words)})
         self._add_vectors({name: column for name, column in columns.items() if isinstance(column, Vectors)})
-        # Indicators and filled gaps depend on other segments, so their moments cannot be known here.
         is_plain = not any(
             self._layout.get(key) for key in (schema.CODES, schema.TEXT, schema.VECTORS, "gaps")
         )
@@ -63,8 +63,7 @@ class SegmentWriter:
         content = json.dumps(self._layout, separators=(",", ":")).encode()
         spec = write_array(join(self._url, schema.LAYOUT), np.frombuffer(content, np.uint8))
         digest = hashlib.sha256(content).hexdigest()
-        if self._layout.get(schema.MOMENTS):
-            write_moments(self._url, digest, self._matrices)
+        SegmentMoments(self._url, digest, self._n_rows, self._layout).write(self._matrices, self._codes)
         return Segment(self._path, self._n_rows, spec, digest)
 
     def _add_numbers(self, columns: dict[str, Numbers]) -> None:
@@ -96,7 +95,8 @@ class SegmentWriter:
         self._layout[schema.TEXT] = [name for name in columns if name not in few]
         if few:
             most = max(len(words.spellings) for words in few.values())
-            self._write(schema.CODES, np.stack([_narrow(words.codes, most) for words in few.values()]))
+            self._codes = [_narrow(words.codes, most) for words in few.values()]
+            self._write(schema.CODES, np.stack(self._codes))
         for number, name in enumerate(self._layout[schema.TEXT]):
             self._write_strings(f"{schema.TEXT}-{number}", columns[name].original())
 

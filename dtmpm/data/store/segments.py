@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
+from dtmpm.data.encoding import Column
 from dtmpm.data.readers.columns import Numbers, Values, Words
 from dtmpm.data.readers.label_gaps import LabelRule
 from dtmpm.data.readers.labels import class_numbers
@@ -18,7 +19,7 @@ from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, read_array
 from dtmpm.data.store.csr import read_csr
-from dtmpm.data.store.segment_moments import read_moments
+from dtmpm.data.store.segment_moments import SegmentMoments
 from dtmpm.data.store.segment_words import has_words, read_words, words_url, write_words
 from dtmpm.data.store.strings import unpack_strings
 from dtmpm.files import join, names_in
@@ -111,18 +112,15 @@ class SegmentRows:
         if run:
             yield run
 
-    def moments(self, names: Sequence[str]) -> Moments | None:
-        """Return the moments of `matrix(names)`, if they are stored and these rows are the whole segment."""
-        if not self._layout.get(schema.MOMENTS) or self.n_rows != self.segment.n_rows:
+    def moments(self, columns: Sequence[Column]) -> Moments | None:
+        """Return the moments of these columns' features, if they are known for just these rows."""
+        if self.n_rows != self.segment.n_rows:
             return None
-        stored = {
-            name: at for at, name in enumerate(self._layout[schema.BYTES] + self._layout[schema.FLOATS])
-        }
-        places = [stored.get(self._stored(name), -1) for name in names]
-        if -1 in places:
-            return None
-        mean, scatter = read_moments(self._url, self.segment.digest, len(stored))
-        return Moments(float(self.n_rows), mean[places], scatter[np.ix_(places, places)])
+        return self._moments.of_features(columns, [self._stored(column.name) for column in columns])
+
+    @property
+    def _moments(self) -> SegmentMoments:
+        return SegmentMoments(self._url, self.segment.digest, self.segment.n_rows, self._layout)
 
     def sparse(self) -> Matrix:
         specs = {name: self._layout["arrays"][f"{schema.SPARSE}/{name}"] for name in schema.CSR_ARRAYS}
@@ -174,7 +172,7 @@ class SegmentRows:
             if name.startswith(f"{schema.WORDS}-") and has_words(url := join(self._url, name)):
                 counts = read_words(url, self.segment.digest)
                 sizes += [getattr(counts, array).size for array in schema.CSR_ARRAYS]
-        return 1 + sum(map(bool, sizes)) + (self.moments([]) is not None)
+        return 1 + sum(map(bool, sizes)) + (self._moments.read() is not None)
 
     def _stored(self, name: str) -> str:
         return name if self.stored_as is None else self.stored_as[name]

@@ -81,8 +81,7 @@ class StorePart:
         return self._rows(rows) if self.view.first_index is None else None
 
     def moments(self) -> Moments | None:
-        encoding = self.view.encoding
-        return self._rows().moments([column.name for column in encoding.used]) if encoding.is_plain else None
+        return self._rows().moments(self.view.encoding.used)
 
     def labels(self) -> Ints:
         return self._rows().labels(self.view.classes, self.view.label_rule)

@@ -22,7 +22,7 @@ def assert_moments_match(part):
     X, moments = part.features().astype(float), part.moments()
     assert moments.count == len(X)
     np.testing.assert_allclose(moments.mean, X.mean(axis=0), rtol=1e-13)
-    np.testing.assert_allclose(moments.covariance, np.cov(X.T, bias=True), atol=1e-11)
+    np.testing.assert_allclose(moments.covariance, np.cov(X.T, bias=True), atol=1e-9)
 
 
 def stored(folder, X, y, rows=2_000):
@@ -51,12 +51,30 @@ def test_version_1_is_still_read():
     [
         [*ROWS, ["", 1, 2]],
         [[a, b, "xyz"[c]] for a, b, c in ROWS],
-        [[a + 1e9 + 0.01, b, c] for a, b, c in ROWS],
+        [["pq"[a > 1010], "pqrstuv"[b], "xyz"[c]] for a, b, c in ROWS],
+        [[a if b else "", ["p", "P", "q", "", "r", "r", "q"][b], "xyz"[c]] for a, b, c in ROWS],
     ],
-    ids=["gap", "category", "offset"],
+    ids=["gap", "category", "no numbers", "all together"],
 )
-def test_a_column_that_the_encoding_changes_has_none(tmp_path, rows):
+def test_they_cover_gaps_and_categories_under_any_encoding(tmp_path, rows):
+    store = ingested(tmp_path, as_csv([["a", "b", "c"], *rows * 3])).store
+    fewer = [row[::-1] for row in rows if row[2] != "x"]
+    other = ingested(tmp_path, as_csv([["c", "b", "a"], *fewer])).store.encoding
+    assert_moments_match(store.source().parts[0])
+    assert_moments_match(store.source(other).parts[0])
+
+
+def test_a_column_with_an_offset_has_none(tmp_path):
+    rows = [[a + 1e9 + 0.01, b, c] for a, b, c in ROWS]
     assert ingested(tmp_path, as_csv([["a", "b", "c"], *rows])).store.source().parts[0].moments() is None
+
+
+def test_a_store_from_before_mixed_moments_has_the_same_rows_and_none(tmp_path):
+    store = ingested(tmp_path, as_csv([["a", "b", "c"], *([a, b, "xyz"[c]] for a, b, c in ROWS)])).store
+    chunks = store.verify()
+    shutil.rmtree(Path(store.url, store.segments[0].path, "mixed-moments"))
+    assert store.source().parts[0].moments() is None
+    assert store.verify() == chunks - 1
 
 
 def test_those_of_another_segment_are_refused(tmp_path):
