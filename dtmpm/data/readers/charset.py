@@ -1,7 +1,7 @@
-"""Name the character set of a text file. chardet judges the bytes; this says when its word is enough."""
+"""Name the character set of a text file, with one call of chardet."""
 
 import re
-from typing import NamedTuple
+from itertools import islice
 
 import chardet
 
@@ -14,61 +14,40 @@ WESTERN = "windows-1252"  # What Excel saves in western Europe and the Americas.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 _NATIONAL = ("cp874", "cp932", "cp949", "big5", "gb18030", "koi8-r", "cp1250", "cp1251")
 _NATIONAL += ("cp1253", "cp1254", "cp1255", "cp1256", "cp1257")
-# The second byte of a Chinese or Japanese character may be any from @ to ~.
+# A table's numbers would drown the few words that tell. A Chinese character's second byte may be @ to ~.
 _WORD = re.compile(rb"(?<![@-\xff])[@-~]*+[\x80-\xff][@-\xff]*")
-# On two or three words, chardet gave the true national set at least 0.04, and 2.5 times what it gave
-# Windows-1252. For Western words it was that sure of another set only on one or two accents.
+_MOST_WORDS = 5000
+# With less than this, chardet's first choice for a few Western words is often a national set.
 _LEAST_CONFIDENCE, _LEAST_LEAD, _LEAST_ACCENTS = 0.04, 2.5, 3
-_MOST_WORDS = 1000
 
 
-class Charset(NamedTuple):
-    name: str
-    doubt: DtmpmWarning | None = None
-
-
-def charset_of(start: bytes, named: str | None, url: str) -> Charset:
-    """A file that is plainly Unicode is read as such, and any other as `named`.
-
-    With no name it is Windows-1252, unless it looks like a national set, which is never taken on a guess.
-    """
-    found = chardet.detect(
-        start, max_bytes=SAMPLE_BYTES, include_encodings=("ascii", *_UNICODE), no_match_encoding=None
-    )
-    if (shown := str(found["encoding"]).lower()) in _UNICODE:
-        return Charset(shown)
-    if named or start.isascii() or b"\0" in start:
-        return Charset(named or "utf-8")
-    # The numbers and ASCII words of a table would drown the few words that tell.
-    words = list(dict.fromkeys(_WORD.findall(start)))[:_MOST_WORDS]
-    if rival := _rival(b" ".join(words)):
-        raise InputError(
-            f"{_seen(url, words, rival)} Save it as UTF-8, or",
-            Remedy("charset", rival, f"if that is right (or another name, such as {WESTERN})"),
-        )
-    if 2 * sum(not word.decode(errors="ignore").isascii() for word in words) > len(words):
-        return Charset("utf-8")  # With some damage, whose line will be named.
-    return Charset(
-        WESTERN, DtmpmWarning(_seen(url, words, WESTERN), Remedy("charset", when="if that is garbled"))
-    )
-
-
-def _seen(url: str, words: list[bytes], charset: str) -> str:
-    shown = b" ".join(words[:3]).decode(charset, "replace")
-    return f"{url} is not UTF-8. It seems to be {charset}, in which it has {quoted(shown)}."
-
-
-def _rival(sample: bytes) -> str | None:
-    """Return a national set that reads the sample differently from Windows-1252, and clearly better."""
-    if sum(byte > 127 for byte in sample) < _LEAST_ACCENTS:
-        return None
+def charset_of(start: bytes, named: str | None, url: str) -> tuple[str, DtmpmWarning | None]:
+    """Unicode is read as such, and other text as `named` or Windows-1252. A national set is never assumed."""
+    if start.isascii():
+        return named or "utf-8", None
+    words = b" ".join(dict.fromkeys(word[0] for word in islice(_WORD.finditer(start), _MOST_WORDS)))
     ranking = chardet.detect_all(
-        sample, ignore_threshold=True, include_encodings=(WESTERN, *_NATIONAL), no_match_encoding=None
+        start if b"\0" in start else words,
+        ignore_threshold=True,
+        include_encodings=(*_UNICODE, WESTERN, *_NATIONAL),
     )
-    scores = {str(found["encoding"]).lower(): found["confidence"] for found in ranking if found["encoding"]}
-    least, as_western = (
-        max(_LEAST_CONFIDENCE, _LEAST_LEAD * scores.get(WESTERN, 0)),
-        sample.decode(WESTERN, "replace"),
-    )
-    best = max(scores, key=scores.__getitem__, default=WESTERN)
-    return best if scores.get(best, 0) >= least and sample.decode(best, "replace") != as_western else None
+    scores = {str(found["encoding"]).lower(): found["confidence"] for found in ranking}
+    if (best := next(iter(scores))) in _UNICODE:
+        return best, None
+    if named or b"\0" in start:
+        return named or "utf-8", None
+    western, national = (words.decode(name, "replace") for name in (WESTERN, best))
+    is_sure = scores[best] >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * scores.get(WESTERN, 0))
+    if is_sure and national != western and sum(byte > 127 for byte in words) >= _LEAST_ACCENTS:
+        raise InputError(
+            f"{url} is not UTF-8. It seems to be {best}, in which it has {quoted(national)}. "
+            "Save it as UTF-8, or",
+            Remedy("charset", best, f"if that is right (or another name, such as {WESTERN})"),
+        )
+    if (
+        2 * sum(not word.isascii() for word in words.decode(errors="ignore").split(" "))
+        > words.count(b" ") + 1
+    ):
+        return "utf-8", None  # With some damage, whose line will be named.
+    problem = f"{url} is not UTF-8. It seems to be {WESTERN}, in which it has {quoted(western)}."
+    return WESTERN, DtmpmWarning(problem, Remedy("charset", when="if that is garbled"))
