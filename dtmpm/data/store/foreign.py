@@ -85,7 +85,7 @@ class ForeignGroup:
     @cached_property
     def _classes(self) -> ValueClasses:
         if self._y is None:
-            return ValueClasses({}, {})
+            return ValueClasses({}, {}, [])
         starts = range(0, self.n_rows, _LABELS_PER_TASK)
         calls = [(ZarrRows(self._y, start, start + _LABELS_PER_TASK),) for start in starts]
         counts: Counter[Any] = sum(run_tasks(_count_labels, calls, title="Counting labels"), Counter())
@@ -134,7 +134,7 @@ class ForeignGroup:
             raise InputError(
                 f"The model was fitted on a table that needs encoding, so it cannot read {self.url}."
             )
-        classes = self._classes if encoding is None else ValueClasses({}, {})
+        classes = self._classes if encoding is None else ValueClasses({}, {}, [])
         counts, numbers = classes.counts, classes.numbers()
         parts = [
             ForeignPart(
