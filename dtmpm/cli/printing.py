@@ -75,6 +75,7 @@ def describe_run(summary: Mapping[str, Any]) -> str:
         ("Model of", summary.get("predicted_by", "")),
         ("Space", _pairs(summary.get("space", {}))),
         ("Fit", f"{ending} after {_count(summary['rounds'], 'round')}, {_effort(summary)}"),
+        ("Leans on", ", ".join(each["name"] for each in summary.get("leading_features", ()))),
         *(("Classes" if number == 0 else "", line) for number, line in enumerate(_class_lines(summary))),
     ]
     return "\n".join(filter(None, [_aligned(lines), *summary.get("explanation", ()), progress_line(summary)]))

@@ -20,7 +20,7 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.labeling.audit import Audit, AuditPlan, percent, ranked_block, redraw
 from dtmpm.labeling.certificate import Certificate
-from dtmpm.labeling.estimates import Findings
+from dtmpm.labeling.estimates import AuditedRows
 from dtmpm.learners.model import Model
 from dtmpm.runs.confidence import AFTER_EVERY_PLACE, Ranked, doubt_at, scores_only
 from dtmpm.runs.run import Run, RunBlock
@@ -113,7 +113,7 @@ def _classes_of(run: Run, spellings: Sequence[str]) -> tuple[list[str], Ints]:
     return names, np.array([numbers[spelling] for spelling in spellings], np.intp)
 
 
-def _findings(audits: Sequence[Audit], drawn: Ranked, truth: Ints) -> Findings:
+def _findings(audits: Sequence[Audit], drawn: Ranked, truth: Ints) -> AuditedRows:
     """Keep the rows that the auditor reached, each once and in row order."""
     reached, missed, start = [], np.ones(audits[0].chances.shape), 0
     for audit in audits:
@@ -129,7 +129,7 @@ def _findings(audits: Sequence[Audit], drawn: Ranked, truth: Ints) -> Findings:
     positions = positions[np.unique(drawn.row_numbers[positions], return_index=True)[1]]
     rows = drawn.at(positions)
     chances = 1 - missed[rows.bands, rows.labels]
-    return Findings(rows, truth[positions], chances, audits[0].population, audits[0].plan.confidence)
+    return AuditedRows(rows, truth[positions], chances, audits[0].population, audits[0].plan.confidence)
 
 
 def _drawn_once(audit: Audit, audits: Sequence[Audit]) -> Mask:
@@ -179,7 +179,7 @@ def _options(audits: Sequence[Audit], drawn: Ranked, truth: Ints) -> Iterator[_O
         yield from map(_Option, cuts, bounds.tolist())
 
 
-def _curve_cuts(findings: Findings) -> Ints:
+def _curve_cuts(findings: AuditedRows) -> Ints:
     """Cut at about even shares of the run."""
     places = findings.rows.places
     order = np.argsort(places)
@@ -199,7 +199,7 @@ def _count_block(model: Model, cuts: Ints, block: RunBlock) -> Ints:
     return np.searchsorted(np.sort(ranked_block(model, block).places), cuts)
 
 
-def _best(findings: Findings, options: Ints, counts: Ints, max_error: float) -> tuple[int, int, int]:
+def _best(findings: AuditedRows, options: Ints, counts: Ints, max_error: float) -> tuple[int, int, int]:
     """Return the cut that accepts most rows within the limit, their number, and how many can be wrong.
 
     The rows that the auditor saw are not among them, nor are the wrong ones found there.

@@ -21,7 +21,7 @@ _CLASS_ROWS_FOR_CLASSES = 4
 
 
 @dataclass(frozen=True)
-class Findings:
+class AuditedRows:
     """The rows that an auditor reached. `truth` holds class numbers, or UNLABELED for a blank."""
 
     rows: Ranked

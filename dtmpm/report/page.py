@@ -8,17 +8,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dtmpm import files
 from dtmpm.core.arrays import Ints
-from dtmpm.core.spans import VECTOR_SPAN
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.naming import feature_names
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.mistakes import doubtful_labels
 from dtmpm.outputs import require_free
 from dtmpm.report.figures import COLOURS, acceptance_chart, learning_chart, rounds_chart, score_chart
-from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain
+from dtmpm.runs.influence import named, weightiest
 from dtmpm.runs.notes import read_held_out
 from dtmpm.runs.progress import progress_line
 from dtmpm.runs.rows import ids_of, pass_bytes, reopen, run_encoding, score_source
@@ -112,14 +110,10 @@ def _from_the_input(run: Run, uncertain: Ints, doubted: Ints) -> dict[str, Any]:
         }
     found = weightiest(source, run.model, _LISTED_FEATURES)
     encoding = run_encoding(run)
-    vectors = {span.start: f"{span.name} (as a vector)" for span in source.spans if span.kind == VECTOR_SPAN}
-    words = feature_names(dataset, [each.feature for each in found.words], found.row_numbers, encoding)
     return {
         "lost_input": None,
-        "features": [
-            (vectors.get(each.feature) or encoding.feature_name(each.feature), each) for each in found.columns
-        ],
-        "words": list(zip(words, found.words, strict=True)),
+        "features": named(found.columns, dataset, encoding, found.row_numbers),
+        "words": named(found.words, dataset, encoding, found.row_numbers),
         "originals": _originals(dataset, uncertain),
         "doubted": _originals(dataset, doubted),
     }

@@ -23,6 +23,7 @@ from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import placing, require_apart
 from dtmpm.runs.classes import choose_classes
+from dtmpm.runs.influence import leading
 from dtmpm.runs.notes import write_notes
 from dtmpm.runs.profile import take_profile
 from dtmpm.runs.progress import measure_progress
@@ -108,6 +109,7 @@ def _fit(
     counts = np.sum([block["counts"] for block in blocks], axis=0)
     summary = summarise(result, options.method, source, classes, counts)
     summary |= {
+        "leading_features": leading(dataset, source, result.model),
         "seconds": round(time.perf_counter() - started, 3),
         "warnings": [*input_warnings, *result.warnings],
         "input": {"kind": data.kind, "urls": data.urls, "identity": stored.identity},

@@ -74,16 +74,18 @@ def take_profile(source: Source, encoding: Encoding) -> Profile:
     """Profile a sample from a few evenly spaced blocks."""
     if not (columns := profiled_columns(encoding)):
         return Profile({})
-    blocks = [
-        each
-        for each in zip(source.parts, accumulate(source.sizes, initial=0), source.sizes, strict=False)
-        if each[2]
-    ]
-    calls = [blocks[at] for at in spread(len(blocks), _MOST_BLOCKS)]
+    calls = spread_blocks(source, _MOST_BLOCKS)
     rate = sample_rate(encoding, sum(size for *_, size in calls))
     cells = joined(list(run_tasks(partial(_sample_block, encoding, rate), calls, title=None)))
     profiles = {c.name: ColumnProfile.of(c, cells[c.name]) for c in columns if c.name in cells}
-    return Profile(profiles, 0.0 if len(calls) == len(blocks) else 1 / len(calls))
+    return Profile(profiles, 0.0 if len(calls) == np.count_nonzero(source.sizes) else 1 / len(calls))
+
+
+def spread_blocks(source: Source, most: int) -> list[tuple[Any, int, int]]:
+    """Return the part, first row and size of some evenly spaced blocks that have rows."""
+    starts = accumulate(source.sizes, initial=0)
+    blocks = [each for each in zip(source.parts, starts, source.sizes, strict=False) if each[2]]
+    return [blocks[at] for at in spread(len(blocks), most)]
 
 
 def spread(count: int, most: int) -> list[int]:

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from dtmpm.engine.source import Source
 from dtmpm.learners.model import Model
-from dtmpm.report.influence import weightiest
 from dtmpm.report.scores import histogram, least_certain
+from dtmpm.runs.influence import weightiest
 
 
 @dataclass

@@ -1,19 +1,33 @@
 """Which features move a model's score the most, in a measure that suits any model."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense
-from dtmpm.core.spans import VECTOR_SPAN, WORDS_SPAN
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense, stack_rows
+from dtmpm.core.spans import VECTOR_SPAN, WORDS_SPAN, Span
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.encoding import Encoding
+from dtmpm.data.naming import feature_names
 from dtmpm.engine.sample import draw_sample
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Part, Source
+from dtmpm.engine.tasks import run_tasks
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.model import Model
+from dtmpm.runs.profile import sampled, spread_blocks
 
 _SAMPLE_ROWS = 1_000
 _PROBED_FEATURES = 64
+
+# A fit names its leading features too, and has no time for a pass or for many probes.
+_GLANCE_BLOCKS = 2
+_GLANCE_ROWS = 400
+_GLANCE_PROBES = 10
+_LEADING = 5
+_MINOR = 0.1  # Of the largest effect.
 
 
 class Influence(NamedTuple):
@@ -40,30 +54,67 @@ def weightiest(source: Source, model: Model, count: int) -> Influences:
     sample = draw_sample(source, _SAMPLE_ROWS, seed=0)
     rows = np.flatnonzero(~sample.labeled | (sample.n_unlabeled < _SAMPLE_ROWS))
     rows = rows[:: -(-len(rows) // (2 * _SAMPLE_ROWS))]
-    X = sample.X[rows].astype(np.float64)
+    found = _measured(sample.X[rows], source.spans, model, _PROBED_FEATURES)
+    return Influences(*(each[:count] for each in found), sample.row_numbers[rows])
+
+
+def leading(dataset: Dataset, source: Source, model: Model) -> list[dict[str, Any]]:
+    """Return the few weightiest columns and words for a summary, from a glance at a few blocks."""
+    calls = spread_blocks(source, _GLANCE_BLOCKS)
+    rate = _GLANCE_ROWS / sum(size for *_, size in calls)
+    X, row_numbers = map(stack_rows, zip(*run_tasks(partial(_glance, rate), calls, title=None), strict=True))
+    columns, words = _measured(X, source.spans, model, _GLANCE_PROBES)
+    found = _by_size(columns + words)[:_LEADING]
+    found = [each for each in found if each.size >= _MINOR * found[0].size]
+    return [
+        {"name": name, "effect": round(each.size, 4)}
+        for name, each in named(found, dataset, dataset.encoding, row_numbers)
+    ]
+
+
+def _glance(rate: float, part: Part, start: int, size: int) -> tuple[Matrix, Ints]:
+    rows = sampled(start, size, rate)
+    return part.features(rows), rows + start
+
+
+def named(
+    found: Sequence[Influence], dataset: Dataset, encoding: Encoding, row_numbers: Ints
+) -> list[tuple[str, Influence]]:
+    """Words are looked for in the rows on which they were measured."""
+    vectors = {
+        span.start: f"{span.name} (as a vector)" for span in encoding.spans if span.kind == VECTOR_SPAN
+    }
+    names = feature_names(dataset, [each.feature for each in found], row_numbers, encoding)
+    return [(vectors.get(each.feature, name), each) for name, each in zip(names, found, strict=True)]
+
+
+def _measured(
+    X: Matrix, spans: Sequence[Span], model: Model, n_probes: int
+) -> tuple[list[Influence], list[Influence]]:
+    X = X.astype(np.float64)
     scores = _class_scores(model, X)
     features = _screened(model, X, scores)
     is_word, is_coordinate = (
         sum(
-            ((s.start <= features) & (features < s.stop) for s in source.spans if s.kind == kind),
+            ((s.start <= features) & (features < s.stop) for s in spans if s.kind == kind),
             0 * features,
         )
         > 0
         for kind in (WORDS_SPAN, VECTOR_SPAN)
     )
     columns, words = (
-        [_probe(model, X, scores, feature) for feature in features[chosen][:_PROBED_FEATURES].tolist()]
+        [_probe(model, X, scores, feature) for feature in features[chosen][:n_probes].tolist()]
         for chosen in (~is_word & ~is_coordinate, is_word)
     )
-    for span in source.spans:
+    for span in spans:
         if span.kind == VECTOR_SPAN:
             added = scores - _class_scores(model, _levelled(X, span.start, span.stop))
             columns.append(Influence(span.start, float(added.std(axis=0).max()), None))
-    return Influences(_first(columns, count), _first(words, count), sample.row_numbers[rows])
+    return _by_size(columns), _by_size(words)
 
 
-def _first(found: list[Influence], count: int) -> list[Influence]:
-    return sorted((each for each in found if each.size > 0), key=lambda each: -each.size)[:count]
+def _by_size(found: list[Influence]) -> list[Influence]:
+    return sorted((each for each in found if each.size > 0), key=lambda each: -each.size)
 
 
 def _class_scores(model: Model, X: Matrix) -> Floats:
