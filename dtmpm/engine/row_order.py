@@ -33,5 +33,13 @@ def has_fixed_order(data: Any) -> bool:
     return bool(data.index.map_partitions(_is_strictly_sorted, meta=(None, bool)).compute().all())
 
 
+def was_sorted_unasked(data: Any) -> bool:
+    """Whether `from_pandas` has changed the order of the rows, as by default it sorts them by the index."""
+    steps = data.expr.walk() if dask.is_dask_collection(data) and hasattr(data, "index") else ()
+    return any(
+        type(step).__name__ == "FromPandas" and step.frame is not step.operand("frame") for step in steps
+    )
+
+
 def _is_strictly_sorted(index: Any) -> bool:
     return index.is_monotonic_increasing and index.is_unique

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.data.readers.frames import recognised
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.row_order import has_fixed_order
 from dtmpm.engine.source import Block, Names, Source, require_finite
@@ -57,7 +58,7 @@ class Labeler(ClassifierMixin, ReadsX):
             del vars(self)[name]  # A failed fit must not leave the old model with the new columns.
         doubts: list[DtmpmWarning] = []
         with wording(as_deed):
-            X, y, in_order = paired(X, y, doubts)
+            X, y, in_order = paired(recognised(X), y, doubts)
             rows, targets = self._learn_rows(X, y, doubts)
             classes, n_labels = targets.classes(doubts), targets.class_counts
             if len(classes) == 1 and self._takes_one_class:
@@ -120,7 +121,7 @@ class Labeler(ClassifierMixin, ReadsX):
         check_is_fitted(self)
         doubts: list[DtmpmWarning] = []
         with wording(as_deed):
-            X, y, in_order = paired(X, y, doubts)
+            X, y, in_order = paired(recognised(X), y, doubts)
             rows = self._rows(X)
             numbers = self._targets(y, rows.sizes).numbered(self.classes_)
         for doubt in doubts:
@@ -180,7 +181,7 @@ class Labeler(ClassifierMixin, ReadsX):
             if not has_fixed_order(X):
                 warn_of_lost_order(stacklevel=3)
                 X = X.persist()
-            return self._apply(output, self._rows(X))
+            return self._apply(output, self._rows(recognised(X)))
 
     def _apply(
         self, output: Callable[..., NDArray[Any]], rows: RowBlocks, numbers: list[Any] | None = None

@@ -4,17 +4,19 @@ import warnings
 import zlib
 from typing import Any, TypeVar
 
+import dask
 import numpy as np
 import pandas as pd
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.readers.frames import is_frame
-from dtmpm.engine.row_order import count_shuffles, has_fixed_order
+from dtmpm.engine.row_order import count_shuffles, has_fixed_order, was_sorted_unasked
 from dtmpm.errors import DtmpmWarning, InputError
 
 T = TypeVar("T")
 
 _PERSIST = "Call .persist() on the frame first, and take X and y from the result."
+_UNSORTED = "Pass sort=False to from_pandas, or take X and y from one Dask frame."
 _LABEL_COLUMN = "dtmpm_label"
 _COMPARED_ROWS = 64  # Enough to tell two orders, or two columns, apart; few enough to cost nothing.
 _LEAST_EVIDENCE = 10  # Fewer unlabelled rows may share a value by chance.
@@ -22,9 +24,8 @@ _LEAST_EVIDENCE = 10  # Fewer unlabelled rows may share a value by chance.
 
 def paired(X: Any, y: Any, doubts: list[DtmpmWarning]) -> tuple[Any, Any, bool]:
     """Return X and y in one lasting order, and whether the caller's X has that order too."""
-    if isinstance(X, pd.DataFrame | pd.Series) and isinstance(y, pd.Series):
-        doubts += _index_doubts(X.index, y.index)
     if has_fixed_order(X) and has_fixed_order(y):
+        doubts += _order_doubts(X, y)
         return X, y, True
     if is_frame(X) and hasattr(y, "to_frame") and _may_share_partitions(X, y):
         joined = X.map_partitions(_beside, y, meta=_beside(X._meta, y._meta), align_dataframes=False)
@@ -56,15 +57,50 @@ def _beside(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
     return X.assign(**{_LABEL_COLUMN: y.array})
 
 
-def _index_doubts(of_X: pd.Index, of_y: pd.Index) -> list[DtmpmWarning]:
-    if len(of_X) != len(of_y) or of_X.equals(of_y) or not of_X.is_unique or not of_X.isin(of_y).all():
+def _order_doubts(X: Any, y: Any) -> list[DtmpmWarning]:
+    was_sorted = was_sorted_unasked(X) or was_sorted_unasked(y)
+    if not (_has_index(X) and _has_index(y)):
+        if not was_sorted or (dask.is_dask_collection(X) and dask.is_dask_collection(y)):
+            return []
+        return [
+            DtmpmWarning(
+                "Dask's from_pandas has sorted one of X and y by its index. If the other is still in the "
+                f"first order, the labels are on the wrong rows. {_UNSORTED}"
+            )
+        ]
+    if (not was_sorted and _begin_alike(X, y)) or not _is_reordering(*dask.compute(X.index, y.index)):
         return []
+    if was_sorted:
+        raise InputError(
+            "Dask's from_pandas has sorted X or y by its index, and the other is in another order, so labels "
+            f"would land on the wrong rows. {_UNSORTED}"
+        )
     return [
         DtmpmWarning(
             "X and y have the same index in different orders, and are paired by position. If they belong "
             "together by index, pass y.loc[X.index]; if by position, y.to_numpy()."
         )
     ]
+
+
+def _has_index(data: Any) -> bool:
+    return is_frame(data) or (hasattr(data, "to_frame") and hasattr(data, "loc"))
+
+
+def _begin_alike(X: Any, y: Any) -> bool:
+    """Spares a lazy input the reading of its whole index."""
+    if not (dask.is_dask_collection(X) or dask.is_dask_collection(y)):
+        return False
+    of_X, of_y = dask.compute(*(getattr(data.index, "partitions", [data.index])[0] for data in (X, y)))
+    length = min(len(of_X), len(of_y))
+    return length > 0 and of_X[:length].equals(of_y[:length])
+
+
+def _is_reordering(of_X: pd.Index, of_y: pd.Index) -> bool:
+    if len(of_X) != len(of_y) or of_X.equals(of_y):
+        return False
+    codes = pd.factorize(of_X.to_flat_index().append(of_y.to_flat_index()))[0]
+    return np.array_equal(*np.sort(codes.reshape(2, -1)))
 
 
 def fingerprint(block: Any) -> int:

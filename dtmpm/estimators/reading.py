@@ -66,6 +66,8 @@ class ReadsX(BaseEstimator):
             doubts.append(DtmpmWarning(f"X holds the labels themselves, in {names}, which is left out."))
             self.label_columns_ = [str(column) for column in copies]
             survey = FrameSurvey.to_learn(X.drop(columns=copies), options)
+        if not all(isinstance(column, str) for column in survey.frame.columns):
+            self.column_order_ = list(map(str, survey.frame.columns))  # scikit-learn keeps only text names.
         self.encoding_ = encoding = learn_encoding(survey, doubts)
         if encoding is None and not is_lazy(X):
             rows = self._numbers(survey.frame, fitting=True)
@@ -89,6 +91,7 @@ class ReadsX(BaseEstimator):
             X = as_frame(X, TableOptions())[0]
             if hasattr(self, "label_columns_") and len(X.columns) > self.n_features_in_:
                 X = X.drop(columns=[column for column in X.columns if str(column) in self.label_columns_])
+            X = _in_order(X, getattr(self, "column_order_", []))
         if encoding is not None and is_frame(X):
             return FrameSurvey.of(X).rows(encoding)
         if encoding is not None and not encoding.is_plain:
@@ -122,6 +125,12 @@ class ReadsX(BaseEstimator):
 
 def _header(frame: Any) -> pd.DataFrame:
     return getattr(frame, "_meta", frame)
+
+
+def _in_order(frame: Any, names: list[str]) -> Any:
+    columns = {str(column): column for column in frame.columns}
+    is_reordered = list(columns) != names and sorted(map(str, frame.columns)) == sorted(set(names))
+    return frame[[columns[name] for name in names]] if is_reordered else frame
 
 
 def _is_one_column(X: Any) -> bool:

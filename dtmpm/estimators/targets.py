@@ -1,7 +1,7 @@
 """Any supported y as classes, and as class numbers in the same blocks as X."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionDtype
 from sklearn.utils import column_or_1d
 
 from dtmpm.data.readers.label_gaps import KEEP, MERGE
@@ -45,7 +46,10 @@ class Targets:
         else:
             y = _as_vector(y)
         if y.shape != (sum(sizes),):
-            raise InputError(f"X and y have inconsistent numbers of samples: {sum(sizes)} and {y.shape}.")
+            raise InputError(
+                f"X and y have inconsistent numbers of samples: {sum(sizes)} and {y.shape}. "
+                "y needs a value for each row of X: None or NaN where it has no label."
+            )
         if isinstance(y, np.ndarray):
             blocks = np.split(y, np.cumsum(sizes)[:-1])
             return cls(blocks, list(map(count_labels, blocks)), y.dtype, sum(sizes), unlabeled, spellings)
@@ -90,6 +94,17 @@ class Targets:
                     "If 0 is the marker, set unlabeled=0."
                 )
             )
+        if (
+            self.dtype.kind in "iu"
+            and (cast := _cast_marker(self.dtype)) in values
+            and not counts[self.unlabeled]
+        ):
+            doubts.append(
+                DtmpmWarning(
+                    f"y holds {cast}, which is what -1 or NaN becomes as {self.dtype}, and it is read as a "
+                    f"class. If it marks the unlabelled rows, set unlabeled={cast}."
+                )
+            )
         # Numbers that share an array with None are objects, which scikit-learn's metrics refuse.
         boxed_numbers = self.dtype.kind == "O" and not any(isinstance(value, str) for value in values)
         return np.array(values, dtype=None if boxed_numbers else self.dtype)
@@ -118,15 +133,23 @@ def with_the_rest(classes: NDArray[Any]) -> NDArray[Any]:
     return np.array([0, 1], classes.dtype)
 
 
+def _cast_marker(dtype: np.dtype[Any]) -> int:
+    return int(np.iinfo(dtype).max if dtype.kind == "u" else np.iinfo(dtype).min)
+
+
 def _count(y: NDArray[Any]) -> tuple[Counter[Any], int]:
     return count_labels(y), fingerprint(y)
 
 
 def _as_vector(y: Any) -> NDArray[Any]:
-    if np.ma.is_masked(y):
+    if isinstance(y, str | Mapping):
+        raise InputError(f"y must hold a label or a gap for each row, and not be a {type(y).__name__}.")
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = np.where(y.mask, None, y.data)
-    if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
-        return y.to_numpy(dtype=object, na_value=None)
+    if isinstance(getattr(y, "dtype", None), ExtensionDtype):
+        return pd.Series(y).to_numpy(dtype=object, na_value=None)
+    if hasattr(y, "to_pylist"):  # NumPy would make floats of Arrow's integers, to hold the nulls.
+        y = y.to_pylist()
     if isinstance(y, list | tuple) and any(pd.isna(np.array(y, dtype=object)).flat):
         y = np.array(y, dtype=object)  # Or NumPy would spell NaN as a class "nan".
     return column_or_1d(y, warn=True)

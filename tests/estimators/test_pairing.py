@@ -139,3 +139,48 @@ def test_labels_are_left_out_of_columns_without_names():
 def test_a_column_that_the_labels_were_made_from_is_kept():
     y = (TABLE["a"] > TABLE["a"].median()).astype(int).where(Y >= 0)
     assert MPM().fit(TABLE[FEATURES].assign(flag=0), y).n_features_in_ == 3
+
+
+UNSORTED = TABLE.sort_values("key")
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (dd.from_pandas(UNSORTED[FEATURES], 3), UNSORTED["kind"]),
+        (UNSORTED[FEATURES], dd.from_pandas(UNSORTED, 3)["kind"]),
+        (lazy(UNSORTED)[FEATURES], dd.from_pandas(UNSORTED["kind"], 3)),
+    ],
+)
+def test_a_frame_that_dask_sorted_is_not_paired_with_one_that_it_did_not(X, y):
+    with pytest.raises(InputError, match="sort=False"):
+        MPM().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "advice"),
+    [
+        (dd.from_pandas(UNSORTED[FEATURES], 3), UNSORTED["kind"].to_numpy(), "sort=False"),
+        (lazy(UNSORTED)[FEATURES], TABLE["kind"], "different orders"),
+        (
+            UNSORTED[FEATURES].rename(lambda row: row // 2),
+            TABLE["kind"].rename(lambda row: row // 2),
+            "orders",
+        ),
+    ],
+)
+def test_an_order_that_may_be_meant_gets_a_warning(X, y, advice):
+    with pytest.raises(DtmpmWarning, match=advice):
+        MPM().fit(X, y)
+
+
+def test_frames_that_dask_sorted_alike_are_paired():
+    model = MPM(reg=0.1).fit(dd.from_pandas(UNSORTED[FEATURES], 3), dd.from_pandas(UNSORTED["kind"], 2))
+    np.testing.assert_allclose(model.coef_, EXPECTED.coef_)
+
+
+@pytest.mark.parametrize("more", [{}, {"colour": ["red", "blue", "red"] * 100}], ids=["plain", "mixed"])
+def test_columns_that_are_named_by_numbers_are_matched_by_them(more):
+    table = (TABLE[FEATURES] * [1, -50]).assign(**more).T.reset_index(drop=True).T.infer_objects()
+    model = MPM(reg=0.1).fit(table, Y)
+    np.testing.assert_allclose(model.decision_function(table.iloc[:, ::-1]), model.decision_function(table))

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 from dtmpm import MPM, TMPM, AutoLabeler, DtmpmWarning, InputError, LargeMargin, load_model, save_model
+from dtmpm.data.readers.frames import as_frame, recognised
+from dtmpm.data.readers.options import TableOptions
 
 N = 240
 RNG = np.random.default_rng(5)
@@ -197,3 +199,60 @@ def test_the_automatic_methods_settings_agree(dtmpm, setting):
     assert summary["parameters"][name] == value
     assert model.transduction_.tolist() == exported["label"].tolist()
     assert [each["name"] for each in model.candidates_] == [each["name"] for each in summary["candidates"]]
+
+
+COLOURED = NUMBERS.assign(colour=MIXED["colour"])
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda frame: frame.to_dict("records"),
+        lambda frame: frame.to_dict("list"),
+        lambda frame: frame.to_records(index=False),
+        lambda frame: frame.to_numpy(),
+        lambda frame: frame.to_numpy().tolist(),
+    ],
+    ids=["records", "columns", "structured", "objects", "rows"],
+)
+def test_a_table_may_be_held_in_any_usual_way(held):
+    scores = MPM(reg=0.1).fit(held(COLOURED), Y).decision_function(held(COLOURED))
+    np.testing.assert_allclose(scores, MPM(reg=0.1).fit(COLOURED, Y).decision_function(COLOURED))
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        iter,
+        pd.Index,
+        pd.array,
+        pd.Categorical,
+        pa.array,
+        lambda texts: [*texts[:-1], 42],
+        lambda texts: np.array(texts, bytes),
+    ],
+)
+def test_texts_may_be_held_in_any_usual_way(held):
+    frame, options = as_frame(recognised(held(TEXTS)), TableOptions())
+    assert (frame["text"].tolist()[:-1], options.text) == (TEXTS[:-1], ("text",))
+
+
+def test_one_string_is_not_taken_for_rows():
+    with pytest.raises(InputError, match="in a list"):
+        MPM().fit("table.csv", Y)
+    with pytest.raises(InputError, match="each row"):
+        MPM().fit(NUMBERS, "kind")
+
+
+@pytest.mark.parametrize("held", [lambda y: pd.array(y, "Int64"), pd.Categorical, pa.array])
+def test_whole_numbers_with_gaps_stay_whole(held):
+    y = held([2**53 + int(kind) if row < 24 else None for row, kind in enumerate(TRUTH)])
+    assert MPM(reg=0.1).fit(NUMBERS, y).classes_.tolist() == [2**53, 2**53 + 1]
+
+
+@pytest.mark.parametrize(("dtype", "cast"), [(np.uint8, 255), (np.int64, -(2**63))])
+def test_a_marker_that_a_cast_changed_is_pointed_out(dtype, cast):
+    y = np.where(Y.isna(), cast, TRUTH).astype(dtype)
+    with pytest.raises(DtmpmWarning, match=f"unlabeled={cast}"):
+        MPM(reg=0.1).fit(NUMBERS, y)
+    assert MPM(reg=0.1, unlabeled=cast).fit(NUMBERS, y).classes_.tolist() == [0, 1]

@@ -1,6 +1,7 @@
 """Frames, arrays and lists of texts that a program holds, presented as a table."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ from dtmpm.errors import InputError, Remedy
 
 TEXT_COLUMN = "text"
 _WHERE = "the data"
+_SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 def is_frame(data: Any) -> bool:
@@ -36,6 +38,39 @@ def is_texts(data: Any) -> bool:
     if not isinstance(data, list | tuple | np.ndarray | pd.Series) or getattr(data, "ndim", 1) != 1:
         return False
     return pd.api.types.infer_dtype(data, skipna=True) == "string"
+
+
+def recognised(data: Any) -> Any:
+    """Return records, columns by name and matrices with words as a frame, and texts as a series."""
+    if isinstance(data, str | bytes | os.PathLike):
+        raise InputError("Give rows, not one string: put a text in a list, and read a file with pandas.")
+    if dask.is_dask_collection(data) or sparse.issparse(data) or is_table(data):
+        return data
+    if isinstance(data, Iterator):
+        return recognised(list(data))
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    is_records = isinstance(data, np.ndarray) and data.dtype.names
+    if isinstance(data, Mapping) or isinstance(first, Mapping) or is_records:
+        return pd.DataFrame(data)
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = data.to_pandas()
+    if not (isinstance(data, _SEQUENCES) and _holds_words(data)):
+        return data
+    cells = np.asarray(data, object)
+    if cells.ndim == 1:
+        return pd.Series(cells, data.index if isinstance(data, pd.Series) else None).astype("string")
+    return pd.DataFrame(cells).infer_objects()
+
+
+def _holds_words(data: Any) -> bool:
+    if getattr(data, "dtype", np.dtype(object)).kind not in "OUST":
+        return False
+    try:
+        np.asarray(data, float)
+    except (ValueError, TypeError):
+        cells = np.asarray(data, object)
+        return cells.ndim in (1, 2) and any(isinstance(cell, str | bytes) for cell in cells.flat)
+    return False
 
 
 def is_table(data: Any) -> bool:
@@ -112,7 +147,7 @@ def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions
         X = sparse.csr_array(data)
         spans = row_spans(X.shape[0], block_rows()) or [(0, 0)]
         return replace(open_generated(_unlabeled, [(X[a:b],) for a, b in spans]), url=_WHERE), options
-    frame, options = as_frame(data, options)
+    frame, options = as_frame(recognised(data), options)
     if options.id is None and not has_fixed_order(frame):
         raise InputError(
             "The data comes from a shuffle, so its rows have no fixed order and a row number names no row. "
