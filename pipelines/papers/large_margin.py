@@ -18,7 +18,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.dc import descend
 from dtmpm.engine.source import Source, apply_maps
 from dtmpm.learners.large_margin.fit import LargeMarginSettings, formulate, has_collapsed
-from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.problem import Design
 from dtmpm.learners.large_margin.starts import start_functions
 from dtmpm.learners.large_margin.tuning import candidates, choose, estimate_errors
 from dtmpm.learners.space import SpaceSettings, fit_space
@@ -84,7 +84,7 @@ def grid_scores(source: Source, settings: LargeMarginSettings, X: Floats) -> Flo
     """Score X under every candidate, as an ordinary fit of each would, but in one batch."""
     space = fit_space(source, settings)
     formulation, grid = formulate(space, settings), candidates(settings)
-    rows = Rows.of_sample(space.sample, formulation.coordinates)
+    rows = Design.of_sample(space.sample, formulation.coordinates)
     functions = {
         start: start_functions(start, rows, rows.signs[None], formulation.ratio, settings.random_state)
         for start in settings.starts

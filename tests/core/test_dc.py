@@ -12,7 +12,7 @@ from dtmpm.core.losses import LOSSES
 from dtmpm.core.newton import solve_convex
 from dtmpm.engine.source import Source
 from dtmpm.learners.large_margin.fit import LargeMarginSettings, formulate
-from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.problem import Design
 from dtmpm.learners.space import fit_space
 
 N_LABELED = 8
@@ -27,7 +27,7 @@ def problem(loss, costs, n_columns=4, seed=0, **options):
     space = fit_space(Source.of_arrays(X, y), chosen)
     formulation = formulate(space, chosen)
     objective = formulation.objective(
-        Rows.of_sample(space.sample, formulation.coordinates), np.array(costs, float)
+        Design.of_sample(space.sample, formulation.coordinates), np.array(costs, float)
     )
     starts = formulation.points(rng.normal(size=(len(costs), n_columns + 1)) / n_columns**0.5)
     return X, formulation.coordinates, objective, starts

@@ -17,7 +17,7 @@ from dtmpm.learners.large_margin.fit import (
     fit_large_margin_in,
     formulate,
 )
-from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.problem import Design
 from dtmpm.learners.large_margin.tuning import Refits, perturb, perturbation_estimate
 from dtmpm.learners.space import fit_space
 
@@ -177,7 +177,7 @@ def test_the_band_and_its_sums_have_the_value_and_gradient_of_all_rows(loss, n_l
     space = replace(whole, sample=whole.sample.thinned(1_500))
     formulation = formulate(space, settings)
     point = np.random.default_rng(0).normal(size=(1, formulation.coordinates.n_parameters)) / 2
-    exact = formulation.objective(Rows.of_sample(whole.sample, formulation.coordinates), costs)
+    exact = formulation.objective(Design.of_sample(whole.sample, formulation.coordinates), costs)
     stand_in = band.stand_in(space, formulation, costs, point[0])
 
     def gradient(objective):

@@ -18,7 +18,7 @@ from dtmpm.learners.auto.words import TOPIC_DECAY
 
 _GRAPH_TOPIC_DECAY = 0.2  # Neighbours are told by minor topics more than classes are.
 _LENGTHS = {VECTOR_SPAN: 0.8, WORDS_SPAN: 0.6}  # In a graph of both.
-_SAMPLE_ROWS = 1_000
+_SAMPLE_ROWS = 3_000
 
 
 @dataclass(frozen=True)

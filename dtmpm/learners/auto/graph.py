@@ -8,6 +8,7 @@ from scipy.special import softmax
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.smoothing import GaussianMap, gaussian_kernel
 from dtmpm.learners.auto.candidate import Predictor, Task
+from dtmpm.learners.auto.divisions import division_trial
 from dtmpm.learners.auto.trials import Setting, run_trials
 from dtmpm.learners.auto.view import orthonormalising
 
@@ -17,6 +18,7 @@ _MOST_CENTERS = 1_000
 _MOST_LABELS = 10_000
 _SCREENING_LABELS = 400
 _TRUST = 0.75
+_DIVISION_ODDS = 0.5  # Against all the other models together.
 _LEAST_ROWS = 100  # In fewer, every row is a neighbour of most others.
 
 
@@ -28,7 +30,7 @@ def fit_graph(task: Task) -> Predictor | None:
         return None
     y, points = examples.y[:_MOST_LABELS], apply_maps(clusters.maps, examples.X[:_MOST_LABELS])
     centers, gamma = points[:_MOST_CENTERS], _GAMMA / variance
-    bumps, sample_bumps = (gaussian_kernel(rows, centers, gamma) for rows in (points, clusters.sample))
+    bumps, sample_bumps = (gaussian_kernel(rows, centers, gamma) for rows in (points, clusters.sample[:_MOST_CENTERS]))
     # Each model is its features, their mean over the pool, and the matrix that takes them to variance 1.
     mixing = orthonormalising(bumps[: len(centers)].astype(np.float64)) / np.sqrt(1 - sample_bumps.mean())
     models = [
@@ -43,8 +45,13 @@ def fit_graph(task: Task) -> Predictor | None:
             best = max(trials, key=lambda trial: trial.evidence.sum())
             trials = run_trials(design, y, examples.n_classes, [best.setting])
         fitted += [(number, trial) for trial in trials]
+    odds = np.ones(len(fitted))
+    if examples.n_classes == 2:
+        _, mean, matrix = models[0]
+        if division := division_trial((clusters.sample - mean) @ matrix, (points - mean) @ matrix, y):
+            fitted, odds = [*fitted, (0, division)], np.append(odds, _DIVISION_ODDS * len(fitted))
     evidence = _TRUST * np.array([trial.evidence for _, trial in fitted])
-    totals = evidence.sum(axis=1)
+    totals = evidence.sum(axis=1) + np.log(odds)
     # A row must not vouch for the models that go on to score it.
     held = np.einsum("tr,trc->rc", softmax(totals[:, None] - evidence, axis=0), [t.held for _, t in fitted])
     weights = [np.zeros((len(mean), examples.n_scores)) for _, mean, _ in models]

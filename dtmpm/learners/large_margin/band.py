@@ -19,7 +19,7 @@ from dtmpm.core.losses import Grouping, Loss
 from dtmpm.core.objective import Objective
 from dtmpm.engine.source import Block, require_finite
 from dtmpm.learners.base import Checkpoint
-from dtmpm.learners.large_margin.problem import Formulation, Rows
+from dtmpm.learners.large_margin.problem import Design, Formulation
 from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from dtmpm.learners.space import Space
 
@@ -126,7 +126,7 @@ def stand_in(space: Space, formulation: Formulation, costs: Floats, point: Float
     coordinates, n_unlabeled = formulation.coordinates, max(space.source.n_unlabeled, 1)
     visit = partial(_visit, _surveys(space, formulation, point), space.sample.seed + 2)
     labeled, unlabeled = zip(*space.source.scan(visit, "Refining"), strict=True)
-    rows = Rows(
+    rows = Design(
         coordinates.with_offset_columns(coordinates.of_parts([found.X for found in labeled])),
         np.concatenate([found.signs for found in labeled]),
         np.concatenate([found.weights for found in labeled]),

@@ -18,7 +18,7 @@ from dtmpm.errors import InputError, Remedy
 from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, write_scores
 from dtmpm.learners.calibration import fit_sharpness
 from dtmpm.learners.large_margin.band import BAND_WIDTH, MAX_PASSES, refine
-from dtmpm.learners.large_margin.problem import Formulation, Rows, fit_coordinates
+from dtmpm.learners.large_margin.problem import Design, Formulation, fit_coordinates
 from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from dtmpm.learners.large_margin.starts import start_functions
 from dtmpm.learners.large_margin.tuning import Candidate, candidates, choose, estimate_errors
@@ -132,7 +132,7 @@ def _fit_sample(
 ) -> dict[str, Any]:
     """Descend on ever larger parts of the sample, so that most rounds are made on few rows."""
     size, part = _FIRST_ROWS, sample.thinned(_FIRST_ROWS)
-    rows = Rows.of_sample(part, formulation.coordinates)
+    rows = Design.of_sample(part, formulation.coordinates)
     functions = start_functions(
         chosen.start, rows, rows.signs[None], formulation.ratio, settings.random_state
     )
@@ -154,7 +154,7 @@ def _fit_sample(
             break
         size, points, widths, held = size * _GROWTH, descent.points, WIDTHS[1:], None
         part, max_iter = sample.thinned(size), max_iter // _GROWTH + 1
-        rows = Rows.of_sample(part, formulation.coordinates)
+        rows = Design.of_sample(part, formulation.coordinates)
     values = np.concatenate(descent.values)
     return {"point": descent.points[0], "values": values, "converged": bool(descent.converged[0])}
 

@@ -37,6 +37,12 @@ class Coordinates:
     def intercept_position(self) -> int:
         return len(self.center)
 
+    def spanning(self, labeled: Matrix) -> "Coordinates":
+        """Narrow the basis to the span of these rows, if they are few."""
+        if len(labeled) > len(self.center):
+            return self
+        return replace(self, basis=np.linalg.qr(self.of_parts([labeled]).T).Q)
+
     def of_rows(self, X: Matrix, rows: Ints) -> Floats:
         return self.of_parts([X[rows[part]] for part in slabs(len(rows), X.shape[1])])
 
@@ -92,9 +98,7 @@ def fit_coordinates(space: Space, *, standardize: bool, balanced: bool) -> Coord
         mixing = vectors / np.sqrt(1 + values.clip(0))
     coordinates = Coordinates(center, scale, mixing, np.eye(n_columns + 1))
     labeled = np.flatnonzero(sample.labeled)
-    if len(labeled) == sum(sample.class_counts) <= n_columns:
-        return replace(coordinates, basis=np.linalg.qr(coordinates.of_rows(X, labeled).T).Q)
-    return coordinates
+    return coordinates.spanning(X[labeled]) if len(labeled) == sum(sample.class_counts) else coordinates
 
 
 def _spreads(X: Floats, center: Floats, low: Floats, high: Floats, *, shared: bool) -> Floats:
@@ -113,7 +117,7 @@ def _spreads(X: Floats, center: Floats, low: Floats, high: Floats, *, shared: bo
 
 
 @dataclass(frozen=True)
-class Rows:
+class Design:
     """Rows in the solver's coordinates, each weighted by the number of rows that it stands for.
 
     The unlabelled weights are shares of all unlabelled rows, since C2 weighs their mean loss.
@@ -126,7 +130,7 @@ class Rows:
     unlabeled_weights: Floats
 
     @classmethod
-    def of_sample(cls, sample: Sample, coordinates: Coordinates) -> "Rows":
+    def of_sample(cls, sample: Sample, coordinates: Coordinates) -> "Design":
         labeled, unlabeled = np.flatnonzero(sample.labeled), np.flatnonzero(sample.y == UNLABELED)
         y = sample.y[labeled]
         return cls(
@@ -136,6 +140,13 @@ class Rows:
             coordinates.of_rows(sample.X, unlabeled),
             np.ones(len(unlabeled)) / max(len(unlabeled), 1),
         )
+
+    def with_unlabeled(self, count: int) -> "Design":
+        """Keep `count` evenly spaced unlabelled rows."""
+        if len(self.unlabeled) <= count:
+            return self
+        kept = np.arange(count) * len(self.unlabeled) // count
+        return replace(self, unlabeled=self.unlabeled[kept], unlabeled_weights=np.full(count, 1 / count))
 
     @property
     def plain_labeled(self) -> Floats:
@@ -151,7 +162,7 @@ class Formulation:
     loss: Loss
     ratio: float | None
 
-    def objective(self, rows: Rows, costs: Floats, signs: Floats | None = None) -> Objective:
+    def objective(self, rows: Design, costs: Floats, signs: Floats | None = None) -> Objective:
         """Return one problem for each row (C1, C2, C3) of `costs`, labelled by the same row of `signs`."""
         C1, C2, C3 = np.hsplit(costs, 3)
         signs = np.tile(rows.signs, (len(costs), 1)) if signs is None else signs

@@ -13,7 +13,7 @@ from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.space import SpaceSettings
 
 AUTO_GRIDS = {"C1": (0.1, 1.0, 10.0), "C2": (4.0, 20.0, 100.0), "C3": (0.1, 1.0, 10.0)}
-STARTS = ("svm", "centroid", "tmpm")
+STARTS = ("search", "svm", "centroid", "tmpm")
 AUTO_STARTS = ("svm", "centroid")
 
 _LARGEST_COST = 1e12
@@ -30,7 +30,7 @@ class LargeMarginSettings(SpaceSettings):
     C1: Cost = 1.0
     C2: Cost = 100.0
     C3: Cost = 1.0
-    start: str = "svm"
+    start: str = "search"
     class_ratio: float | str | None = None
     standardize: bool = True
     n_perturbations: int | None = None

@@ -10,19 +10,24 @@ from dtmpm.core.dc import descend
 from dtmpm.core.losses import Hinge, Loss
 from dtmpm.core.objective import Objective, Term
 from dtmpm.engine.source import Source
-from dtmpm.learners.large_margin.problem import Rows
+from dtmpm.learners.large_margin.gaps import search_gaps
+from dtmpm.learners.large_margin.problem import Design
 from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 
 _SVM_COST = 10.0  # For rows at unit distance from their mean.
 
 
-def start_functions(start: str, rows: Rows, signs: Floats, ratio: float | None, seed: int) -> Floats:
-    if start == "svm":
+def start_functions(start: str, rows: Design, signs: Floats, ratio: float | None, seed: int) -> Floats:
+    if start == "svm" or (start == "search" and len(rows.unlabeled) == 0):
         return supervised(rows, signs, Hinge(), _SVM_COST)
     functions = np.zeros((len(signs), rows.unlabeled.shape[1]))
-    functions[:, -1] = signs[:, 0]  # Perturbed labels may all agree, which leaves only a constant.
+    functions[:, -1] = np.sign(signs.sum(axis=1))  # Redrawn labels may all agree, which leaves a constant.
+    mixed = np.flatnonzero((signs > 0).any(axis=1) & (signs < 0).any(axis=1))
+    if start == "search":
+        functions[mixed] = search_gaps(rows, signs[mixed]) if len(mixed) else 0
+        return functions
     X = np.concatenate([rows.plain_labeled, rows.unlabeled])[:, :-1]
-    for problem in np.flatnonzero(np.ptp(signs, axis=1)):
+    for problem in mixed:
         positive = signs[problem] > 0
         weights, intercept = (
             _centroid(X, positive) if start == "centroid" else _tmpm(X, positive, ratio, seed)
@@ -32,7 +37,7 @@ def start_functions(start: str, rows: Rows, signs: Floats, ratio: float | None, 
     return functions
 
 
-def supervised(rows: Rows, signs: Floats, loss: Loss, cost: float) -> Floats:
+def supervised(rows: Design, signs: Floats, loss: Loss, cost: float) -> Floats:
     """Fit the labelled rows alone. The total variance weighs the norm, so that `cost` has no units."""
     X = rows.plain_labeled
     variance = np.concatenate([X, rows.unlabeled]).var(axis=0).sum()

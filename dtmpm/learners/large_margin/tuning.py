@@ -18,7 +18,7 @@ from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.core.losses import Logistic
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.learners.large_margin.problem import Formulation, Rows
+from dtmpm.learners.large_margin.problem import Design, Formulation
 from dtmpm.learners.large_margin.settings import AUTO_GRIDS, LargeMarginSettings
 from dtmpm.learners.large_margin.starts import start_functions, supervised
 
@@ -76,7 +76,7 @@ def choose(grid: list[Candidate], errors: Floats, collapses: Callable[[Candidate
 def estimate_errors(sample: Sample, formulation: Formulation, settings: LargeMarginSettings) -> Floats:
     """Return the estimated error of each of `candidates(settings)`."""
     size = int(np.clip(_SAMPLE_VALUES // sample.X.shape[1], *_SAMPLE_ROWS))
-    rows = Rows.of_sample(sample.thinned(size), formulation.coordinates)
+    rows = Design.of_sample(sample.thinned(size), formulation.coordinates)
     log_odds = supervised(rows, rows.signs[None], Logistic(), _LOGISTIC_COST)[0]
     labeled_p, unlabeled_p = (
         expit(X @ log_odds).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
@@ -109,7 +109,7 @@ def perturbation_estimate(
 
 
 def _refit_all(
-    rows: Rows, formulation: Formulation, settings: LargeMarginSettings, signs: Floats, unlabeled_p: Floats
+    rows: Design, formulation: Formulation, settings: LargeMarginSettings, signs: Floats, unlabeled_p: Floats
 ) -> Refits:
     distinct, copies = np.unique(signs, axis=0, return_inverse=True)
     # Small problems are cheaper in large batches, and large ones spread better over workers.
@@ -124,7 +124,7 @@ def _refit_all(
 
 
 def _refit(
-    rows: Rows, formulation: Formulation, settings: LargeMarginSettings, unlabeled_p: Floats, signs: Floats
+    rows: Design, formulation: Formulation, settings: LargeMarginSettings, unlabeled_p: Floats, signs: Floats
 ) -> Refits:
     grid = candidates(settings)
     functions = {

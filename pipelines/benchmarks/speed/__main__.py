@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dtmpm.engine.cluster import connect
 from pipelines.benchmarks.speed.contenders import OURS, PEERS
-from pipelines.benchmarks.speed.data import write_inputs
+from pipelines.benchmarks.speed.data import prepare_inputs
 from pipelines.benchmarks.speed.scale import race
 from pipelines.benchmarks.speed.tables import ingest_speed, predict_speed
 
@@ -49,10 +48,12 @@ def _parser() -> argparse.ArgumentParser:
     for flag, choices in lists.items():
         parser.add_argument(flag, nargs="+", choices=choices, default=choices)
     parser.add_argument("--rows", nargs="+", type=int, default=[1_000_000, 10_000_000])
+    parser.add_argument("--columns", type=int, help="keep this many, those that vary most")
+    parser.add_argument("--inputs", type=Path, help="keep the generated rows here, for later runs")
     parser.add_argument("--workers", nargs="+", type=int, default=[2, 1])
     parser.add_argument("--peer-rows", type=int, default=1_000_000, help="the most rows to give the peers")
     parser.add_argument("--csv-rows", type=int, default=3_000_000)
-    parser.add_argument("--repeats", type=int, default=3, help="of the floor and TMPM")
+    parser.add_argument("--repeats", type=int, default=3, help="of all but the peers")
     return parser
 
 
@@ -62,8 +63,8 @@ def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     )
     for rows, name, order in cases:
         with tempfile.TemporaryDirectory(dir=args.out.absolute()) as folder:
-            with connect(2):
-                inputs = write_inputs(name, args.data_folder, rows, order == "sorted", Path(folder))
+            kept = args.inputs.absolute() if args.inputs else Path(folder)
+            inputs = prepare_inputs(name, args.data_folder, rows, args.columns, order, kept)
             methods = [method for method in args.methods if method in OURS or rows <= args.peer_rows]
             for record in race(inputs, args.workers, methods, args.repeats) if "scale" in args.parts else ():
                 yield "scale", {"rows": rows, "data": name, "order": order, **record}

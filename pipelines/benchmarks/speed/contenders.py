@@ -41,7 +41,7 @@ def _gram(X: Any, start: int) -> Floats:
 
 def dtmpm_fit(method: str, inputs: Inputs, *, foreign: bool = False) -> Result:
     """TMPM is given `reg` and the true class ratio, as in its paper; the others run at their defaults."""
-    known = ["--reg", REG, "--ratio", inputs.truth.mean()] if method == "tmpm" else []
+    known = ["--reg", REG, "--ratio", inputs.ratio] if method == "tmpm" else []
     source = inputs.group if foreign else inputs.store
     summary = command("fit", source, "--method", method, *known, "--out", inputs.run)
     return {
@@ -54,7 +54,7 @@ def plain_dask_tmpm(inputs: Inputs, max_rounds: int = 100) -> Result:
     """TMPM as one would first write it with Dask arrays: two full reads in every round."""
     X, given = da.from_zarr(inputs.group / "X"), inputs.given
     unlabeled = np.flatnonzero(given < 0)
-    count = math.ceil(inputs.truth.mean() * len(unlabeled))
+    count = math.ceil(inputs.ratio * len(unlabeled))
     regulariser = REG * np.diag(X.var(axis=0, dtype=float).compute())
     labels, rounds, changed = given, 0, True
     while changed and rounds < max_rounds:

@@ -1,5 +1,6 @@
 """Large inputs made by resampling a public data set with noise."""
 
+import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from zarr.codecs import Crc32cCodec
 
 from dtmpm.core.arrays import Floats, Ints, dense
 from dtmpm.data.ingest.job import ingest_blocks
+from dtmpm.engine.cluster import connect
 from pipelines.datasets import load
 
 CHUNK_ROWS = 125_000
@@ -21,14 +23,28 @@ NOISE = 0.1  # In column deviations. It leaves no column that could be stored in
 class Inputs:
     """The same rows twice: as a plain zarr group with X and y, and as a dtmpm store."""
 
-    group: Path
-    store: Path
-    truth: Ints
-    given: Ints
+    folder: Path
+    ratio: float
+
+    @property
+    def group(self) -> Path:
+        return self.folder / "plain.zarr"
+
+    @property
+    def store(self) -> Path:
+        return self.folder / "store"
 
     @property
     def run(self) -> Path:
-        return self.store.with_name("run")
+        return self.folder / "run"
+
+    @property
+    def truth(self) -> Ints:
+        return np.load(self.folder / "truth.npy")
+
+    @property
+    def given(self) -> Ints:
+        return zarr.open_array(self.group / "y", mode="r")[:]
 
     def error(self, predicted: Ints) -> float:
         return float(np.mean((predicted != self.truth)[self.given < 0]))
@@ -47,8 +63,22 @@ def hide_labels(truth: Ints, rng: np.random.Generator) -> Ints:
     return given
 
 
-def write_inputs(name: str, data_folder: Path, n_rows: int, by_class: bool, folder: Path) -> Inputs:
-    X, truth = load_dense(name, data_folder)
+def prepare_inputs(
+    name: str, data_folder: Path, n_rows: int, n_columns: int | None, order: str, parent: Path
+) -> Inputs:
+    """Write the rows into a folder of `parent`, unless an earlier run has."""
+    folder = parent / f"{name}-{n_rows}x{n_columns or 'all'}-{order}"
+    if not (folder / "truth.npy").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        X, truth = load_dense(name, data_folder)
+        widest = np.sort(np.argsort(-X.var(axis=0), kind="stable")[:n_columns])
+        with connect(2):
+            _write_inputs(np.ascontiguousarray(X[:, widest]), truth, n_rows, order == "sorted", folder)
+    return Inputs(folder, float(np.load(folder / "truth.npy").mean()))
+
+
+def _write_inputs(X: Floats, truth: Ints, n_rows: int, by_class: bool, folder: Path) -> None:
     rng = np.random.default_rng(0)
     origins = rng.integers(len(truth), size=n_rows, dtype=np.int32)
     given = hide_labels(truth[origins], rng)
@@ -63,7 +93,7 @@ def write_inputs(name: str, data_folder: Path, n_rows: int, by_class: bool, fold
     spans = [slice(start, start + CHUNK_ROWS) for start in range(0, n_rows, CHUNK_ROWS)]
     calls = [(span, origins[span], given[span]) for span in spans]
     ingest_blocks(partial(_make_block, folder, NOISE * X.std(axis=0)), calls, str(folder / "store"))
-    return Inputs(folder / "plain.zarr", folder / "store", truth[origins], given)
+    np.save(folder / "truth.npy", truth[origins])
 
 
 def _make_block(folder: Path, noise: Floats, span: slice, origins: Ints, given: Ints) -> tuple[Floats, Ints]:

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import psutil
@@ -19,14 +20,20 @@ MIB = 2**20
 
 
 def measure(client: Client, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The driver's figures include the scheduler, which shares its process."""
+    """The driver's figures include the scheduler, which shares its process.
+
+    `waiting_seconds` is how long the mean worker had no task. With one worker, that is the serial time.
+    """
     _reset_peak()
     client.run(_reset_peak)
-    sent = _loopback_bytes()
+    sent, busy, cpu = _loopback_bytes(), _busy_seconds(client), time.process_time()
     started = time.perf_counter()
     result = work()
+    seconds = time.perf_counter() - started
     return {
-        "seconds": time.perf_counter() - started,
+        "seconds": seconds,
+        "driver_cpu_seconds": time.process_time() - cpu,
+        "waiting_seconds": seconds - (_busy_seconds(client) - busy),
         "network_mib": (_loopback_bytes() - sent) / MIB,
         "driver_mib": _peak_bytes() / MIB,
         "worker_mib": max(client.run(_peak_bytes).values()) / MIB,
@@ -53,6 +60,10 @@ def command(*arguments: object) -> dict[str, Any]:
     if status:
         raise RuntimeError(log.getvalue())
     return json.loads(output.getvalue())
+
+
+def _busy_seconds(client: Client) -> float:
+    return mean(client.run(lambda dask_worker: dask_worker.digests_total["compute-duration"]).values())
 
 
 def _loopback_bytes() -> int:

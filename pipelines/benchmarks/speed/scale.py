@@ -21,19 +21,26 @@ from pipelines.benchmarks.speed.measure import measure, warm_cache
 Record = dict[str, Any]
 
 _PRELOAD = ["dtmpm.runs.fit", *{method.module for method in METHODS.values()}, floor.__module__]
-_REPEATED = ("tmpm", "tmpm-zarr")
-_MEDIANS = ("seconds", "speed_up", "network_mib", "driver_mib", "worker_mib")
+_MEDIANS = (
+    "seconds",
+    "speed_up",
+    "driver_cpu_seconds",
+    "waiting_seconds",
+    "network_mib",
+    "driver_mib",
+    "worker_mib",
+)
 
 
 def race(inputs: Inputs, workers: Sequence[int], methods: Sequence[str], repeats: int) -> Iterator[Record]:
-    """Yield the medians for each method and number of workers. Only the floor and TMPM are repeated.
+    """Yield the medians for each method and number of workers. The peers run only once.
 
     A machine's speed drifts, so the clusters take turns, and a speed-up is taken within one turn.
     """
     os.sync()  # Or the floor would compete with the writing of its own input.
     runs = defaultdict(list)
     for repeat in range(repeats):
-        names = [name for name in methods if repeat == 0 or name in _REPEATED]
+        names = [name for name in methods if repeat == 0 or name in OURS]
         turn = {count: _in_new_process(inputs, count, names) for count in workers}
         for count, records in turn.items():
             for name, record in records.items():
@@ -64,6 +71,7 @@ def _on_new_cluster(inputs: Inputs, workers: int, methods: Sequence[str]) -> dic
 
 def _run(client: Client, name: str, inputs: Inputs) -> Record:
     warm_cache(inputs.store if name in ("tmpm", "psi", "auto") else inputs.group)
+    shutil.rmtree(inputs.run, ignore_errors=True)
     try:
         record = measure(client, partial({"floor": floor, **OURS, **PEERS}[name], inputs))
     except Exception as error:
@@ -72,5 +80,4 @@ def _run(client: Client, name: str, inputs: Inputs) -> Record:
         return {"failed": f"{type(error).__name__}: {error}"}
     if labels := record.pop("labels", None):
         record["error"] = inputs.error(labels())
-    shutil.rmtree(inputs.run, ignore_errors=True)
     return record

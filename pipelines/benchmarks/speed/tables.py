@@ -42,7 +42,7 @@ def ingest_speed(name: str, data_folder: Path, n_rows: int, folder: Path) -> dic
 
 def predict_speed(inputs: Inputs) -> dict[str, Any]:
     """A read is timed twice: with the zarr library, as in the floor, and with dtmpm's own reader."""
-    out = inputs.store.with_name("predicted")
+    out = inputs.folder / "predicted"
     arrays = [(str(path.parent),) for path in inputs.store.rglob("zarr.json") if (path.parent / "c").exists()]
     source = open_store(str(inputs.store)).source()
     contenders = {
@@ -51,7 +51,7 @@ def predict_speed(inputs: Inputs) -> dict[str, Any]:
         "own_read": lambda: list(source.scan(_read_block, None)),
     }
     with connect(2, preload=_PRELOAD):
-        command("fit", inputs.store, "--method", "mpm", "--reg", 1, "--out", inputs.run)
+        command("fit", inputs.store, "--method", "mpm", "--reg", 1, "--out", inputs.run, "--overwrite")
         return {"rows": source.n_rows, **_in_turns(contenders, inputs.store, out)}
 
 
