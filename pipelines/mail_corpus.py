@@ -1,7 +1,7 @@
 """Mail with known answers, and the few helpers that the mail pipelines share.
 
-The corpus is the Apache SpamAssassin public corpus (Justin Mason). It is real mail and real spam:
-never send it, and never follow its links.
+docs/results-mail.md credits the corpora. They are real mail and real spam: never send it, and never
+follow its links.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dtmpm.cli.main import main as dtmpm
 
@@ -44,6 +45,19 @@ def load_corpus(path: Path) -> list[Mail]:
         named = {member.name: file.read() for member in archive if (file := archive.extractfile(member))}
     corpus = [Mail(named[name], "spam" in Path(name).parent.name) for name in sorted(named)]
     return [corpus[row] for row in np.random.default_rng(0).permutation(len(corpus))]
+
+
+def read_parquet(path: Path) -> tuple[list[bytes], list[str]]:
+    """Return the messages and labels of a table with the columns `raw`, `label` and `order`."""
+    rows = pd.read_parquet(path).sort_values("order")
+    return rows["raw"].tolist(), rows["label"].tolist()
+
+
+def spam_corpus(folder: Path, name: str) -> list[Mail]:
+    if name == "spamassassin":
+        return load_corpus(folder)
+    messages, labels = read_parquet(folder / "mail" / f"{name}.parquet")
+    return [Mail(raw, label == "spam") for raw, label in zip(messages, labels, strict=True)]
 
 
 def generate(count: int, spam_share: float = 0.25, seed: int = 0) -> list[Mail]:

@@ -1,31 +1,30 @@
-"""Deliver the SpamAssassin corpus day by day, by its Date headers, and sync after each delivery.
+"""Replay mail day by day through Dovecot, with a user who corrects mistakes and jobs that get killed.
 
-As soon as both kinds have arrived, twenty messages that `suggest` lists get their true labels.
+Each day, `sync` and `apply` are first killed at a random moment and then run again. The user then
+moves spam out of the inbox and good mail out of Junk. Nothing is labelled in any other way.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from email.parser import BytesHeaderParser
 from email.utils import parsedate_tz
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from imapclient import IMAPClient
 
-from pipelines.mail_corpus import Mail, deliver, generate, give_labels, load_corpus, mail, table
+from pipelines.mail_corpus import Mail, generate, load_corpus, mail, table
+from pipelines.mail_server import PASSWORD, running_dovecot
 
-
-def by_day(corpus: Sequence[Mail]) -> list[tuple[date, list[Mail]]]:
-    """Dates are often forged or broken, so the outermost 2% at each end count as the first or last day."""
-    days = np.array([_day(message.raw) for message in corpus])
-    first, last = np.quantile(days[days > 0], [0.02, 0.98]).astype(int)
-    dated = sorted(zip(days.clip(first, last).tolist(), corpus, strict=True), key=lambda pair: pair[0])
-    return [
-        (date.fromordinal(day), [message for _, message in pairs])
-        for day, pairs in groupby(dated, key=lambda pair: pair[0])
-    ]
+FOLDERS = INBOX, JUNK = "INBOX", "Junk"
 
 
 def _day(raw: bytes) -> int:
@@ -37,45 +36,104 @@ def _day(raw: bytes) -> int:
         return 0
 
 
-def replay(corpus: Sequence[Mail], folder: Path, n_labels: int, start: int) -> None:
-    state, maildir = folder / "state", folder / "Maildir"
-    truth: dict[str, bool] = {}
-    on_arrival: list[tuple[bool, str]] = []
-    labeled = False
-    print("| Day | Generation | Messages | Spam % | Changed | New space | Error % |\n" + "|---" * 7 + "|")
-    for day, messages in by_day(corpus):
-        truth.update(today := deliver(maildir, messages, len(truth)))
-        summary = mail("sync", state, maildir)
-        if not labeled and min(sum(truth.values()), len(truth) - sum(truth.values())) >= start:
-            give_labels(state, truth, [row["source"] for row in table("suggest", state, "-n", n_labels)])
-            summary, labeled = mail("sync", state, maildir), True
-        rows = [row for row in table("export", state) if row["spam_probability"] and not row["label"]]
-        if rows:
-            on_arrival += [(today[row["source"]], row["verdict"]) for row in rows if row["source"] in today]
-            error = np.mean([(float(row["spam_probability"]) > 0.5) != truth[row["source"]] for row in rows])
-            share = np.mean([*truth.values()])
-            print(
-                f"| {day} | {summary['generation']} | {len(truth)} | {share * 100:.1f} | "
-                f"{summary['changed']} | {'yes' if summary['space_fitted'] else ''} | {error * 100:.1f} |",
-                flush=True,
-            )
-    print(f"\nLabels given: {summary['labels']}")
-    for name, is_spam in (("ham", False), ("spam", True)):
-        verdicts = [verdict for kind, verdict in on_arrival if kind == is_spam]
-        counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in ("ham", "unsure", "spam"))
-        print(f"Verdicts of {len(verdicts)} {name} messages on the day that they came: {counts}")
+@dataclass
+class Mailbox:
+    """Messages go by their place in `is_spam`, which is written into their Message-ID."""
+
+    client: IMAPClient
+    is_spam: list[bool] = field(default_factory=list)
+
+    def deliver(self, message: Mail) -> None:
+        raw = message.raw.partition(b"\n")[2] if message.raw.startswith(b"From ") else message.raw
+        self.client.append(INBOX, b"Message-ID: <%d@replay.invalid>\n" % len(self.is_spam) + raw)
+        self.is_spam.append(message.is_spam)
+
+    def numbers(self, folder: str) -> dict[int, int]:
+        """Open the folder, and return the number of each message by its UID."""
+        self.client.select_folder(folder)
+        found = self.client.fetch(self.client.search(), ["BODY.PEEK[HEADER.FIELDS (MESSAGE-ID)]"])
+        headers = {uid: parts[b"BODY[HEADER.FIELDS (MESSAGE-ID)]"] for uid, parts in found.items()}
+        return {uid: int(header.partition(b"<")[2].partition(b"@")[0]) for uid, header in headers.items()}
+
+    def correct(self, folder: str, other: str) -> list[int]:
+        numbers = self.numbers(folder)
+        wrong = [uid for uid, number in numbers.items() if self.is_spam[number] != (folder == JUNK)]
+        if wrong:
+            self.client.move(wrong, other)
+        return [numbers[uid] for uid in wrong]
+
+    def n_lost_or_doubled(self) -> int:
+        copies = Counter(number for folder in FOLDERS for number in self.numbers(folder).values())
+        return sum(copies[number] != 1 for number in range(len(self.is_spam)))
+
+
+def run_killed(seconds: float, *arguments: object) -> bool:
+    """Return whether the command was still running when its time was up."""
+    command = [sys.executable, "-m", "dtmpm", "mail", *map(str, arguments)]
+    try:
+        subprocess.run(command, capture_output=True, timeout=seconds, check=True)
+    except subprocess.TimeoutExpired:
+        return True
+    return False
+
+
+def replay(days: Sequence[Sequence[Mail]], state: Path, seed: int = 0) -> Counter[str]:
+    """The password must be in DTMPM_IMAP_PASSWORD."""
+    rng, totals = np.random.default_rng(seed), Counter[str]()
+    with running_dovecot() as server:
+        box, url = Mailbox(server.client("reader")), server.url("reader")
+        if not box.client.folder_exists(JUNK):
+            box.client.create_folder(JUNK)
+        mail("sync", state, url)
+        began = time.perf_counter()
+        run_killed(60, "sync", "--state", state, url)
+        longest = dict.fromkeys(("sync", "apply"), startup := time.perf_counter() - began)
+        corrected: list[int] = []
+        print("| Day | Good mail | of it junked | Spam | of it junked |\n" + "|---" * 5 + "|")
+        for day, messages in enumerate([*days, []], 1):
+            for message in messages:
+                box.deliver(message)
+            for command, argument in (("sync", url), ("apply", "--yes")):
+                seconds = rng.uniform(startup / 2, longest[command])
+                totals["kills"] += run_killed(seconds, command, "--state", state, argument)
+                began = time.perf_counter()
+                mail(command, state, argument)
+                longest[command] = max(longest[command], startup + time.perf_counter() - began)
+            labels = {row["message_id"]: row["label"] for row in table("export", state)}
+            truths = {f"{number}@replay.invalid": box.is_spam[number] for number in corrected}
+            totals["corrections"] += len(corrected)
+            totals["learned"] += sum(labels[one] == ("ham", "spam")[kind] for one, kind in truths.items())
+            totals["lost or doubled"] += box.n_lost_or_doubled()
+            missed, rescued = box.correct(INBOX, JUNK), box.correct(JUNK, INBOX)
+            corrected, n_spam = missed + rescued, sum(message.is_spam for message in messages)
+            counts = {
+                "good": len(messages) - n_spam,
+                "good junked": len(rescued),
+                "spam": n_spam,
+                "spam junked": n_spam - len(missed),
+            }
+            totals.update(counts)
+            print(f"| {day} | {' | '.join(map(str, counts.values()))} |", flush=True)
+            if not totals["marked"]:  # Mail that merely lies in the inbox is no label.
+                good = [uid for uid, number in box.numbers(INBOX).items() if not box.is_spam[number]]
+                box.client.add_flags(good, ["$NotJunk"])
+                totals["marked"] = len(good)
+    return totals
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "data", type=Path, nargs="?", help="the data folder or tar file (default: made-up mail)"
-    )
-    parser.add_argument("--labels", type=int, default=20)
-    parser.add_argument("--start", type=int, default=30, help="label once so many of each kind have arrived")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, nargs="?", help="the data folder (default: made-up mail)")
+    parser.add_argument("--days", type=int, default=25)
+    parser.add_argument("--daily", type=int, default=60, help="messages a day, in the order of their dates")
     args = parser.parse_args(argv)
+    count = args.days * args.daily
+    corpus = load_corpus(args.data)[:count] if args.data else generate(count)
+    corpus.sort(key=lambda message: _day(message.raw))
+    os.environ["DTMPM_IMAP_PASSWORD"] = PASSWORD
     with tempfile.TemporaryDirectory(prefix="dtmpm-") as scratch:
-        replay(load_corpus(args.data) if args.data else generate(200), Path(scratch), args.labels, args.start)
+        days = [corpus[start : start + args.daily] for start in range(0, len(corpus), args.daily)]
+        print(dict(replay(days, Path(scratch) / "state")))
 
 
 if __name__ == "__main__":

@@ -18,9 +18,8 @@ from dtmpm.core.mpm import regulariser_matrix, solve_mpm
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, Span
 from dtmpm.engine.sample import Sample
 from dtmpm.learners.auto.assessment import Assessment
-from dtmpm.learners.auto.candidates import PRIORS
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import assess, fit_ensemble
+from dtmpm.learners.auto.fit import assess_linear
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.view import principal_axes
 from dtmpm.learners.space import Space
@@ -107,10 +106,8 @@ def _consult(sample: Sample, reg_kind: str) -> tuple[Sample, Assessment]:
     is_even[[np.argmax(sample.y == 0), np.argmax(sample.y == 1)]] = True
     rows = np.flatnonzero(sample.labeled & is_even)
     numbers = sample.row_numbers[rows]
-    examples = Examples(sample.X[rows], sample.y[rows], numbers, sample.origins.of(numbers), 2).shuffled(
-        sample.seed
-    )
-    return sample, assess(fit_ensemble(pool, examples, [PRIORS]), pool, examples, sample.X[~sample.labeled])
+    examples = Examples(sample.X[rows], sample.y[rows], numbers, sample.origins.of(numbers), 2)
+    return sample, assess_linear(pool, examples, sample.X[~sample.labeled])
 
 
 def _best_reg(label: Callable[[float], Mask], assessment: Assessment, sample: Sample) -> float:
@@ -119,7 +116,7 @@ def _best_reg(label: Callable[[float], Mask], assessment: Assessment, sample: Sa
         np.count_nonzero(~sample.labeled) < _LEAST_POOL
     ):  # Nothing to judge by: shrink as the labels' noise suggests.
         return min(sample.X.shape[1] / len(assessment.y), 1.0)
-    positive = expit(assessment.sharpness * (assessment.pool - assessment.cuts)[:, 0])
+    positive = expit(assessment.log_odds[:, 0])
     return min(_REGS, key=lambda reg: np.where(label(reg), 1 - positive, positive).sum())
 
 

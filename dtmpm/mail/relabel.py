@@ -80,12 +80,10 @@ def _learned(state: State, pool: SharedPool, labels: Mapping[bytes, MailLabel]) 
         return state.with_model(None).with_piece("vocabulary", None).changed(supported_cutoff=None)
     sample, examples = pool.with_examples(labels)
     fit = fit_on_pool(sample, examples, AutoSettings())
-    assert fit.held_out is not None
-    reasons = np.array([labels[pool.rows.keys[row]].reason for row in fit.held_out.row_numbers])
     unlabeled = fit.model.probabilities(fit.model.scores(sample.X))[sample.unlabeled(examples), SPAM]
     columns, uses = np.unique(sample.X.indices, return_counts=True)
     state = state.with_model(fit.model).with_piece("vocabulary", {"columns": columns[uses > 1]})
-    return state.changed(supported_cutoff=supported_cutoff(fit.held_out, reasons, unlabeled))
+    return state.changed(supported_cutoff=supported_cutoff(labels, unlabeled))
 
 
 def _probabilities(state: State, keys: Sequence[bytes], rows: MessageRows, last: Verdicts) -> Floats:

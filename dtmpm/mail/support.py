@@ -1,19 +1,55 @@
-"""How far the labels support the verdict `spam`, and what would take it further."""
+"""How far the labels support the verdict `spam`, and what would take it further.
+
+A probability alone is no guide: after a few labels, good mail of a kind that no label has shown can
+get 0.99. It seldom ranks among the surest of the apparent spam, though. So only that surest part is
+called spam, and the part grows with the labels of good mail, which are what rule such kinds out.
+"""
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from dtmpm.core.arrays import Floats, Ints
-from dtmpm.learners.base import HeldOut
-from dtmpm.mail.labels import MailLabel, label_counts
+from dtmpm.mail.labels import IMPLIED, MailLabel, label_counts
 from dtmpm.mail.state import Manifest
-from dtmpm.mail.verdicts import Verdicts
+from dtmpm.mail.verdicts import HAM, UNSURE, Verdicts
+
+_LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
+_EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
+_HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
 
 
-def supported_cutoff(held_out: HeldOut, reasons: Ints, unlabeled: Floats) -> float:
-    return 0.95
+def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> float:
+    """`unlabeled` holds the probabilities of spam of a random sample of the other messages."""
+    surest = np.sort(unlabeled[unlabeled > 0.5])[::-1]
+    affordable = np.sum(np.cumsum(1 - surest) <= _EXPECTED_LOSS * np.sum(1 - unlabeled))
+    count = min(int(affordable), round(_trusted_share(_n_received_ham(labels)) * len(surest)))
+    cutoff = surest[max(count - 1, 0)] if len(surest) else _HIGHEST_CUTOFF
+    return float(np.clip(cutoff, _LOWEST_CUTOFF, _HIGHEST_CUTOFF))
 
 
 def advice(manifest: Manifest, verdicts: Verdicts, labels: Mapping[bytes, MailLabel]) -> list[str]:
     if not all(label_counts(labels).values()):
         return ["Verdicts need labels of both kinds: see `dtmpm mail suggest` and `dtmpm mail label`."]
-    return []
+    unsure: Ints = np.flatnonzero(verdicts.verdicts == UNSURE)
+    if not len(unsure):
+        return []
+    leaning = int(np.sum(verdicts.probabilities[unsure] > 0.5))
+    if manifest.cutoffs.spam is not None or not leaning:
+        return ["To shrink `unsure`, label what `dtmpm mail suggest` picks."]
+    have = _n_received_ham(labels)
+    more = max(2 * have, _HALF_TRUSTED)
+    return [
+        f"{leaning:,} of the unsure messages look like spam. With {have:,} labels of good mail, at most the "
+        f"surest {_trusted_share(have):.0%} of such mail is called spam; {more:,} would allow "
+        f"{_trusted_share(more):.0%}. Label what `dtmpm mail suggest` picks."
+    ]
+
+
+def _n_received_ham(labels: Mapping[bytes, MailLabel]) -> int:
+    """Mail that was sent or answered is unlike the good mail that gets taken for spam."""
+    return sum(label.kind == HAM and label.reason != IMPLIED for label in labels.values())
+
+
+def _trusted_share(n_ham: int) -> float:
+    return float(n_ham**_GROWTH / (n_ham**_GROWTH + _HALF_TRUSTED**_GROWTH))

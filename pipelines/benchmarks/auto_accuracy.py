@@ -130,8 +130,8 @@ def measure_set(
             yield {"set": name, "labels": protocol, "seed": seed, **measure_auto(X, y, given), **errors}
 
 
-def markdown(table: pd.DataFrame, corner: str) -> str:
-    cells = table.map(lambda value: "" if np.isnan(value) else f"{value:.1f}")
+def markdown(table: pd.DataFrame, corner: str, decimals: int = 1) -> str:
+    cells = table.map(lambda value: "" if np.isnan(value) else f"{value:.{decimals}f}")
     lines = [[corner, *table.columns], ["---"] * (1 + table.shape[1]), *cells.itertuples()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + "\n"
 

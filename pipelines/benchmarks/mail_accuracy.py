@@ -1,20 +1,22 @@
-"""Compare `dtmpm mail` with bogofilter on the same labelled messages of the SpamAssassin corpus."""
+"""Compare `dtmpm mail` with bogofilter on the same labelled messages of each spam corpus."""
 
 import argparse
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from dtmpm.core.arrays import Floats, Ints, Mask
+from dtmpm.core.arrays import Ints, Mask
+from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.datasets import draw_labeled
-from pipelines.mail_corpus import deliver, give_labels, load_corpus, mail, table
+from pipelines.mail_corpus import Mail, deliver, give_labels, mail, spam_corpus, table
 
-_COLUMNS = ("Error %", "Worst error %", "AUC", "Ham called spam %", "Spam called spam %", "Unsure %")
+CORPORA = ("spamassassin", "enron1", "enron4", "csdmc2010", "enron2", "enron5")  # The last three: set aside.
 
 
 def draw(is_spam: Mask, labels: str, seed: int) -> Ints:
@@ -29,7 +31,7 @@ def draw(is_spam: Mask, labels: str, seed: int) -> Ints:
 
 
 def run_dtmpm(folder: Path, truth: dict[str, bool], given: Sequence[str]) -> dict[str, tuple[str, float]]:
-    # Parsing and the SVD use no labels, so each split starts from a copy of one unlabelled state.
+    # Parsing uses no labels, so each split starts from a copy of one unlabelled state.
     state = Path(shutil.copytree(folder / "unlabeled", folder / "state"))
     give_labels(state, truth, given)
     mail("sync", state, folder / "Maildir")
@@ -57,54 +59,66 @@ def run_bogofilter(
     return {path: (names[verdict], float(score)) for path, verdict, score in lines}
 
 
-def measure(results: dict[str, tuple[str, float]], hidden: dict[str, bool]) -> Floats:
+def measure(results: dict[str, tuple[str, float]], hidden: dict[str, bool]) -> dict[str, float]:
     is_spam = np.array(list(hidden.values()))
     verdicts, probabilities = map(np.array, zip(*(results[path] for path in hidden), strict=True))
-    error = np.mean((probabilities > 0.5) != is_spam)
-    shares = [
-        np.mean(verdicts[~is_spam] == "spam"),
-        np.mean(verdicts[is_spam] == "spam"),
-        np.mean(verdicts == "unsure"),
-    ]
-    return np.array([100 * error, roc_auc_score(is_spam, probabilities), *np.multiply(100, shares)])
+    return {
+        "Good mail called spam": 100 * np.mean(verdicts[~is_spam] == "spam"),
+        "Spam called spam": 100 * np.mean(verdicts[is_spam] == "spam"),
+        "Unsure": 100 * np.mean(verdicts == "unsure"),
+        "Error at 0.5": 100 * np.mean((probabilities > 0.5) != is_spam),
+        "AUC": 100 * roc_auc_score(is_spam, probabilities),
+    }
+
+
+def thinned(corpus: list[Mail], spam_share: float | None) -> list[Mail]:
+    """Drop repeated messages, and enough spam to leave it at `spam_share`."""
+    corpus = list({message.raw: message for message in corpus}.values())
+    if spam_share is None:
+        return corpus
+    ham, spam = ([message for message in corpus if message.is_spam == kind] for kind in (False, True))
+    kept = np.random.default_rng(0).permutation(len(spam))[: round(len(ham) * spam_share / (1 - spam_share))]
+    return [*ham, *(spam[row] for row in kept)]
+
+
+def run_corpus(corpus: list[Mail], splits: dict[str, int], first_seed: int) -> Iterator[dict]:
+    classes = np.array([message.is_spam for message in corpus])
+    with tempfile.TemporaryDirectory(prefix="dtmpm-") as scratch:
+        folder = Path(scratch)
+        truth = deliver(folder / "Maildir", corpus)
+        mail("sync", folder / "unlabeled", folder / "Maildir")
+        paths = np.array(list(truth))
+        for labels, count in splits.items():
+            for seed in range(first_seed, first_seed + count):
+                given = paths[draw(classes, labels, seed)].tolist()
+                ours = run_dtmpm(folder, truth, given)
+                # Of several copies of a message, dtmpm lists one.
+                hidden = {path: truth[path] for path in sorted(ours.keys() - given)}
+                for name, results in (("dtmpm", ours), ("bogofilter", run_bogofilter(folder, truth, given))):
+                    yield {"Labels": labels, "Filter": name, **measure(results, hidden)}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the data folder, or a tar file of ham/ and spam/")
-    parser.add_argument("--labels", nargs="+", default=["20", "10+10", "100", "400"])
-    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--corpora", nargs="+", choices=CORPORA, default=CORPORA)
+    parser.add_argument("--labels", nargs="+", default=["20", "100", "400"])
+    parser.add_argument("--splits", type=int, nargs="+", default=[10, 5, 3], help="for each of --labels")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--ham", type=int, help="keep only so many ham messages")
-    parser.add_argument("--spam", type=int, help="keep only so many spam messages")
+    parser.add_argument("--spam-share", type=float, help="drop spam until it is this share of the mail")
     args = parser.parse_args(argv)
     if shutil.which("bogofilter") is None:
         parser.error("bogofilter is not installed")
-    corpus = load_corpus(args.data)
-    classes = np.array([message.is_spam for message in corpus])
-    kept = np.sort(np.r_[np.flatnonzero(~classes)[: args.ham], np.flatnonzero(classes)[: args.spam]])
-    print("| Labels | Filter |", " | ".join(_COLUMNS), "|\n" + "|---" * (2 + len(_COLUMNS)) + "|")
-    with tempfile.TemporaryDirectory(prefix="dtmpm-") as scratch:
-        folder = Path(scratch)
-        truth = deliver(folder / "Maildir", [corpus[row] for row in kept])
-        mail("sync", folder / "unlabeled", folder / "Maildir")
-        paths = np.array(list(truth))
-        for labels in args.labels:
-            splits = [
-                paths[draw(classes[kept], labels, args.first_seed + i)].tolist() for i in range(args.splits)
-            ]
-            for name, run in (("dtmpm", run_dtmpm), ("bogofilter", run_bogofilter)):
-                figures = np.array(
-                    [measure(run(folder, truth, given), _without(truth, given)) for given in splits]
-                )
-                error, auc, lost, caught, unsure = figures.mean(axis=0)
-                worst = figures[:, 0].max()
-                cells = f"{error:.2f} | {worst:.1f} | {auc:.4f} | {lost:.2f} | {caught:.1f} | {unsure:.1f}"
-                print(f"| {labels} | {name} | {cells} |", flush=True)
-
-
-def _without(truth: dict[str, bool], given: Sequence[str]) -> dict[str, bool]:
-    return {path: truth[path] for path in sorted(truth.keys() - given)}
+    splits = dict(zip(args.labels, args.splits, strict=False))
+    results = pd.DataFrame(
+        {"Corpus": name, **row}
+        for name in args.corpora
+        for row in run_corpus(thinned(spam_corpus(args.data, name), args.spam_share), splits, args.first_seed)
+    )
+    means = results.groupby(["Labels", "Filter", "Corpus"], sort=False).mean()
+    overall = means.groupby(["Labels", "Filter"], sort=False).mean()
+    for figures in (means, overall):
+        print(markdown(figures.set_axis(figures.index.map(", ".join)), ", ".join(figures.index.names), 2), end="\n\n")
 
 
 if __name__ == "__main__":

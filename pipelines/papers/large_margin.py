@@ -37,12 +37,14 @@ KERNEL_COMPONENTS = 30
 _TUNED = LargeMarginSettings(
     loss="hinge", C1="auto", C2="auto", C3="auto", standardize=False, reduction="none"
 )
-_SVM = replace(_TUNED, C1=(0.01, 0.1, 1, 10, 100), C2=1e-9, C3=1e6)  # f = g, and no unlabelled loss.
+_SVM = replace(_TUNED, C1=(0.01, 0.1, 1, 10, 100), C2=1e-9, C3=1e6, start="svm")  # f = g, and no unlabelled loss.
 METHODS = {
     "SVM": _SVM,
-    "TSVM": replace(_TUNED, C3=1e6, class_ratio="labels"),
-    "SSVM": replace(_TUNED, start="auto"),
-    "SPSI": replace(_TUNED, start="auto", loss="psi"),
+    "TSVM": replace(_TUNED, C3=1e6, class_ratio="labels", start="svm"),
+    "SSVM": _TUNED,
+    'SSVM, start="svm"': replace(_TUNED, start="svm"),
+    "SPSI": replace(_TUNED, loss="psi"),
+    'SPSI, start="svm"': replace(_TUNED, loss="psi", start="svm"),
 }
 
 Errors = dict[str, list[float]]
@@ -85,13 +87,10 @@ def grid_scores(source: Source, settings: LargeMarginSettings, X: Floats) -> Flo
     space = fit_space(source, settings)
     formulation, grid = formulate(space, settings), candidates(settings)
     rows = Design.of_sample(space.sample, formulation.coordinates)
-    functions = {
-        start: start_functions(start, rows, rows.signs[None], formulation.ratio, settings.random_state)
-        for start in settings.starts
-    }
+    start = start_functions(settings.start, rows, rows.signs[None], formulation.ratio, settings.random_state)
     descent = descend(
         formulation.objective(rows, np.concatenate([candidate.costs for candidate in grid])),
-        formulation.points(np.concatenate([functions[candidate.start] for candidate in grid])),
+        formulation.points(np.repeat(start, len(grid), axis=0)),
         tol=settings.tol,
         max_iter=settings.max_iter,
         held=formulation.coordinates.intercept_position,
@@ -124,10 +123,7 @@ def replicate(X: Floats, y: Ints, sizes: tuple[int, int], kernel: str, rng: np.r
         errors = test_errors(scores)
         collapsed = dict(zip(grid, map(has_collapsed, scores[:, n_labeled:n_training]), strict=True))
         estimates = estimate_errors(space.sample, formulate(space, settings), settings)
-        for start in dict.fromkeys([*settings.starts, settings.start]):
-            among = [k for k, candidate in enumerate(grid) if start in (candidate.start, "auto")]
-            chosen = among[choose([grid[k] for k in among], estimates[among], collapsed.__getitem__)]
-            results[name if start == "svm" else f"{name}, {start}"] = [errors[among].min(), errors[chosen]]
+        results[name] = [errors.min(), errors[choose(grid, estimates, collapsed.__getitem__)]]
     return results
 
 

@@ -107,6 +107,10 @@ class Assessment:
         return by_class(self.held - self.cuts).argmax(axis=1) != self.y
 
     @property
+    def log_odds(self) -> Floats:
+        return self.sharpness * (self.pool - self.cuts)
+
+    @property
     def predicted(self) -> Ints:
         return by_class(self.pool - self.cuts).argmax(axis=1)
 

@@ -13,7 +13,7 @@ from dtmpm.engine.source import NO_NAMES, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate, Task
-from dtmpm.learners.auto.candidates import CANDIDATES
+from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, with_cascade
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
@@ -167,6 +167,12 @@ def fit_ensemble(
 def assess(ensemble: Ensemble, pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
     y = examples.y[: examples.n_judged]
     return Assessment.of(_scores(ensemble, unlabeled), ensemble.held, y, Sampling.of(pool, examples))
+
+
+def assess_linear(pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
+    """Say what the priors alone make of some rows. The papers' methods take their defaults from this."""
+    examples = examples.shuffled(pool.seed)
+    return assess(fit_ensemble(pool, examples, [PRIORS]), pool, examples, unlabeled)
 
 
 def _scores(ensemble: Ensemble, X: Matrix) -> Floats:

@@ -28,6 +28,7 @@ class Coordinates:
     scale: Floats
     mixing: Floats | None
     basis: Floats
+    has_own_columns: bool = False
 
     @property
     def n_parameters(self) -> int:
@@ -96,7 +97,8 @@ def fit_coordinates(space: Space, *, standardize: bool, balanced: bool) -> Coord
         # Where the norm w'(I + smoothing)w is the ordinary one, nothing else need know of the graph.
         values, vectors = np.linalg.eigh(space.smoothing * np.outer(scale, scale))
         mixing = vectors / np.sqrt(1 + values.clip(0))
-    coordinates = Coordinates(center, scale, mixing, np.eye(n_columns + 1))
+    has_own_columns = standardize and space.reg_kind == "diagonal" and mixing is None
+    coordinates = Coordinates(center, scale, mixing, np.eye(n_columns + 1), has_own_columns)
     labeled = np.flatnonzero(sample.labeled)
     return coordinates.spanning(X[labeled]) if len(labeled) == sum(sample.class_counts) else coordinates
 
@@ -128,6 +130,7 @@ class Design:
     labeled_weights: Floats
     unlabeled: Floats
     unlabeled_weights: Floats
+    has_own_columns: bool = False
 
     @classmethod
     def of_sample(cls, sample: Sample, coordinates: Coordinates) -> "Design":
@@ -139,6 +142,7 @@ class Design:
             np.array(sample.class_counts)[y] / np.bincount(y)[y],
             coordinates.of_rows(sample.X, unlabeled),
             np.ones(len(unlabeled)) / max(len(unlabeled), 1),
+            coordinates.has_own_columns,
         )
 
     def with_unlabeled(self, count: int) -> "Design":
