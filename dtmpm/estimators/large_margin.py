@@ -22,8 +22,9 @@ class LargeMargin(SpaceLabeler):
     C1, C2, C3 : float, list of float or "auto"
         The weights of the labelled rows' total loss, the unlabelled rows' *mean* loss, and the gap
         between f and g. A list or "auto" is searched for the lowest estimated error.
-    start : {"svm", "centroid", "tmpm", "auto"}
-        Where the descent starts. "centroid" suits classes of similar size; "auto" tunes it against "svm".
+    start : {"search", "svm", "centroid", "tmpm", "auto"}
+        Where the descent starts. "search" weighs several divisions of the rows by held-out labels, and
+        "svm" is the paper's. "centroid" suits classes of similar size; "auto" tunes it against "svm".
     class_ratio : float, "labels" or None
         A share r of `classes_[1]`. Given one, g's mean over the unlabelled rows is held at 2r - 1.
     standardize : bool

@@ -146,6 +146,9 @@ def _as_vector(y: Any) -> NDArray[Any]:
         raise InputError(f"y must hold a label or a gap for each row, and not be a {type(y).__name__}.")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = np.where(y.mask, None, y.data)
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):  # A gap would make floats of integers.
+        y = pd.Categorical(y)
+        return np.append(y.categories.to_numpy(dtype=object), np.array([None]))[y.codes]
     if isinstance(getattr(y, "dtype", None), ExtensionDtype):
         return pd.Series(y).to_numpy(dtype=object, na_value=None)
     if hasattr(y, "to_pylist"):  # NumPy would make floats of Arrow's integers, to hold the nulls.

@@ -118,7 +118,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     means = results.groupby(["Labels", "Filter", "Corpus"], sort=False).mean()
     overall = means.groupby(["Labels", "Filter"], sort=False).mean()
     for figures in (means, overall):
-        print(markdown(figures.set_axis(figures.index.map(", ".join)), ", ".join(figures.index.names), 2), end="\n\n")
+        print(
+            markdown(figures.set_axis(figures.index.map(", ".join)), ", ".join(figures.index.names), 2),
+            end="\n\n",
+        )
 
 
 if __name__ == "__main__":

@@ -41,7 +41,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args(argv)
     messages, lists = read_parquet(args.data / "mail" / "rlists.parquet")
-    errors = pd.DataFrame(measure(messages, np.array(lists), args.labels, seed) for seed in range(args.splits))
+    errors = pd.DataFrame(
+        measure(messages, np.array(lists), args.labels, seed) for seed in range(args.splits)
+    )
     print(markdown(errors.agg(["mean", "max"]), "Error"))
 
 

@@ -37,7 +37,9 @@ KERNEL_COMPONENTS = 30
 _TUNED = LargeMarginSettings(
     loss="hinge", C1="auto", C2="auto", C3="auto", standardize=False, reduction="none"
 )
-_SVM = replace(_TUNED, C1=(0.01, 0.1, 1, 10, 100), C2=1e-9, C3=1e6, start="svm")  # f = g, and no unlabelled loss.
+_SVM = replace(
+    _TUNED, C1=(0.01, 0.1, 1, 10, 100), C2=1e-9, C3=1e6, start="svm"
+)  # f = g, and no unlabelled loss.
 METHODS = {
     "SVM": _SVM,
     "TSVM": replace(_TUNED, C3=1e6, class_ratio="labels", start="svm"),

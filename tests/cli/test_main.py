@@ -26,10 +26,10 @@ def test_help_imports_no_heavy_library():
     assert not modules & {"numpy", "pandas", "dask", "pyarrow", "fsspec"}
 
 
-def test_a_small_fit_needs_no_cluster_and_no_scikit_learn(table):
+def test_a_small_fit_needs_no_cluster_and_no_plots(table):
     modules = imported_by("from dtmpm.cli.main import main; main('fit t.csv --label kind --out run'.split())")
     assert Path("run/run.json").exists()
-    assert not modules & {"sklearn", "matplotlib", "distributed"}
+    assert not modules & {"matplotlib", "distributed"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -60,6 +60,10 @@ def test_the_labels_probabilities_and_summary_agree(dtmpm, method, table):
         "versions",
         "finished",
         "out",
+        "changed",
+        "changed_since",
+        "expected_accepted_share",
+        "leading_features",
     }
     for key in ("rows", "features", "labeled", "classes", "labeled_counts", "counts", "method", "warnings"):
         assert model.summary_[key] == summary[key]

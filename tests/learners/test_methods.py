@@ -10,7 +10,8 @@ from dtmpm.learners.methods import METHODS, make_settings
 @pytest.mark.parametrize("name", METHODS)
 def test_set_reaches_every_parameter_of_the_estimator(name):
     parameters = getattr(dtmpm, METHODS[name].estimator)().get_params()
-    assert {field.name for field in fields(make_settings(name, {}))} == parameters.keys() - {"unlabeled"}
+    about_reading = {"unlabeled", "spellings", "embed", "embedding_model", "embed_all"}
+    assert {field.name for field in fields(make_settings(name, {}))} == parameters.keys() - about_reading
 
 
 def test_a_method_presets_its_loss():

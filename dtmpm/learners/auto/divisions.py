@@ -64,4 +64,6 @@ def _gaussian_cut(scores: Floats, sides: Mask) -> float:
     """Two Gaussians' cut, with half the prior odds: all of them would let a small class dwindle."""
     low, high = scores[~sides].mean(), scores[sides].mean()
     variance = np.var(scores - np.where(sides, high, low))
-    return float((low + high) / 2 + variance / max(high - low, 1e-9) * math.log((~sides).sum() / sides.sum()) / 2)
+    return float(
+        (low + high) / 2 + variance / max(high - low, 1e-9) * math.log((~sides).sum() / sides.sum()) / 2
+    )

@@ -30,7 +30,9 @@ def fit_graph(task: Task) -> Predictor | None:
         return None
     y, points = examples.y[:_MOST_LABELS], apply_maps(clusters.maps, examples.X[:_MOST_LABELS])
     centers, gamma = points[:_MOST_CENTERS], _GAMMA / variance
-    bumps, sample_bumps = (gaussian_kernel(rows, centers, gamma) for rows in (points, clusters.sample[:_MOST_CENTERS]))
+    bumps, sample_bumps = (
+        gaussian_kernel(rows, centers, gamma) for rows in (points, clusters.sample[:_MOST_CENTERS])
+    )
     # Each model is its features, their mean over the pool, and the matrix that takes them to variance 1.
     mixing = orthonormalising(bumps[: len(centers)].astype(np.float64)) / np.sqrt(1 - sample_bumps.mean())
     models = [

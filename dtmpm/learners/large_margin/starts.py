@@ -10,7 +10,7 @@ from dtmpm.core.dc import descend
 from dtmpm.core.losses import Hinge, Loss
 from dtmpm.core.objective import Objective, Term
 from dtmpm.engine.source import Source
-from dtmpm.learners.large_margin.gaps import search_gaps
+from dtmpm.learners.large_margin.adviser import Adviser
 from dtmpm.learners.large_margin.problem import Design
 from dtmpm.learners.tmpm.fit import TMPMSettings, fit_tmpm
 
@@ -24,11 +24,6 @@ def start_functions(start: str, rows: Design, signs: Floats, ratio: float | None
     functions[:, -1] = np.sign(signs.sum(axis=1))  # Redrawn labels may all agree, which leaves a constant.
     mixed = np.flatnonzero((signs > 0).any(axis=1) & (signs < 0).any(axis=1))
     if start == "search":
-        import os
-        from dtmpm.learners.large_margin.opinion import Adviser
-        if os.environ.get("V")=="G":
-            functions[mixed] = search_gaps(rows, signs[mixed]) if len(mixed) else 0
-            return functions
         adviser = Adviser(rows, seed)
         for problem in mixed:
             functions[problem] = adviser.nearest_function(adviser.log_odds(signs[problem]))

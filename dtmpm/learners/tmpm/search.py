@@ -44,7 +44,7 @@ def train_from_best_start(sample: Sample, problem: Problem) -> tuple[Training, B
     return best if few is sample else train_on_sample(sample, problem, best[0].weights)
 
 
-def settle_heavily(X: Floats, directions: Floats, counts: list[int]) -> Floats:
+def _settle_heavily(X: Floats, directions: Floats, counts: list[int]) -> Floats:
     """Run TMPM from each row of `directions`, as it is when reg times the identity drowns the covariances.
 
     The MPM is then the line between the class means. `X` is centred, and `counts` of its rows are positive.
@@ -71,7 +71,9 @@ def _likeliest_split(sample: Sample, problem: Problem) -> Floats:
     mean, deviation, kurtosis = shape_of(sample.X)
     standard = (sample.X / deviation - mean / deviation).astype(np.float32)
     starts, handicaps = zip(*_directions(standard, kurtosis**-0.25, sample), strict=True)
-    directions = settle_heavily(standard, np.array(starts), [problem.n_positive(len(standard))] * len(starts))
+    directions = _settle_heavily(
+        standard, np.array(starts), [problem.n_positive(len(standard))] * len(starts)
+    )
     likelihoods = [label_likelihood(scores, sample, problem) for scores in directions @ standard.T]
     gaps = np.log(np.linalg.norm(directions, axis=1) + 1e-300)
     weakness = np.maximum(gaps[:2].min() - gaps, 0)

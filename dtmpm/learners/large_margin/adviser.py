@@ -1,4 +1,8 @@
-"""What the automatic method's linear candidates make of the rows that the solver sees."""
+"""The default start: what the automatic method's linear candidates make of the rows that the solver sees.
+
+The objective cannot choose among starts. It is lowest where g is constant, and next lowest where g cuts
+off a few outliers. So the labelled-only fit, TMPM's splits and the rest are weighed by held-out labels.
+"""
 
 import numpy as np
 
@@ -30,7 +34,9 @@ class Adviser:
         is_even = np.random.default_rng(pool.seed).random(len(signs)) < weights / weights.max()
         is_even[[signs.argmin(), signs.argmax()]] = True
         rows = np.flatnonzero(is_even)
-        examples = Examples(pool.X[rows], (signs[rows] > 0).astype(np.int32), rows, np.full(len(rows), GIVEN), 2)
+        examples = Examples(
+            pool.X[rows], (signs[rows] > 0).astype(np.int32), rows, np.full(len(rows), GIVEN), 2
+        )
         return assess_linear(pool, examples, pool.X[len(signs) :]).log_odds[:, 0]
 
     def nearest_function(self, log_odds: Floats) -> Floats:
