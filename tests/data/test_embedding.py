@@ -240,7 +240,12 @@ def test_the_default_model():
     texts = ["My card has not arrived.", "Where is the card that I ordered?", "The striker scored twice."]
     exact = EmbeddingModel.named("Xenova/all-MiniLM-L6-v2:onnx/model.onnx").load().embed(texts)
     # From sentence-transformers, with sentence-transformers/all-MiniLM-L6-v2.
-    assert exact[0, :4] == pytest.approx([0, 0, 0, 0], abs=1e-4)
+    reference = [
+        [-0.02564, 0.02665, 0.0038, 0.01305],
+        [-0.015, 0.09653, -0.02123, 0.05817],
+        [0.04181, 0.0258, -0.08942, 0.06435],
+    ]
+    np.testing.assert_allclose(exact[:, :4], reference, atol=1e-4)
     network = EmbeddingModel.named(None).load()
     vectors = network.embed(texts)
     assert np.vecdot(vectors, exact).min() > 0.98
