@@ -1,4 +1,4 @@
-"""What the first release offered is still there, and what it stored gives what it gave then."""
+"""What each release offered is still there, and what it stored gives what it gave then."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dtmpm import load_model
+from dtmpm import Project, load_model
 from tests.interface import describe
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -37,6 +37,13 @@ def old(dtmpm, unpacked):
 
     copy("expected")
     return copy
+
+
+@pytest.fixture
+def second(dtmpm):
+    shutil.unpack_archive(FIXTURES / "release-2.tar.xz")
+    for path in list(Path("release-2").iterdir()):
+        path.rename(path.name)
 
 
 def assert_as_expected(name, path="out.csv"):
@@ -99,6 +106,44 @@ def test_a_mail_state_keeps_its_verdicts_and_labels(dtmpm, old):
     assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 10, "spam": 4})
 
 
-def test_every_name_argument_command_and_flag_is_kept():
-    released, now = json.loads((FIXTURES / "release-1-interface.json").read_text()), describe()
+@pytest.mark.parametrize("name", ["curved", "views"])
+def test_stores_and_runs_with_trees_words_and_vectors(dtmpm, second, name):
+    dtmpm(f"export run-{name} --out out.csv")
+    assert_as_expected(f"export-{name}")
+    for rows in (f"{name}.csv", f"store-{name}"):
+        dtmpm(f"predict run-{name} {rows} --out out.csv --overwrite")
+        assert_as_expected(f"predict-{name}")
+
+
+def test_a_saved_ensemble_gives_its_probabilities(second):
+    probabilities = load_model("model-curved.zip").predict_proba(pd.read_csv("curved.csv")[["a", "b", "c"]])
+    np.testing.assert_allclose(probabilities, pd.read_csv("expected/model-curved.csv"), atol=1e-4)
+
+
+def test_sheets_with_origins_and_a_certificate(dtmpm, second):
+    assert dtmpm.json("fit store-views --labels sheet.csv --out run")["labeled"] == 24 + 8
+    dtmpm("certify run-views audit.csv --out again.json")
+    for certificate in ("certificate.json", "again.json"):
+        dtmpm(f"export run-views --certificate {certificate} --out out.csv --overwrite")
+        assert_as_expected("certified")
+
+
+@pytest.mark.filterwarnings("ignore:.*views.csv")
+def test_a_project_keeps_its_labels_and_its_certificate(second):
+    project = Project("project")
+    assert len(project.labels) == 24 + 10 + 120
+    project.export("out.csv")
+    assert_as_expected("project")
+
+
+def test_a_mail_state_of_version_2_keeps_its_verdicts_and_labels(dtmpm, second):
+    dtmpm("mail export --state mail-state --out out.csv")
+    assert_as_expected("mail")
+    summary = dtmpm.json("mail sync --state mail-state Maildir")
+    assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 16, "spam": 4})
+
+
+@pytest.mark.parametrize("release", [1, 2])
+def test_every_name_argument_command_and_flag_is_kept(release):
+    released, now = json.loads((FIXTURES / f"release-{release}-interface.json").read_text()), describe()
     assert {name: {key: now[name].get(key) for key in parts} for name, parts in released.items()} == released

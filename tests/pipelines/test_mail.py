@@ -1,32 +1,31 @@
-import shutil
-
-import pytest
-
 from pipelines import mail_daily
 from pipelines.benchmarks import mail_accuracy, mail_benchmark
 from pipelines.mail_corpus import generate
+from pipelines.mail_server import PASSWORD
+from tests.programs import require
 
 
-def test_a_hundred_labels_meet_the_targets_on_real_mail(data_dir, capsys):
-    if shutil.which("bogofilter") is None:
-        pytest.skip("install bogofilter")
-    mail_accuracy.main([str(data_dir), "--labels", "100", "--splits", "1"])
+def test_a_hundred_labels_beat_bogofilter_and_spare_good_mail(data_dir, capsys):
+    require("bogofilter")
+    mail_accuracy.main([str(data_dir), "--corpora", "spamassassin", "--labels", "100", "--splits", "1"])
     ours, theirs = (
-        list(map(float, line.split("|")[3:-1])) for line in capsys.readouterr().out.splitlines()[2:]
+        list(map(float, line.split("|")[2:-1])) for line in capsys.readouterr().out.splitlines()[2:4]
     )
-    error, _, auc, ham_called_spam, *_ = ours
-    assert error <= 2.0 < theirs[0]
-    assert auc >= 0.997
-    assert ham_called_spam <= 0.5
+    good_called_spam, spam_called_spam, _, error, auc = ours
+    assert error <= 3 < theirs[3]
+    assert auc >= 99.5
+    assert good_called_spam <= 0.3
+    assert spam_called_spam >= 55
 
 
-def test_the_daily_run_syncs_once_a_day_and_loses_no_ham(tmp_path, capsys):
-    mail_daily.replay(generate(144), tmp_path, n_labels=12, start=10)
-    lines = capsys.readouterr().out.splitlines()
-    *_, generation, messages, _, _, _, error, _ = lines[-5].split("|")
-    assert (int(generation), int(messages)) == (7, 144)
-    assert float(error) < 3
-    assert lines[-2].endswith(" 0 spam")
+def test_a_replay_with_killed_jobs_learns_every_correction_and_loses_no_message(tmp_path, monkeypatch):
+    require("dovecot")
+    monkeypatch.setenv("DTMPM_IMAP_PASSWORD", PASSWORD)
+    messages = generate(120)
+    totals = mail_daily.replay([messages[:60], messages[60:]], tmp_path / "state")
+    assert totals["learned"] == totals["corrections"] > 0
+    assert totals["lost or doubled"] == 0
+    assert totals["spam junked"] > 0
 
 
 def test_the_benchmark_parses_every_copy_once(tmp_path):
