@@ -112,7 +112,8 @@ def test_the_demo_ends_with_its_error_and_leaves_nothing(dtmpm):
 
 def test_the_demo_on_a_cluster_comes_near_the_least_error(dtmpm, cluster):
     summary = dtmpm.json("demo --rows 130000 --out kept --scheduler", cluster.scheduler_address)
-    assert summary["least_error"] - 0.005 < summary["error"] < summary["least_error"] + 0.02
+    # A draw of twenty labels costs 0.8 points on average, and up to 2.6.
+    assert summary["least_error"] - 0.005 < summary["error"] < summary["least_error"] + 0.03
     assert pd.read_csv("kept/labels.csv")["id"].tolist() == list(range(130_000))
     assert "--overwrite" in dtmpm.fails("demo --out kept")
 
