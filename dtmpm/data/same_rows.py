@@ -60,7 +60,7 @@ def check_rows(dataset: Dataset, file: LabelFile, places: Sequence[int], rows: I
     holders = searched or [[] for _ in picked]
     values = originals.select(cells).to_pylist()
     # A sort of one column leaves a row's values among the file's own rows, where mangled ones show too.
-    for at in [at for at in np.flatnonzero(strays) if not holders[at]][:_SOUGHT_STRAYS]:
+    for at in [at for at in np.flatnonzero(strays).tolist() if not holders[at]][:_SOUGHT_STRAYS]:
         holders[at] = [row for row, held in zip(rows[picked], values, strict=True) if _fits(cells, at, held)]
     n_holders = np.array(list(map(len, holders)))
     moved = changed & (n_holders == 1)

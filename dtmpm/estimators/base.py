@@ -55,7 +55,7 @@ class Labeler(ClassifierMixin, ReadsX):
         """Learn from all rows of X. In y, `unlabeled`, None and NaN mark the rows without a label."""
         settings = self._make_settings()
         for name in [name for name in vars(self) if name.endswith("_")]:
-            del vars(self)[name]  # A failed fit must not leave the old model with the new columns.
+            del self.__dict__[name]  # A failed fit must not leave the old model with the new columns.
         doubts: list[DtmpmWarning] = []
         with wording(as_deed):
             X, y, in_order = paired(recognised(X), y, doubts)
@@ -98,11 +98,11 @@ class Labeler(ClassifierMixin, ReadsX):
 
     @transduction_.setter
     def transduction_(self, labels: Any) -> None:
-        vars(self)["transduction_"] = labels
+        self.__dict__["transduction_"] = labels
 
     @transduction_.deleter
     def transduction_(self) -> None:
-        del vars(self)["transduction_"]
+        del self.__dict__["transduction_"]
 
     def decision_function(self, X: Any) -> Any:
         """Return scores: with two classes, positive for `classes_[1]`; with more, a column for each."""

@@ -146,7 +146,7 @@ def copies_of_labels(name: Any, frame: pd.DataFrame, y: Any, numbers: Ints) -> l
     ]
     for at in [at for at, column in enumerate(frame.columns) if column == name and name not in copies]:
         both = _codes(np.concatenate([cells[: len(labeled), at], y[labeled]], dtype=object))
-        copies += [name] * np.array_equal(*np.split(both, 2))
+        copies += [name] * np.array_equal(both[: len(labeled)], both[len(labeled) :])
     return copies
 
 

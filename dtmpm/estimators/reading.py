@@ -111,7 +111,7 @@ class ReadsX(BaseEstimator):
             may_have_gaps = not rows.is_sparse
         else:
             checks = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
-            X = X.astype(float).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+            X = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
             X = validate_data(self, X, reset=fitting, **checks)
             rows, may_have_gaps = rows_in_memory(X), False
             if sparse.issparse(X):

@@ -145,7 +145,7 @@ def _as_vector(y: Any) -> NDArray[Any]:
     if isinstance(y, str | Mapping):
         raise InputError(f"y must hold a label or a gap for each row, and not be a {type(y).__name__}.")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
-        y = np.where(y.mask, None, y.data)
+        y = np.where(y.mask, np.array(None), y.data)
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):  # A gap would make floats of integers.
         y = pd.Categorical(y)
         return np.append(y.categories.to_numpy(dtype=object), np.array([None]))[y.codes]

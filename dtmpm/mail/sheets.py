@@ -1,5 +1,7 @@
 """Labels that were typed into a sheet, or given on the labelling page."""
 
+from itertools import repeat
+
 from dtmpm.core.origins import ORIGINS
 from dtmpm.errors import InputError
 from dtmpm.mail.label import LabelRequest
@@ -12,10 +14,12 @@ def requests_in(sheet: str) -> list[LabelRequest]:
     from dtmpm.data.readers.label_files import read_label_files
 
     return [
-        _request(sheet, name, label, marks.get("origin", ""))
-        for _, answers in read_label_files(sheet, Header((), id="source"), None)
-        for name, (label, marks) in answers.items()
-        if label
+        _request(sheet, name, label, origin)
+        for file in read_label_files(sheet, Header((), id="source"), None)
+        for name, label, origin in zip(
+            file.ids, file.labels, file.marks.get("origin", repeat("")), strict=False
+        )
+        if label.strip()
     ]
 
 

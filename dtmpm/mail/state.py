@@ -61,9 +61,8 @@ class Manifest:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":
         stored = _from_version_1(**stored) if "watched" in stored else stored
-        return cls(
-            **stored | {"cutoffs": Cutoffs(*stored["cutoffs"]), "deliveries": tuple(stored["deliveries"])}
-        )
+        stored = stored | {"cutoffs": Cutoffs(*stored["cutoffs"]), "deliveries": tuple(stored["deliveries"])}
+        return cls(**stored)
 
     @property
     def cutoffs_in_force(self) -> Cutoffs:
@@ -139,7 +138,7 @@ class State:
 
     def with_model(self, model: Model | None, kind: str = "model") -> "State":
         return self.with_piece(
-            kind, model and {part.name: getattr(model, part.name) for part in fields(model)}
+            kind, {part.name: getattr(model, part.name) for part in fields(model)} if model else None
         )
 
     @property

@@ -21,7 +21,7 @@ def suggest_messages(state: State, verdicts: Verdicts, count: int) -> dict[bytes
     """Return the origin that each one's label will have, by its key, best first."""
     labels, stored = state.labels(), Stored.of(state)
     confident = {
-        verdicts.keys[row] for row in np.flatnonzero(verdicts.probabilities > _CONFIDENT)
+        verdicts.keys[row] for row in np.flatnonzero(verdicts.probabilities > _CONFIDENT).tolist()
     } - labels.keys()
     checks: list[bytes] = []
     if confident and (wanted := round(_CHECKED_SHARE * count)):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +43,9 @@ class Proposals:
 
     @classmethod
     def of(cls, state: State) -> "Proposals":
-        stored = state.read("proposals")
-        return cls(**stored | {"keys": unpack_keys(stored["keys"])}) if stored else cls()
+        if not (stored := state.read("proposals")):
+            return cls()
+        return replace(cls(**stored), keys=unpack_keys(stored["keys"]))
 
     def to_arrays(self) -> dict[str, Any]:
         return vars(self) | {"keys": pack_keys(self.keys)}

@@ -67,7 +67,7 @@ class _Pair(NamedTuple):
         """Test whether two tallies of the same things have different shares."""
         table = np.array([old, new], float)
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
-        freedom = np.count_nonzero(table.sum(axis=0)) - 1
+        freedom = int(np.count_nonzero(table.sum(axis=0))) - 1
         ratio = xlogy(table, table / np.maximum(expected, 1e-300)).sum()
         return bool(ratio > self.evidence + max(freedom - 1, 0))
 

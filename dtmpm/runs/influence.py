@@ -54,8 +54,8 @@ def weightiest(source: Source, model: Model, count: int) -> Influences:
     sample = draw_sample(source, _SAMPLE_ROWS, seed=0)
     rows = np.flatnonzero(~sample.labeled | (sample.n_unlabeled < _SAMPLE_ROWS))
     rows = rows[:: -(-len(rows) // (2 * _SAMPLE_ROWS))]
-    found = _measured(sample.X[rows], source.spans, model, _PROBED_FEATURES)
-    return Influences(*(each[:count] for each in found), sample.row_numbers[rows])
+    columns, words = _measured(sample.X[rows], source.spans, model, _PROBED_FEATURES)
+    return Influences(columns[:count], words[:count], sample.row_numbers[rows])
 
 
 def leading(dataset: Dataset, source: Source, model: Model) -> list[dict[str, Any]]:

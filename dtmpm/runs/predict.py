@@ -176,7 +176,7 @@ def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, w
     dataset = open_dataset(data, table, files.join(writer.folder, RUN_STORE), encoding)
     scorer, calls = _scorer(run.model, encoding, data, dataset)
     writer.begin({"data": dataset.identity, "options": {"predicted_by": run.fingerprint}})
-    watch.review(list(run_tasks(partial(_store, scorer, writer.hooks.sink), calls, title="Predicting")))
+    watch.review(list(run_tasks(partial(_store, scorer, writer.sink), calls, title="Predicting")))
     blocks = writer.blocks(dataset.source(scorer.encoding).sizes)
     summary = {
         **{name: run.summary[name] for name in _INHERITED},

@@ -46,7 +46,9 @@ class ColumnProfile(NamedTuple):
             spellings, counts = np.unique(values, return_counts=True)
             is_blank = np.array([not category_key(spelling) for spelling in spellings], bool)
             width = len(column.categories) + 1
-            tally = np.bincount((column.indicators(spellings) % width)[~is_blank], counts[~is_blank], width)
+            tally = np.bincount(
+                (column.indicators(spellings.tolist()) % width)[~is_blank], counts[~is_blank], width
+            )
             return cls(len(values), int(counts[is_blank].sum()), counts=tally.astype(int).tolist())
         others = np.sort(values[np.abs(values) > 0])
         blank, zeros = int(np.isnan(values).sum()), int((values == 0).sum())

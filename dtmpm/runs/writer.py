@@ -14,7 +14,7 @@ from typing import Any
 from dtmpm import files
 from dtmpm.data.store.arrays import write_group
 from dtmpm.errors import InputError, JobError
-from dtmpm.learners.base import Hooks
+from dtmpm.learners.base import Hooks, Sink
 from dtmpm.learners.model import Model
 from dtmpm.runs.checkpoints import StoredCheckpoint
 from dtmpm.runs.models import write_model
@@ -88,9 +88,13 @@ class RunWriter:
         return None
 
     @property
+    def sink(self) -> Sink:
+        return partial(write_block, self.folder)
+
+    @property
     def hooks(self) -> Hooks:
         checkpoint = StoredCheckpoint(files.join(self.url, self._state["checkpoints"]))
-        return Hooks(partial(write_block, self.folder), checkpoint)
+        return Hooks(self.sink, checkpoint)
 
     def blocks(self, sizes: Sequence[int]) -> list[dict[str, Any]]:
         """Collect what the workers noted about the blocks that they wrote."""

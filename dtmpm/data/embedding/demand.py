@@ -55,7 +55,8 @@ class Demand:
 @contextmanager
 def vectors_put_off() -> Iterator[list[Demand]]:
     """Features that this thread reads meanwhile have zeros for embedded texts. Collect what was wanted."""
-    token = _put_off.set(demands := [])
+    demands: list[Demand] = []
+    token = _put_off.set(demands)
     try:
         yield demands
     finally:

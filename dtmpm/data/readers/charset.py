@@ -12,8 +12,10 @@ SAMPLE_BYTES = 2**20
 WESTERN = "windows-1252"  # What Excel saves in western Europe and the Americas.
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
-_NATIONAL = ("cp874", "cp932", "cp949", "big5", "gb18030", "koi8-r", "cp1250", "cp1251")
-_NATIONAL += ("cp1253", "cp1254", "cp1255", "cp1256", "cp1257")
+_NATIONAL = (
+    *("cp874", "cp932", "cp949", "big5", "gb18030", "koi8-r"),
+    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+)
 # A table's numbers would drown the few words that tell. A Chinese character's second byte may be @ to ~.
 _WORD = re.compile(rb"(?<![@-\xff])[@-~]*+[\x80-\xff][@-\xff]*")
 _MOST_WORDS = 5000

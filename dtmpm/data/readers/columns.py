@@ -109,8 +109,10 @@ def read_column(
         result = result._replace(values=_tally_numbers(result.values, tally, batch))
     if tally.present and isinstance(result, Vectors):
         tally.readings.add(VECTORS)
+    elif tally.present and isinstance(result, Numbers):
+        tally.readings.add(DATES if result.are_dates else NUMBERS)
     elif tally.present:
-        tally.readings.add(WORDS if isinstance(result, Words) else DATES if result.are_dates else NUMBERS)
+        tally.readings.add(WORDS)
     return result, tally
 
 

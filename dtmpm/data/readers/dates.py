@@ -116,7 +116,7 @@ def _year_first(dates: pa.Array, order: str | None) -> tuple[pa.Array, set[str],
     fits = {name: (m >= 1) & (m <= 12) & (d >= 1) & (d <= 31) for name, (_, m, d) in readings.items()}
     fits["ymd"] &= is_short
     possible[is_triple] = valid = fits["dmy"] | fits["mdy"] | fits["ymd"]
-    is_dotted = matches(triples, r"^\d+\.").any()  # No country writes month.day.year.
+    is_dotted = bool(matches(triples, r"^\d+\.").any())  # No country writes month.day.year.
     orders = _evidence(
         {name: fit[valid] for name, fit in fits.items()}, first[valid], second[valid], third[valid], is_dotted
     )

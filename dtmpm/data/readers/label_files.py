@@ -58,13 +58,15 @@ def read_label_files(source: str, header: Header | None, charset: str | None) ->
     for entry in find_files([source]):
         table, is_named, notes = _read(entry, expected, charset)
         for note in notes:
-            warnings.warn(note, DtmpmWarning, stacklevel=2)
+            warnings.warn(note, stacklevel=2)
         if not is_named and table.num_columns == 2:
             table = table.rename_columns(["id", "label"])
         yield _Columns(entry.url, table, header).label_file()
 
 
-def _read(entry: InputFile, expected: list[str], charset: str | None) -> tuple[pa.Table, bool, Sequence[str]]:
+def _read(
+    entry: InputFile, expected: list[str], charset: str | None
+) -> tuple[pa.Table, bool, Sequence[DtmpmWarning]]:
     file = open_table(entry, TableOptions(decimal="."), expected, Form(charset=charset))
     names = list(file.header.names) if file.header else []
     batches = [

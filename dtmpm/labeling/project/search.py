@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Ints, Mask
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.readers.columns import Numbers, Words, as_text
+from dtmpm.data.readers.columns import Numbers, Vectors, Words, as_text
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.readers.vectors import Vectors
@@ -96,6 +96,7 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
     ids = span.ids() if span.ids else pa.array(np.arange(span.start, span.stop))
     has_number = any(_number(word, dates) is not None for word in words for dates in (False, True))
     for name in [None, *names]:
+        cells: Numbers | Words | Vectors
         if name is None:
             is_whole = pa.types.is_integer(ids.type)
             cells = Numbers(ids.to_numpy()) if is_whole else Words(np.arange(len(ids)), ids)

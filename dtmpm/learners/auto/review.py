@@ -61,7 +61,7 @@ def doubts(result: Assessment, baseline: Assessment, counts: Ints, classes: Sequ
     if counts.sum() < _FEW_LABELS or counts.min() < 2:
         yield (
             f"The labels are too few to check the result: {counts.sum():,} in all, and {counts.min():,} "
-            f"in the smallest class, {classes[counts.argmin()]!r}. {_MORE_LABELS}"
+            f"in the smallest class, {classes[int(counts.argmin())]!r}. {_MORE_LABELS}"
         )
     if _is_guessing(result):
         yield (

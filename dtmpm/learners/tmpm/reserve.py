@@ -48,7 +48,8 @@ class Reserve:
         flipped = np.concatenate([change.flipped for change in changes])
         rule = Rule(self.first.rule.weights, self.first.rule.cut, flipped)
         band = merged(piece for change in changes for piece in change.near)
-        return Split(rule, positive, negative, n_assigned, sum(change.in_window for change in changes), band)
+        in_window = np.sum([change.in_window for change in changes], axis=0)
+        return Split(rule, positive, negative, n_assigned, in_window, band)
 
     def exact_cut(self, weights: Floats) -> Cut:
         found = [piece for group in self.pieces.visit(partial(_score, weights)) for piece in group]

@@ -49,7 +49,7 @@ def _settle_heavily(X: Floats, directions: Floats, counts: list[int]) -> Floats:
 
     The MPM is then the line between the class means. `X` is centred, and `counts` of its rows are positive.
     """
-    assigned = None
+    assigned = np.zeros(0, bool)
     for _ in range(_HEAVY_ROUNDS):
         scores = directions.astype(X.dtype) @ X.T
         before, assigned = assigned, np.array(list(map(leading, scores, counts)))
