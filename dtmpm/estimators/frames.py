@@ -93,11 +93,11 @@ class FrameSurvey:
 def learn_encoding(survey: FrameSurvey, doubts: list[DtmpmWarning]) -> Encoding | None:
     """Decide what each column is, and add to `doubts`. A frame of plain numbers needs no encoding."""
     encoding, plan = None, survey.plan
-    if plan and plan.header and (needs_encoding(survey.frame) or plan.embed):
+    if plan and (needs_encoding(survey.frame) or plan.embed):
         readings, misread = settle_all(survey.tallies, plan.readings, _locate)
-        plan = replace(plan, readings=readings)
         if misread:
-            return learn_encoding(FrameSurvey.of(survey.frame, plan), doubts)
+            return learn_encoding(FrameSurvey.of(survey.frame, replace(plan, readings=readings)), doubts)
+        assert plan.header is not None
         encoding = fit_encoding(
             plan.header, survey.tallies, readings, plan.categorical, plan.text, (), plan.embed, plan.embedding
         )

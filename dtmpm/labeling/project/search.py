@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Ints, Mask
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.readers.columns import Numbers, Vectors, Words, as_text
+from dtmpm.data.readers.columns import Numbers, Words, as_text
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.readers.vectors import Vectors
