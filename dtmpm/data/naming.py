@@ -20,7 +20,9 @@ def feature_names(
         buckets = {feature - span.start for feature in features if span.start <= feature < span.stop}
         if span.kind == WORDS_SPAN and buckets:
             rows = dataset.originals(row_numbers) if rows is None else rows
-            texts = rows[span.name].drop_null().to_pylist()
+            # A message is one view, but is shown in parts.
+            holders = [rows[span.name]] if span.name in rows.column_names else rows.columns
+            texts = [text for holder in holders for text in holder.drop_null().to_pylist()]
             column = encoding.named(span.name)
             for bucket, word in bucket_words(texts, column.buckets, buckets, column.stems).items():
                 names[span.start + bucket] = f'{span.name} has "{word}"'

@@ -1,0 +1,95 @@
+"""A mail state under the commands that every dataset has."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from dtmpm import Project
+from pipelines.mail_corpus import Mail, generate, mail, table
+
+KINDS = {True: "spam", False: "ham"}
+
+
+@pytest.fixture
+def kind_of(box):
+    return {row["subject"]: KINDS[box.truth[path]] for path, row in box.rows().items()}
+
+
+def filled(path, kind_of):
+    sheet = pd.read_csv(path, dtype=str, keep_default_na=False)
+    sheet = sheet.assign(label=sheet["subject"].map(kind_of))
+    sheet.to_csv(path, index=False)
+    return sheet
+
+
+def labelled(box):
+    return {row["subject"]: row["label"] for row in box.rows().values() if row["label"]}
+
+
+def test_mail_is_fitted_audited_and_reported(box, dtmpm, kind_of):
+    summary = dtmpm.json("fit --out run", box.state)
+    assert any('message has "' in str(feature) for feature in summary["leading_features"])
+    exported = dtmpm.export("run", "--with", "columns")
+    assert (exported["label"] != exported["subject"].map(kind_of)).mean() < 0.03
+
+    dtmpm("audit run -n 80 --max-error 0.1 --out audit.csv")
+    filled("audit.csv", kind_of)
+    assert dtmpm.json("certify run audit.csv --out certificate.json")["accepted"] > 60
+    dtmpm("report run --out report.html")
+    assert any(subject in Path("report.html").read_text() for subject in kind_of)
+
+
+@pytest.mark.parametrize("command", ["suggest run", "mail suggest --state state"])
+def test_a_filled_sheet_labels_its_messages(box, dtmpm, kind_of, command):
+    dtmpm("fit --out run", box.state)
+    dtmpm(f"{command} -n 6 --out sheet.csv")
+    sheet = filled("sheet.csv", kind_of)
+    sheet.assign(label=["", *sheet["label"].str.title()[1:]])[::-1].to_csv("sheet.csv", index=False)
+    before = labelled(box)
+    assert box.label("--from", "sheet.csv")["changed"] == 5
+    box.sync()
+    assert labelled(box) == before | {subject: kind_of[subject] for subject in sheet["subject"][1:]}
+
+
+def test_a_sheet_with_a_third_class_labels_nothing(box, dtmpm):
+    first, second, *_ = box.unlabeled("ham")
+    Path("sheet.csv").write_text(f"source,label\n{first},ham\n{second},eggs\n")
+    assert "'eggs'" in dtmpm.fails("mail label --from sheet.csv --state", box.state)
+    assert not box.sync()["relabeled"]
+
+
+def test_a_project_shows_a_message_as_plain_text(box, tmp_path, kind_of):
+    html = b'<p>Cheap <b>zebras</b></p><img src="http://127.0.0.1:9/x"><script>alert(1)</script>'
+    box.deliver([Mail(b"Subject: offer\nContent-Type: text/html\n\n" + html, True)])
+    box.sync()
+    project = Project(tmp_path / "project", data=str(box.state))
+    assert project.search("zebras")["text"].tolist() == ["Cheap zebras"]
+    rows = project.suggest(5)
+    project.label(rows["subject"].map(kind_of | {"offer": "spam"}))
+    project.fit()
+    assert (len(project.labels), len(project.export())) == (35, 121)
+
+
+def on_topic(word, count, seed):
+    return [Mail(message.raw + f"{word} ".encode() * 9, False) for message in generate(count, 0, seed)]
+
+
+def test_folders_are_learned_and_the_inbox_filed(local):
+    local.train()
+    for seed, folder in enumerate(("Tulips", "Violins"), 100):
+        local.add(on_topic(folder, 12, seed), folder)
+    tulips, violins = (
+        local.add(on_topic(word, 3, seed)) for seed, word in enumerate(("Tulips", "Violins"), 200)
+    )
+    local.sync("--topics")
+    proposed = {row["message_id"]: row["topic"] for row in table("export", local.state)}
+    assert [proposed[one] for one in tulips + violins] == ["Tulips"] * 3 + ["Violins"] * 3
+    assert not any(proposed[one] for one in local.spam)
+
+    before = local.contents()
+    local.apply("--topic-cutoff", 0.5, "--yes")
+    assert set(tulips) < set(local.within("Tulips"))
+    assert set(violins) < set(local.within("Violins"))
+    mail("apply", local.state, "--undo")
+    assert local.contents() == before
