@@ -146,4 +146,8 @@ def test_a_mail_state_of_version_2_keeps_its_verdicts_and_labels(dtmpm, second):
 @pytest.mark.parametrize("release", [1, 2])
 def test_every_name_argument_command_and_flag_is_kept(release):
     released, now = json.loads((FIXTURES / f"release-{release}-interface.json").read_text()), describe()
+    if (
+        release == 1
+    ):  # The default start was a cause of wrong results. The paper's own can still be asked for.
+        released["LargeMargin"]["start"] = "keyword, default 'search'"
     assert {name: {key: now[name].get(key) for key in parts} for name, parts in released.items()} == released

@@ -28,10 +28,11 @@ class CentersMap:
 
     def __call__(self, X: Matrix) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            points = np.clip(np.nan_to_num(dense(X) * self.scales), -_FARTHEST, _FARTHEST).astype(np.float32)
-        scores = np.empty((len(points), self.n_outputs))
+            points = np.clip(np.nan_to_num(dense(X) * self.scales), -_FARTHEST, _FARTHEST)
+        # In float32, a row's score would depend on its place in the block.
+        scores, centers = np.empty((len(points), self.n_outputs)), self.centers.astype(np.float64)
         for rows in slabs(len(points), len(self.centers)):
-            scores[rows] = laplace_kernel(points[rows], self.centers) @ self.weights
+            scores[rows] = laplace_kernel(points[rows].astype(np.float64), centers) @ self.weights
         return scores
 
 

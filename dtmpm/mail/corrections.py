@@ -36,6 +36,11 @@ class Standing(NamedTuple):
     def is_in(self, *roles: str) -> bool:
         return any(folder.role in roles for folder in self.folders)
 
+    def entered_since(self, then: "Standing") -> "Standing":
+        """A folder of the same name and role is the same folder: the whole archive may have been moved."""
+        known = {(folder.name, folder.role) for folder in then.folders}
+        return Standing(frozenset(each for each in self.folders if (each.name, each.role) not in known))
+
     def after(self, action: Action, roles: Roles) -> "Standing":
         if action.kind != MOVE:
             return self._replace(marks=self.marks & ~JUNK_KEYWORD | JUNK_KEYWORD * (action.kind == MARK))
@@ -103,7 +108,7 @@ def lessons(
     for key, (then, now) in interval.standings().items():
         label = None
         if then.folders:
-            entered = Standing(now.folders - then.folders)
+            entered = now.entered_since(then)
             # Gmail fills All Mail by itself, and our move may have left a copy flagged as deleted.
             if any(folder.role not in (ARCHIVE, TRASH) for folder in entered.folders):
                 found.moved.add(key)

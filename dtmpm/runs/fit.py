@@ -78,6 +78,11 @@ def fit(
         writing_run(out, overwrite=overwrite, resume=resume) as writer,
         connect(workers, scheduler, size=size, preload=preload),
     ):
+        earlier = writer.resumed_options
+        if earlier.get("method") == options.method and earlier.get("dtmpm") != __version__:
+            # The same command must go on with the defaults of the version that began it.
+            kept = {name: earlier[name] for name in asdict(settings) if name in earlier}
+            settings = make_settings(options.method, kept | options.settings)
         return _fit(data, writer, options, settings, given, since)
 
 

@@ -70,9 +70,14 @@ class RunWriter:
         """Mark the folder as a run before anything else goes into it."""
         files.write_json(self.marker, {**self._state, **_HEADER, "writer": self.name}, durable=True)
 
+    @property
+    def resumed_options(self) -> dict[str, Any]:
+        job = self._state["job"] or (self._finished or {}).get("job")
+        return dict(job["options"]) if self.resume and job else {}
+
     def begin(self, job: dict[str, Any]) -> Run | None:
         """Start or resume the fit. Return the run if resuming finds it already finished."""
-        if self.resume and self._finished is not None and self._finished["job"] == job:
+        if self.resume and self._finished is not None and not _difference(self._finished["job"], job):
             return self._finish(self._finished)
         if self.resume and self._state["job"] is not None:
             _require_same(self.url, self._state["job"], job)
@@ -157,15 +162,18 @@ class RunWriter:
                     files.remove(files.join(self.url, name))
 
 
-def _require_same(url: str, earlier: dict[str, Any], job: dict[str, Any]) -> None:
-    fix = "Repeat the original command, or start afresh with --overwrite in place of --resume."
+def _difference(earlier: dict[str, Any], job: dict[str, Any]) -> str | None:
+    """A newer version is none, and neither is a setting that the earlier one lacked."""
     before, now = earlier["options"], job["options"]
-    changes = [
-        f"{name} was {before.get(name)!r}, not {now.get(name)!r}"
-        for name in before  # A setting that is newer than the stopped fit is no change.
-        if before.get(name) != now.get(name)
-    ]
-    if changes:
-        raise InputError(f"Cannot resume {url}, which was begun with other options: {changes[0]}. {fix}")
-    if earlier["data"] != job["data"]:
-        raise InputError(f"Cannot resume {url}, which was begun on other data or labels. {fix}")
+    for name in before:
+        if name != "dtmpm" and before[name] != now.get(name):
+            return f"with other options: {name} was {before[name]!r}, not {now.get(name)!r}"
+    return "on other data or labels" if earlier["data"] != job["data"] else None
+
+
+def _require_same(url: str, earlier: dict[str, Any], job: dict[str, Any]) -> None:
+    if difference := _difference(earlier, job):
+        raise InputError(
+            f"Cannot resume {url}, which was begun {difference}. "
+            "Repeat the original command, or start afresh with --overwrite in place of --resume."
+        )

@@ -111,7 +111,7 @@ def test_every_start_finds_clear_clusters_from_one_label_each(start):
 
 def test_a_collapse_is_reported_and_the_balance_constraint_prevents_it():
     X, given, truth = clusters(400, n_labeled=9, gap=2.5)
-    weak = {"C1": 0.001, "C2": 0.3, "C3": 100.0}
+    weak = {"C1": 0.001, "C2": 0.3, "C3": 100.0, "start": "svm"}
     assert "collapsed" in fit(X, given, **weak).warnings[0]
     balanced = fit(X, given, class_ratio=0.5, **weak)
     assert balanced.warnings == []

@@ -33,6 +33,7 @@ def test_classify_needs_no_heavy_library_and_no_lock(box):
         "print(*{'dask', 'distributed', 'pandas', 'pyarrow', 'sklearn', 'zarr'} & sys.modules.keys())"
     )
     large = generate(1, 1, seed=1)[0].raw + b" " * 2**22
+    box.sync("--ham-cutoff", 0.5, "--spam-cutoff", 0.5)
     with writing(str(box.state)):
         command = [sys.executable, "-c", code, "mail", "classify", "--state", box.state]
         assert subprocess.run(command, input=large, capture_output=True, check=True).stdout == b"spam\n\n"

@@ -34,6 +34,15 @@ def test_moves_keywords_and_answers_teach(account):
     assert account.labels([spam[2], spam[3], ham[3], ham[4], ham[5], draft]) == [""] * 6
 
 
+def test_moving_the_whole_archive_teaches_nothing(local):
+    local.train()
+    local.archive = local.archive.rename(local.archive.with_name("Elsewhere"))
+    summary = local.sync()
+    assert (summary["corrections"], summary["labels"]) == (0, {"ham": 14, "spam": 10})
+    local.apply("--yes")
+    assert set(local.spam) <= set(local.within("Junk"))
+
+
 def test_what_another_filter_delivers_to_junk_teaches_nothing(account):
     filtered = account.receive(2, 0, "Junk")
     assert (account.sync()["corrections"], account.labels(filtered)) == (0, ["", ""])

@@ -15,7 +15,8 @@ def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
     runs = {(run["workers"], run["method"]): run for run in results["scale"]}
     assert runs.keys() == {(workers, method) for workers in (1, 2) for method in ["floor", *methods]}
     ours, plain = runs[2, "tmpm"], runs[2, "plain-dask"]
-    assert abs(ours["error"] - plain["error"]) < 0.002
+    # Ours also tries other starts. Calling every row negative errs on 24%.
+    assert ours["error"] - 0.002 < plain["error"] < 0.225
     assert ours["passes"] == 2 < plain["passes"]
     assert [runs[1, method]["error"] for method in methods[:4]] == [runs[2, m]["error"] for m in methods[:4]]
     assert results.keys() == {"scale", "predict", "ingest", "memory"}

@@ -29,7 +29,7 @@ def test_a_row_of_the_table_is_computed_once(tmp_path, monkeypatch):
     monkeypatch.setattr(paper, "METHODS", {"SSVM": replace(paper.METHODS["SSVM"], C1=1.0, C2=20.0)})
     (errors,) = runs = paper.run_row("Example 1", "linear", tmp_path, 1, 0, tmp_path)
     assert 13 < errors["All-labels SVM"][0] < 19  # The Bayes error is 15.9.
-    assert errors["SSVM, auto"][0] == min(errors["SSVM"][0], errors["SSVM, centroid"][0])
+    assert errors["SSVM"][0] <= errors["SSVM"][1] < 30
     monkeypatch.delattr(paper, "replicate")
     assert paper.run_row("Example 1", "linear", tmp_path, 1, 0, tmp_path) == runs
     assert f"{errors['SSVM'][0]:.1f} / {errors['SSVM'][1]:.1f}" in paper.table(
