@@ -81,7 +81,8 @@ def fit(
         earlier = writer.resumed_options
         if earlier.get("method") == options.method and earlier.get("dtmpm") != __version__:
             # The same command must go on with the defaults of the version that began it.
-            kept = {name: earlier[name] for name in asdict(settings) if name in earlier}
+            now = as_json(asdict(settings))
+            kept = {name: earlier[name] for name in now.keys() & earlier.keys() if earlier[name] != now[name]}
             settings = make_settings(options.method, kept | options.settings)
         return _fit(data, writer, options, settings, given, since)
 
