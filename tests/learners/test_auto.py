@@ -91,6 +91,16 @@ def test_ten_labels_a_class_with_a_rare_class():
     assert any("class by class" in line for line in model.explanation_)
 
 
+@pytest.mark.filterwarnings("ignore:The labels are too few")
+@pytest.mark.parametrize("seed", range(3))
+def test_one_label_of_a_rare_class_among_many_does_not_make_it_common(seed):
+    X, truth = np.random.default_rng(seed).standard_normal((3000, 20)), np.arange(3000) % 50 == 0
+    X[truth] += 0.5
+    labels = np.where((np.arange(3000) < 200) & ~truth, 0, -1)
+    labels[0] = 1
+    assert (AutoLabeler().fit(X, labels).transduction_ != truth).mean() < 0.03
+
+
 def test_many_classes():
     X, truth = make_blobs([400, 150, 100, 50], 6, cluster_std=2.5, random_state=0)
     model = AutoLabeler().fit(X, first(truth, 60))

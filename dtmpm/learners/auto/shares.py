@@ -47,7 +47,9 @@ def estimate_shares(pool: Floats, held: Floats, y: Ints, sampling: Sampling, cro
     `crowded` is the log-odds that the labels of unknown origin were sought out as doubtful.
     """
     counts = np.bincount(y[sampling.unknown], minlength=max(held.shape[1], 2))
-    may_be_picked = len(pool) >= LEAST_POOL and counts.any() and not sampling.holds_suggested
+    # While a class's only label is held out, the rows held out with it score far too low to be compared.
+    is_comparable = len(pool) >= LEAST_POOL and np.bincount(y).min() > 1
+    may_be_picked = is_comparable and counts.any() and not sampling.holds_suggested
     pool = pool if len(pool) >= LEAST_POOL else np.concatenate([pool, held])
     if held.shape[1] == 1:
         return _two_shares(pool[:, 0], held[:, 0], y == 1, sampling, counts * may_be_picked, crowded)
