@@ -91,7 +91,7 @@ def test_ten_labels_a_class_with_a_rare_class():
     assert any("class by class" in line for line in model.explanation_)
 
 
-@pytest.mark.filterwarnings("ignore:The labels are too few")
+@pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_one_label_of_a_rare_class_among_many_does_not_make_it_common(seed):
     X, truth = np.random.default_rng(seed).standard_normal((3000, 20)), np.arange(3000) % 50 == 0
