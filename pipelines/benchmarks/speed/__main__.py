@@ -11,9 +11,9 @@ from typing import Any
 from pipelines.benchmarks.speed.contenders import OURS, PEERS
 from pipelines.benchmarks.speed.data import prepare_inputs
 from pipelines.benchmarks.speed.scale import race
-from pipelines.benchmarks.speed.tables import ingest_speed, predict_speed
+from pipelines.benchmarks.speed.tables import audit_speed, ingest_speed, predict_speed
 
-PARTS = ("scale", "predict", "ingest", "memory")
+PARTS = ("scale", "predict", "audit", "ingest", "memory")
 
 
 def main() -> None:
@@ -58,9 +58,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
-    cases = (
-        itertools.product(args.rows, args.data, args.order) if {"scale", "predict"} & {*args.parts} else ()
-    )
+    needs_rows = {"scale", "predict", "audit"} & {*args.parts}
+    cases = itertools.product(args.rows, args.data, args.order) if needs_rows else ()
     for rows, name, order in cases:
         with tempfile.TemporaryDirectory(dir=args.out.absolute()) as folder:
             kept = args.inputs.absolute() if args.inputs else Path(folder)
@@ -68,8 +67,11 @@ def _records(args: argparse.Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
             methods = [method for method in args.methods if method in OURS or rows <= args.peer_rows]
             for record in race(inputs, args.workers, methods, args.repeats) if "scale" in args.parts else ():
                 yield "scale", {"rows": rows, "data": name, "order": order, **record}
-            if "predict" in args.parts and (name, order) == (args.data[0], args.order[0]):
+            is_first = (name, order) == (args.data[0], args.order[0])
+            if is_first and "predict" in args.parts:
                 yield "predict", predict_speed(inputs)
+            for record in audit_speed(inputs) if is_first and "audit" in args.parts else ():
+                yield "audit", {"rows": rows, **record}
     for name in args.data if "ingest" in args.parts else ():
         with tempfile.TemporaryDirectory(dir=args.out.absolute()) as folder:
             yield "ingest", ingest_speed(name, args.data_folder, args.csv_rows, Path(folder))

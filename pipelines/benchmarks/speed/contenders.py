@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import zarr
 from distributed import Client
 
@@ -19,6 +20,7 @@ from pipelines.benchmarks.speed.data import CHUNK_ROWS, Inputs
 from pipelines.benchmarks.speed.measure import command
 
 REG = 1.0
+MANY_LABELS = 2_000
 Result = dict[str, Any]
 
 
@@ -39,15 +41,23 @@ def _gram(X: Any, start: int) -> Floats:
     return chunk.T @ chunk
 
 
-def dtmpm_fit(method: str, inputs: Inputs, *, foreign: bool = False) -> Result:
+def dtmpm_fit(method: str, inputs: Inputs, *options: object, foreign: bool = False) -> Result:
     """TMPM is given `reg` and the true class ratio, as in its paper; the others run at their defaults."""
     known = ["--reg", REG, "--ratio", inputs.ratio] if method == "tmpm" else []
     source = inputs.group if foreign else inputs.store
-    summary = command("fit", source, "--method", method, *known, "--out", inputs.run)
+    summary = command("fit", source, "--method", method, *known, *options, "--out", inputs.run)
     return {
         **{name: summary[name] for name in ("passes", "rounds", "converged")},
         "labels": lambda: np.concatenate([block.labels() for block in open_run(str(inputs.run)).blocks]),
     }
+
+
+def auto_with_many_labels(inputs: Inputs) -> Result:
+    """With so many labels, the trees and the kernel earn a weight."""
+    truth, file = inputs.truth, inputs.folder / "labels.csv"
+    rows = np.random.default_rng(0).choice(len(truth), MANY_LABELS, replace=False)
+    pd.DataFrame({"id": rows, "label": truth[rows]}).to_csv(file, index=False)
+    return dtmpm_fit("auto", inputs, "--labels", file)
 
 
 def plain_dask_tmpm(inputs: Inputs, max_rounds: int = 100) -> Result:
@@ -96,6 +106,7 @@ OURS: dict[str, Callable[[Inputs], Result]] = {
     "tmpm-zarr": partial(dtmpm_fit, "tmpm", foreign=True),
     "psi": partial(dtmpm_fit, "psi"),
     "auto": partial(dtmpm_fit, "auto"),
+    "auto-2000": auto_with_many_labels,
 }
 PEERS: dict[str, Callable[[Inputs], Result]] = {
     "plain-dask": plain_dask_tmpm,

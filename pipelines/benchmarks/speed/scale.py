@@ -70,7 +70,7 @@ def _on_new_cluster(inputs: Inputs, workers: int, methods: Sequence[str]) -> dic
 
 
 def _run(client: Client, name: str, inputs: Inputs) -> Record:
-    warm_cache(inputs.store if name in ("tmpm", "psi", "auto") else inputs.group)
+    warm_cache(inputs.store if name in ("tmpm", "psi", "auto", "auto-2000") else inputs.group)
     shutil.rmtree(inputs.run, ignore_errors=True)
     try:
         record = measure(client, partial({"floor": floor, **OURS, **PEERS}[name], inputs))

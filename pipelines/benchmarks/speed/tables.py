@@ -1,10 +1,10 @@
-"""`ingest` beside pandas' parser, and `predict` beside a read of the store."""
+"""`ingest` beside pandas' parser, `predict` beside a read of the store, and an audit beside the floor."""
 
 import gzip
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from dtmpm.data.store.tables import open_store
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Block
 from dtmpm.engine.tasks import run_tasks
+from pipelines.benchmarks.speed.contenders import floor, warm_floor
 from pipelines.benchmarks.speed.data import Inputs
-from pipelines.benchmarks.speed.measure import command, warm_cache
+from pipelines.benchmarks.speed.measure import command, measure, warm_cache
 
 _FILES = {"adult": "adult.data.gz", "kddcup": "kddcup.data_10_percent.gz"}
 _PRELOAD = ["dtmpm.data.ingest.job", "dtmpm.runs.predict", "dtmpm.runs.fit", __name__]
@@ -53,6 +54,28 @@ def predict_speed(inputs: Inputs) -> dict[str, Any]:
     with connect(2, preload=_PRELOAD):
         command("fit", inputs.store, "--method", "mpm", "--reg", 1, "--out", inputs.run, "--overwrite")
         return {"rows": source.n_rows, **_in_turns(contenders, inputs.store, out)}
+
+
+def audit_speed(inputs: Inputs) -> Iterator[dict[str, Any]]:
+    """The truth fills in the sheet."""
+    sheet, certificate = inputs.folder / "audit.csv", inputs.folder / "certificate.json"
+    steps = {
+        "audit": ("audit", inputs.run, "--out", sheet),
+        "certify": ("certify", inputs.run, sheet, "--out", certificate),
+    }
+    with connect(2, preload=_PRELOAD) as client:
+        command("fit", inputs.store, "--out", inputs.run, "--overwrite")
+        warm_cache(inputs.group)
+        warm_floor(inputs)
+        floor_seconds = measure(client, lambda: floor(inputs))["seconds"]
+        for name, arguments in steps.items():
+            record = measure(client, lambda arguments=arguments: command(*arguments))
+            kept = {key: record[key] for key in ("seconds", "driver_mib", "worker_mib")}
+            yield {"command": name, "ratio": record["seconds"] / floor_seconds, **kept}
+            rows = pd.read_csv(sheet, dtype=str)
+            rows.assign(label=inputs.truth[rows["id"].astype(int)]).to_csv(sheet, index=False)
+    sheet.unlink()
+    certificate.unlink()
 
 
 def _read_with_zarr(url: str) -> None:
