@@ -36,9 +36,8 @@ def has_fixed_order(data: Any) -> bool:
 def was_sorted_unasked(data: Any) -> bool:
     """Whether `from_pandas` has changed the order of the rows, as by default it sorts them by the index."""
     steps = data.expr.walk() if dask.is_dask_collection(data) and hasattr(data, "index") else ()
-    return any(
-        type(step).__name__ == "FromPandas" and step.frame is not step.operand("frame") for step in steps
-    )
+    sources = (step for step in steps if type(step).__name__ == "FromPandas" and step.sort)
+    return not all(source.operand("frame").index.is_monotonic_increasing for source in sources)
 
 
 def _is_strictly_sorted(index: Any) -> bool:

@@ -100,7 +100,17 @@ def with_known_sizes(array: Any) -> da.Array:
         blocks = [part.to_numpy(empty.dtype) for part in array.to_delayed()]
         shape = (np.nan, *empty.shape[1:])
         array = da.concatenate([da.from_delayed(block, shape, meta=empty) for block in blocks])
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+    if not np.isnan(array.shape).any():
+        return array
+    # Dask's `compute_chunk_sizes` mixes up blocks: it cuts long task names short, and they collide.
+    grid = array.to_delayed()
+    shapes = np.reshape(
+        dask.compute(*(call_later(np.shape, block) for block in grid.flat)), (*grid.shape, -1)
+    )
+    chunks = [
+        np.moveaxis(shapes[..., axis], axis, 0).reshape(n, -1)[:, 0] for axis, n in enumerate(grid.shape)
+    ]
+    return da.Array(array.dask, array.name, tuple(tuple(sizes.tolist()) for sizes in chunks), meta=array)
 
 
 def rows_in_memory(X: Matrix) -> RowBlocks:

@@ -1,5 +1,7 @@
 """A label stays with its row, or the estimator says why it cannot."""
 
+import pickle
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 from dtmpm import MPM, DtmpmWarning, InputError
 from dtmpm.data.inputs import open_dataset
-from dtmpm.engine.row_order import count_shuffles
+from dtmpm.engine.row_order import count_shuffles, was_sorted_unasked
 from tests.generated import two_gaussians
 
 X, TRUTH, Y = two_gaussians(300, 2, gap=5.0, per_class=20)
@@ -47,6 +49,19 @@ def test_labels_keep_to_their_rows_through_a_shuffle(how, on_cluster, request):
         assert len(model.transduction_) == 300
     with pytest.warns(DtmpmWarning, match="persist"):
         model.predict(frame[FEATURES])
+
+
+def test_each_partition_keeps_its_own_size(monkeypatch):
+    """Dask tells long task names apart by four digits of their hash. Here those always collide."""
+    monkeypatch.setattr("dask.optimization.hash", lambda name: 0, raising=False)
+    frame = merged()
+    np.testing.assert_allclose(MPM(reg=0.1).fit(frame[FEATURES], frame["kind"]).coef_, EXPECTED.coef_)
+
+
+def test_a_frame_that_has_been_to_a_scheduler_is_not_taken_for_sorted():
+    frame = lazy()
+    assert not was_sorted_unasked(frame)
+    assert not was_sorted_unasked(pickle.loads(pickle.dumps(frame)))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import asyncio
 import http.client
+import io
 import json
 import random
 import threading
@@ -7,6 +8,7 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import pandas as pd
 import psutil
 import pytest
 from starlette.responses import PlainTextResponse
@@ -150,8 +152,9 @@ def test_the_page_and_a_plain_fit_give_the_same_labels(served, folder, dtmpm):
         assert served.settled()["job"]["problem"] is None
     dtmpm("fit --id key --out run --labels", folder / "p/exports/answers.csv", folder / "customers.csv")
     dtmpm("export run --out plain.csv")
-    with open("plain.csv", "rb") as plain:
-        assert served.request("GET", "exports/labels.csv")[2] == plain.read()
+    exported = pd.read_csv(io.BytesIO(served.request("GET", "exports/labels.csv")[2]))
+    # The two processes may sum on different numbers of threads.
+    pd.testing.assert_frame_equal(exported, pd.read_csv("plain.csv"), rtol=0, atol=1e-6)
 
 
 def test_a_port_that_is_taken_is_explained(dtmpm):

@@ -93,7 +93,7 @@ def _regular(text: bytes, delimiter: str, is_last: bool) -> bytes:
     if b'"' in text and (spaced := f'{delimiter} "'.encode()) in text[: 2**16]:
         # Matching each quoted value whole keeps the search from looking inside one.
         mark = re.escape(spaced[:1])
-        return re.sub(rb"(?:(?<![^\n" + mark + rb"]) *)(\"(?:[^\"]++|\"\")*+\")", rb"\1", text)
+        return re.sub(rb"(?:(?<![^\n" + mark + rb"]) *)(\"(?>(?:[^\"]+|\"\")*)\")", rb"\1", text)
     return text
 
 

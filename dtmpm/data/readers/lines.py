@@ -232,6 +232,7 @@ def _open_quote(text: bytes, delimiter: str | None) -> int | None:
         0
     ].as_py():
         return None
-    in_quotes = rf'"(?:[^"\n]++|"")*+"|"(?:[^"]++|"")*+"(?= *(?:[{ends}]|\Z))'
-    closed = re.match(rf'(?:[^"]++|(?<=[^{ends}])"|{in_quotes})*+'.encode(), text)
-    return closed.end() if closed and closed.end() < len(text) else None
+    # Groups are atomic, not possessive: before 3.11.5, Python matches a possessive group wrongly.
+    closed = rf'(?>(?:[^"\n]+|"")*)"|(?>(?:[^"]+|"")*)"(?= *(?:[{ends}]|\Z))'
+    values = re.finditer(rf'"(?<![^{ends}]")({closed})?'.encode(), text)
+    return next((value.start() for value in values if value[1] is None), None)
