@@ -19,5 +19,6 @@ def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
     assert ours["error"] - 0.002 < plain["error"] < 0.225
     assert ours["passes"] == 2 < plain["passes"]
     assert [runs[1, method]["error"] for method in methods[:4]] == [runs[2, m]["error"] for m in methods[:4]]
+    assert 0 < ours["waiting_seconds"] < ours["seconds"]
     assert results.keys() == {"scale", "predict", "audit", "ingest", "memory"}
     assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")

@@ -63,7 +63,16 @@ def command(*arguments: object) -> dict[str, Any]:
 
 
 def _busy_seconds(client: Client) -> float:
-    return mean(client.run(lambda dask_worker: dask_worker.digests_total["compute-duration"]).values())
+    return mean(client.run(_task_seconds).values())
+
+
+def _task_seconds(dask_worker: Any) -> float:
+    running = {("thread-cpu", "seconds"), ("thread-noncpu", "seconds")}
+    return sum(
+        value
+        for key, value in dask_worker.digests_total.items()
+        if key[0] == "execute" and key[-2:] in running
+    )
 
 
 def _loopback_bytes() -> int:
