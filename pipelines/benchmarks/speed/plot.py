@@ -25,5 +25,5 @@ def plot_ratios(records: list[dict[str, Any]], path: Path) -> None:
         panel.grid(axis="x", alpha=0.3)
     panels[0].set_yticks(range(len(methods)), methods)
     panels[0].invert_yaxis()
-    panels[0].legend(loc="best")
+    panels[-1].legend(loc="best")
     figure.savefig(path, dpi=110)
