@@ -43,14 +43,9 @@ class RepairMap:
         is_gap = np.abs(values - self.gap_values) <= 1e-7 * np.abs(self.gap_values)  # Either precision.
         repaired = np.hstack([X, is_gap])
         repaired[:, self.gap_columns] = np.where(is_gap, self.substitutes, values)
-        # Clipping every column in place is several times faster than gathering the wild ones.
-        bounds = np.full((2, self.n_outputs), [[-np.inf], [np.inf]], repaired.dtype)
-        with np.errstate(over="ignore"):
-            bounds[:, self.wild_columns] = self.bounds
-        is_infinite = np.isinf(repaired)
-        np.minimum(np.maximum(repaired, bounds[0], out=repaired), bounds[1], out=repaired)
-        if is_infinite.any():  # It must reach the scores, where it is refused.
-            repaired[is_infinite] = np.inf
+        values = repaired[:, self.wild_columns]
+        # An infinite value must reach the scores, where it is refused.
+        repaired[:, self.wild_columns] = np.where(np.isinf(values), values, np.clip(values, *self.bounds))
         return repaired
 
 
