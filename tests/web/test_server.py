@@ -1,6 +1,5 @@
 import asyncio
 import http.client
-import io
 import json
 import random
 import threading
@@ -8,10 +7,10 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-import pandas as pd
 import psutil
 import pytest
 from starlette.responses import PlainTextResponse
+from threadpoolctl import threadpool_limits
 
 from dtmpm import Project
 from dtmpm.web.guards import Guard
@@ -150,11 +149,11 @@ def test_the_page_and_a_plain_fit_give_the_same_labels(served, folder, dtmpm):
     for name in ("answers.csv", "labels.csv"):
         served.change("export", name=name, extras=[])
         assert served.settled()["job"]["problem"] is None
-    dtmpm("fit --id key --out run --labels", folder / "p/exports/answers.csv", folder / "customers.csv")
-    dtmpm("export run --out plain.csv")
-    exported = pd.read_csv(io.BytesIO(served.request("GET", "exports/labels.csv")[2]))
-    # The two processes may sum on different numbers of threads.
-    pd.testing.assert_frame_equal(exported, pd.read_csv("plain.csv"), rtol=0, atol=1e-6)
+    with threadpool_limits(1):  # The number of threads changes the last digits of a sum.
+        dtmpm("fit --id key --out run --labels", folder / "p/exports/answers.csv", folder / "customers.csv")
+        dtmpm("export run --out plain.csv")
+    with open("plain.csv", "rb") as plain:
+        assert served.request("GET", "exports/labels.csv")[2] == plain.read()
 
 
 def test_a_port_that_is_taken_is_explained(dtmpm):
