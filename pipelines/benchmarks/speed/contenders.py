@@ -53,7 +53,6 @@ def dtmpm_fit(method: str, inputs: Inputs, *options: object, foreign: bool = Fal
 
 
 def auto_with_many_labels(inputs: Inputs) -> Result:
-    """With so many labels, the trees and the kernel earn a weight."""
     truth, file = inputs.truth, inputs.folder / "labels.csv"
     rows = np.random.default_rng(0).choice(len(truth), MANY_LABELS, replace=False)
     pd.DataFrame({"id": rows, "label": truth[rows]}).to_csv(file, index=False)

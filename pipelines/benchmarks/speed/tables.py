@@ -59,21 +59,21 @@ def predict_speed(inputs: Inputs) -> dict[str, Any]:
 def audit_speed(inputs: Inputs) -> Iterator[dict[str, Any]]:
     """The truth fills in the sheet."""
     sheet, certificate = inputs.folder / "audit.csv", inputs.folder / "certificate.json"
-    steps = {
-        "audit": ("audit", inputs.run, "--out", sheet),
-        "certify": ("certify", inputs.run, sheet, "--out", certificate),
-    }
     with connect(2, preload=_PRELOAD) as client:
         command("fit", inputs.store, "--out", inputs.run, "--overwrite")
         warm_cache(inputs.group)
         warm_floor(inputs)
         floor_seconds = measure(client, lambda: floor(inputs))["seconds"]
-        for name, arguments in steps.items():
-            record = measure(client, lambda arguments=arguments: command(*arguments))
+
+        def timed(name: str, *arguments: object) -> dict[str, Any]:
+            record = measure(client, lambda: command(name, inputs.run, *arguments))
             kept = {key: record[key] for key in ("seconds", "driver_mib", "worker_mib")}
-            yield {"command": name, "ratio": record["seconds"] / floor_seconds, **kept}
-            rows = pd.read_csv(sheet, dtype=str)
-            rows.assign(label=inputs.truth[rows["id"].astype(int)]).to_csv(sheet, index=False)
+            return {"command": name, "ratio": record["seconds"] / floor_seconds, **kept}
+
+        yield timed("audit", "--out", sheet)
+        rows = pd.read_csv(sheet, dtype=str)
+        rows.assign(label=inputs.truth[rows["id"].astype(int)]).to_csv(sheet, index=False)
+        yield timed("certify", sheet, "--out", certificate)
     sheet.unlink()
     certificate.unlink()
 
