@@ -41,6 +41,20 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
+def frozen(values: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Return a contiguous, read-only view. A kernel is compiled anew for each other kind of array."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def kernel_rows(X: Matrix, width: int) -> Floats:
+    """Return rows as the kernels take them. They check no index, so the width is checked here."""
+    if X.shape[1] != width:
+        raise ValueError(f"The rows have {X.shape[1]} columns, where {width} are expected.")
+    return frozen(dense(X), np.float32 if X.dtype == np.float32 else np.float64)
+
+
 def project(X: Matrix, weights: Floats) -> Floats:
     """Return X @ weights in float64, with identical rows getting identical results.
 
@@ -49,15 +63,12 @@ def project(X: Matrix, weights: Floats) -> Floats:
     """
     if sparse.issparse(X):
         return np.asarray(X @ weights, dtype=np.float64)
-    directions = np.ascontiguousarray(weights.T, dtype=np.float64)
-    result = np.empty((X.shape[0], *weights.shape[1:]))
-    ready = X.dtype == np.float64 and X.flags.c_contiguous
-    buffer = slab_buffer(X.shape[0], X.shape[1], np.float64)
-    for rows in slabs(*X.shape):
-        slab = X[rows]
-        if not ready:
-            slab = buffer[: len(slab)]
-            slab[:] = X[rows]
-        with np.errstate(over="ignore", invalid="ignore"):  # Callers refuse scores that are not finite.
-            np.vecdot(slab if weights.ndim == 1 else slab[:, None], directions, out=result[rows])
+    from dtmpm.core.dots import project_rows
+
+    result = np.empty((len(X), *weights.shape[1:]))
+    directions = frozen(np.atleast_2d(weights.T), np.float64)
+    is_ready = X.flags.c_contiguous and X.dtype in (np.float32, np.float64)
+    for rows in [slice(None)] if is_ready else slabs(*X.shape):
+        part = kernel_rows(X[rows], len(weights))
+        project_rows(part, directions, result[rows].reshape(len(part), len(directions)))
     return result

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.features.plans import Changes, ColumnPlan
 
 _LEAST_DISTINCT = 10  # With fewer values, a common one is just a level.
 _GAP_SHARES = (0.01, 0.6)
@@ -37,21 +38,21 @@ class RepairMap:
     def is_needed(self) -> bool:
         return bool(len(self.gap_columns) or len(self.wild_columns))
 
+    @property
+    def plan(self) -> ColumnPlan:
+        return ColumnPlan(
+            self.n_inputs,
+            Changes.of(self.gap_columns, self.n_inputs, self.gap_values, self.substitutes),
+            Changes.of(self.wild_columns, self.n_inputs, *self.bounds),
+        )
+
     def __call__(self, X: Matrix) -> Floats:
-        X = dense(X)
-        values = X[:, self.gap_columns]
-        is_gap = np.abs(values - self.gap_values) <= 1e-7 * np.abs(self.gap_values)  # Either precision.
-        repaired = np.hstack([X, is_gap])
-        repaired[:, self.gap_columns] = np.where(is_gap, self.substitutes, values)
-        values = repaired[:, self.wild_columns]
-        # An infinite value must reach the scores, where it is refused.
-        repaired[:, self.wild_columns] = np.where(np.isinf(values), values, np.clip(values, *self.bounds))
-        return repaired
+        return self.plan.apply(X)
 
 
 def fit_repairs(X: Floats) -> RepairMap:
     gaps, wild = [], []
-    for column, ordered in enumerate(np.sort(X.T, axis=1)):
+    for column, ordered in enumerate(np.sort(np.ascontiguousarray(X.T), axis=1)):
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
         if len(starts) < _LEAST_DISTINCT:
             continue

@@ -1,14 +1,16 @@
 """Column preparation: mend dirty cells, tame heavy tails, and scale measurements and flags alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense, slabs
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
-from dtmpm.features.repair import fit_repairs
+from dtmpm.features.plans import Changes, ColumnPlan
+from dtmpm.features.repair import RepairMap, fit_repairs
 
 _HEAVY_KURTOSIS = 6.0  # That of the Laplace distribution; a Gaussian has 3.
 
@@ -28,12 +30,25 @@ class TailMap:
     def n_outputs(self) -> int:
         return self.n_inputs + len(self.columns)
 
-    def __call__(self, X: Matrix) -> Floats:
-        X = dense(X)
+    def after(self, plan: ColumnPlan) -> ColumnPlan:
         with np.errstate(over="ignore"):
-            distances = X.take(self.columns, axis=1) - self.centers
-            distances /= self.widths
-            return np.hstack([X, _asinh(distances.astype(np.float32))])
+            scales = np.minimum(1 / self.widths, np.finfo(float).max)
+        return plan._replace(tails=Changes.of(self.columns, plan.n_outputs, self.centers, scales))
+
+    def __call__(self, X: Matrix) -> Floats:
+        return self.after(ColumnPlan(self.n_inputs)).apply(X)
+
+
+def column_plan(maps: Sequence[FeatureMap], width: int) -> ColumnPlan | None:
+    """Return the one plan that does what these maps do to rows of this width, if there is one."""
+    match maps:
+        case [RepairMap() as repairs]:
+            return repairs.plan
+        case [RepairMap() as repairs, TailMap() as tails]:
+            return tails.after(repairs.plan)
+        case [TailMap() as tails]:
+            return tails.after(ColumnPlan(tails.n_inputs))
+    return None if maps else ColumnPlan(width)
 
 
 @dataclass(frozen=True)
@@ -80,27 +95,18 @@ def fit_scaling(X: Floats) -> ScalingMap:
     return ScalingMap(tuple(maps), used, center, kurtosis**-0.25 / deviation)
 
 
-def _asinh(values: Floats) -> Floats:
-    """Several times faster than np.arcsinh, which most processors run one value at a time."""
-    sizes = np.minimum(np.abs(values), 1e18)
-    result = np.square(sizes)
-    result += 1
-    np.sqrt(result, out=result)
-    result += sizes
-    return np.copysign(np.log(result, out=result), values, out=result)
-
-
 def fit_tails(X: Floats) -> TailMap:
     """Choose the columns to compress. A flag has no tail to compress, however rare it is."""
     columns, centers, widths = [], [], []
-    for column in np.flatnonzero(shape_of(X)[2] > _HEAVY_KURTOSIS):
-        values = X[:, column].astype(np.float64)
-        center = np.median(values)
-        distances = np.abs(values[values != center] - center)
-        if distances.min() < distances.max():
+    heavy = np.flatnonzero(shape_of(X)[2] > _HEAVY_KURTOSIS)
+    for column, ordered in zip(heavy, np.sort(X.T[heavy], axis=1), strict=True):
+        center = (float(ordered[len(X) // 2]) + float(ordered[(len(X) - 1) // 2])) / 2
+        distances = np.abs(ordered.astype(np.float64) - center)
+        distances = np.sort(distances[distances > 0])
+        if distances[0] < distances[-1]:
             columns.append(column)
             centers.append(center)
-            widths.append(np.quantile(distances, 0.25))
+            widths.append(np.interp((len(distances) - 1) / 4, np.arange(len(distances)), distances))
     return TailMap(X.shape[1], np.array(columns, np.int32), np.array(centers), np.array(widths))
 
 
@@ -112,9 +118,13 @@ def shape_of(X: Floats) -> tuple[Floats, Floats, Floats]:
     reach[~varies] = 1.0
     # Within [-1, 1], fourth powers neither overflow nor vanish.
     middle = low / 2 + high / 2
-    powers = (X - middle) / reach
-    offset = powers.mean(axis=0)
-    powers -= offset
-    variance = np.where(varies, np.square(powers, out=powers).mean(axis=0), 1.0)
-    kurtosis = np.where(varies, np.square(powers, out=powers).mean(axis=0) / variance**2, 1.0)
+    offset, variance, fourth = np.zeros((3, X.shape[1]))
+    for rows in slabs(*X.shape):
+        offset += ((X[rows] - middle) / reach).sum(axis=0) / len(X)
+    for rows in slabs(*X.shape):
+        squares = np.square((X[rows] - middle) / reach - offset)
+        variance += squares.sum(axis=0) / len(X)
+        fourth += np.einsum("ij,ij->j", squares, squares) / len(X)
+    variance[~varies] = 1.0
+    kurtosis = np.where(varies, fourth / variance**2, 1.0)
     return middle + offset * reach, np.where(varies, np.sqrt(variance) * reach, np.inf), kurtosis

@@ -7,13 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Ints, Matrix, dense
+from dtmpm.core.arrays import Floats, Ints, Matrix, dense, frozen
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
+from dtmpm.features.plans import TreePlan, checked, require_sound
 
 _DENSE_OUTPUTS = 8  # With more, most values of a leaf are zero.
-_WALKERS = 2**15  # Pairs of a row and a tree in flight; they stay in the processor's cache.
-_STEPS_BETWEEN_CHECKS = 4
 
 
 class Tree(NamedTuple):
@@ -69,37 +68,25 @@ class TreesMap:
     def n_outputs(self) -> int:
         return self.values.shape[1]
 
-    def __call__(self, X: Matrix) -> Floats:
-        X = np.ascontiguousarray(_in_float32(dense(X)))
-        leaves = np.empty((len(X), len(self.roots)), np.int32)
-        rows = min(max(len(X), 1), _WALKERS // min(len(self.roots), 16))
-        for start in range(0, len(X), rows):
-            for first in range(0, len(self.roots), trees := _WALKERS // rows):
-                found = self._leaves(X[start : start + rows], self.roots[first : first + trees])
-                leaves[start : start + rows, first : first + trees] = found.T
-        starts = np.arange(0, leaves.size + 1, leaves.shape[1])
-        reached = np.ones(leaves.size, np.float32), leaves.ravel(), starts
-        return dense(sparse.csr_array(reached, shape=(len(X), len(self.cuts))) @ self.values)
+    def plan(self, width: int) -> TreePlan:
+        n_nodes, values = len(self.cuts), sparse.csr_array(self.values)
+        require_sound(values.shape[0] == n_nodes and self.children.shape == (n_nodes, 2))
+        cuts = self.cuts.astype(np.float32).view(np.uint32)
+        return TreePlan(
+            checked(self.roots, n_nodes),
+            frozen(np.column_stack([checked(self.columns, width), cuts, checked(self.children, n_nodes)])),
+            checked(values.indptr, len(values.data) + 1),
+            checked(values.indices, self.n_outputs),
+            frozen(values.data, np.float32),
+        )
 
-    def _leaves(self, X: Floats, roots: Ints) -> Ints:
-        """Walk all rows down all these trees at once, dropping now and then the pairs that have arrived."""
-        cells, children = X.ravel(), self.children.ravel()
-        nodes = np.repeat(roots, len(X))
-        row_starts = np.tile(np.arange(0, X.size, X.shape[1]), len(roots))
-        leaves, walking = nodes.copy(), np.arange(len(nodes))
-        for _ in range(len(self.cuts)):  # No path is longer, unless a stored tree was altered into a loop.
-            for _ in range(_STEPS_BETWEEN_CHECKS):
-                at = nodes.astype(np.intp)
-                is_above = cells.take(row_starts + self.columns.take(at)) > self.cuts.take(at)
-                at += at
-                at += is_above
-                nodes = children.take(at)
-            leaves[walking] = nodes
-            inner = np.flatnonzero(children.take(2 * nodes) != nodes)
-            if not len(inner):
-                break
-            nodes, row_starts, walking = nodes.take(inner), row_starts.take(inner), walking.take(inner)
-        return leaves.reshape(len(roots), len(X))
+    def __call__(self, X: Matrix) -> Floats:
+        from dtmpm.features.row_kernels import walk_rows
+
+        X, plan = frozen(_in_float32(dense(X))), self.plan(X.shape[1])
+        sums = np.zeros((len(X), self.n_outputs))
+        walk_rows(X, plan, plan.scratch(), sums)
+        return sums
 
 
 @dataclass(frozen=True)
