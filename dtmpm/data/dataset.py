@@ -9,7 +9,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import Encoding
-from dtmpm.engine.source import Part, Source, stored_moments
+from dtmpm.engine.source import Part, Source, peek, stored_moments
 
 
 class NamedPart(Part, Protocol):
@@ -28,6 +28,9 @@ class Relabelled:
 
     def features(self, rows: Ints | None = None) -> Matrix:
         return self.part.features(rows)
+
+    def peek(self, rows: Ints) -> Matrix:
+        return peek(self.part, rows)
 
     def ids(self) -> pa.Array:
         return self.part.ids()

@@ -10,7 +10,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.moments import Moments
 from dtmpm.core.origins import Origins
-from dtmpm.engine.source import Block, RowMap, Source, apply_maps, require_finite
+from dtmpm.engine.source import Block, RowMap, Source, apply_maps
 
 _LEAST_PER_CLASS = 64  # So that no class can drop out of a sample by chance.
 
@@ -56,10 +56,10 @@ class Sample:
         return replace(self, X=self.X[kept], y=self.y[kept], row_numbers=self.row_numbers[kept])
 
 
-def draw_sample(source: Source, size: int, seed: int) -> Sample:
+def draw_sample(source: Source, size: int, seed: int, is_read_again: bool = False) -> Sample:
     """Draw about `size` unlabelled rows in one pass, and the labelled rows up to about `size` a class."""
     rates = _rates(source.class_counts, source.n_unlabeled, size)
-    X, y, row_numbers = zip(*source.scan(partial(_draw, rates, seed), "Sampling"), strict=True)
+    X, y, row_numbers = zip(*source.scan(partial(_draw, rates, seed, is_read_again), "Sampling"), strict=True)
     return Sample(
         stack_rows(X),
         stack_rows(y),
@@ -77,9 +77,7 @@ def _rates(class_counts: tuple[int, ...], n_unlabeled: int, size: int) -> Floats
     return wanted / np.maximum([*class_counts, n_unlabeled], 1)
 
 
-def _draw(rates: Floats, seed: int, block: Block) -> tuple[Matrix, Ints, Ints]:
+def _draw(rates: Floats, seed: int, is_read_again: bool, block: Block) -> tuple[Matrix, Ints, Ints]:
     y = block.labels()
     rows = np.flatnonzero(row_uniforms(block.row_numbers, seed) < rates[y])
-    X = block.features(None if len(rows) == block.size else rows)
-    require_finite(X, rows + block.start)
-    return X, y[rows], rows + block.start
+    return block.sampled(rows, is_read_again), y[rows], rows + block.start

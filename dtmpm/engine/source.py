@@ -1,6 +1,7 @@
 """Rows in blocks, wherever they live, and the pass that visits each block once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
@@ -49,6 +50,11 @@ class Part(Protocol):
 def stored_moments(part: Part) -> Moments | None:
     """Some parts know the moments of their rows without reading them."""
     return part.moments() if hasattr(part, "moments") else None
+
+
+def peek(part: Part, rows: Ints) -> Matrix:
+    """Some parts can read a few rows without checking the rest. The caller sees to it that a pass does."""
+    return part.peek(rows) if hasattr(part, "peek") else part.features(rows)
 
 
 class RowMap(Protocol):
@@ -112,6 +118,15 @@ class Block:
 
     def features(self, rows: Ints | None = None) -> Matrix:
         return apply_maps(self.maps, self.part.features(rows))
+
+    def sampled(self, rows: Ints, is_read_again: bool) -> Matrix:
+        """Return some rows, if they are finite. A block that `is_read_again` has its checksums read then."""
+        if is_read_again and len(rows) < self.size:
+            with suppress(InputError):  # Damage may be the cause, and then is the one to name.
+                require_finite(X := apply_maps(self.maps, peek(self.part, rows)), rows + self.start)
+                return X
+        require_finite(X := self.features(None if len(rows) == self.size else rows), rows + self.start)
+        return X
 
     def stored_moments(self) -> Moments | None:
         return None if self.maps else stored_moments(self.part)

@@ -34,6 +34,11 @@ class Hooks:
     sink: Sink | None = None
     checkpoint: Checkpoint | None = None
 
+    @property
+    def reads_all(self) -> bool:
+        """Whether the fit must end with a pass, which verifies every row that its sample took on trust."""
+        return self.sink is not None
+
 
 NO_HOOKS = Hooks()
 

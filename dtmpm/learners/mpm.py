@@ -45,7 +45,7 @@ class MPMSettings(RegularisedSettings):
 
 def fit_mpm(source: Source, settings: MPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     require_two_classes(source.class_counts)
-    return fit_mpm_in(fit_space(source, settings), source, settings, hooks)
+    return fit_mpm_in(fit_space(source, settings, hooks.reads_all), source, settings, hooks)
 
 
 def fit_mpm_in(space: Space, source: Source, settings: MPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:

@@ -110,12 +110,12 @@ def sample_size(n_features: int) -> int:
     return max(min(_SAMPLE_VALUES // n_features, 100_000), 5_000)
 
 
-def fit_space(source: Source, settings: SpaceSettings) -> Space:
+def fit_space(source: Source, settings: SpaceSettings, is_read_again: bool = False) -> Space:
     """Fit the maps in one pass. They follow any that `source` has."""
     plan = _plan(source, settings)
     _require_room(source, settings, plan)
     embed_rows(source)  # These methods read every row.
-    sample = draw_sample(source, plan.sample_rows, settings.random_state)
+    sample = draw_sample(source, plan.sample_rows, settings.random_state, is_read_again)
     if _is_mixed(source):
         maps: tuple[FeatureMap, ...] = (
             fit_beside(sample.X, source.spans, plan.svd_components, settings.random_state),

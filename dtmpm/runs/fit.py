@@ -140,7 +140,7 @@ def _fit(
         },
     }
     content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
-    write_notes(writer.folder, take_profile(stored.source(), stored.encoding), result.held_out)
+    write_notes(writer.folder, take_profile(stored.source(), stored.encoding, verify=False), result.held_out)
     content["summary"] |= measure_progress(writer.preview(result.model, about, content), since)
     return writer.commit(result.model, about, content)
 

@@ -13,7 +13,7 @@ from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.naming import feature_names
 from dtmpm.engine.sample import draw_sample
-from dtmpm.engine.source import Part, Source
+from dtmpm.engine.source import Part, Source, peek
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.model import Model
@@ -74,7 +74,7 @@ def leading(dataset: Dataset, source: Source, model: Model) -> list[dict[str, An
 
 def _glance(rate: float, part: Part, start: int, size: int) -> tuple[Matrix, Ints]:
     rows = sampled(start, size, rate)
-    return part.features(rows), rows + start
+    return peek(part, rows), rows + start  # The fit has verified them.
 
 
 def named(

@@ -12,7 +12,7 @@ from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.data.encoding import CATEGORY, TEXT, Column, Encoding, words_of
 from dtmpm.data.readers.spelling import category_key
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Source, peek
 from dtmpm.engine.tasks import run_tasks
 
 Cells = dict[str, np.ndarray]
@@ -23,7 +23,7 @@ N_QUANTILES = 50
 _SAMPLE_ROWS = 5_000
 _SAMPLE_CELLS = 2**20
 _MOST_COLUMNS = 2_000
-_MOST_BLOCKS = 6  # Any row of a block costs a read of all of it, and a fit is to make no further pass.
+_MOST_BLOCKS = 6  # A row of a remote block costs a read of all of it, and a fit is to make no further pass.
 _SEED = 2**71
 
 
@@ -72,13 +72,13 @@ class Profile(NamedTuple):
         return cls({name: ColumnProfile(**each) for name, each in saved["columns"].items()}, saved["slack"])
 
 
-def take_profile(source: Source, encoding: Encoding) -> Profile:
+def take_profile(source: Source, encoding: Encoding, verify: bool = True) -> Profile:
     """Profile a sample from a few evenly spaced blocks."""
     if not (columns := profiled_columns(encoding)):
         return Profile({})
     calls = spread_blocks(source, _MOST_BLOCKS)
     rate = sample_rate(encoding, sum(size for *_, size in calls))
-    cells = joined(list(run_tasks(partial(_sample_block, encoding, rate), calls, title=None)))
+    cells = joined(list(run_tasks(partial(_sample_block, encoding, rate, verify), calls, title=None)))
     profiles = {c.name: ColumnProfile.of(c, cells[c.name]) for c in columns if c.name in cells}
     return Profile(profiles, 0.0 if len(calls) == np.count_nonzero(source.sizes) else 1 / len(calls))
 
@@ -111,17 +111,20 @@ def sampled(start: int, size: int, rate: float) -> Ints:
     return np.flatnonzero(row_uniforms(np.arange(start, start + size), _SEED) < rate)
 
 
-def _sample_block(encoding: Encoding, rate: float, part: Any, start: int, size: int) -> Cells:
-    return cells_of(encoding, part, sampled(start, size, rate))
+def _sample_block(encoding: Encoding, rate: float, verify: bool, part: Any, start: int, size: int) -> Cells:
+    return cells_of(encoding, part, sampled(start, size, rate), verify)
 
 
-def cells_of(encoding: Encoding, part: Any, rows: Ints) -> Cells:
-    """A part that keeps no columns of its own has them as its features, if it has any."""
+def cells_of(encoding: Encoding, part: Any, rows: Ints, verify: bool = False) -> Cells:
+    """A part that keeps no columns of its own has them as its features, if it has any.
+
+    Ask to `verify` them unless a pass has just done so.
+    """
     columns = profiled_columns(encoding)
     if not columns or len(rows) == 0:
         return {}
-    if (stored := part.columns(rows) if hasattr(part, "columns") else None) is None:
-        X = part.features(rows) if encoding.is_plain else None
+    if (stored := part.columns(rows, verify) if hasattr(part, "columns") else None) is None:
+        X = (part.features(rows) if verify else peek(part, rows)) if encoding.is_plain else None
         names = [column.name for column in columns] if isinstance(X, np.ndarray) else []
         return {name: _rounded(np.asarray(X)[:, at]) for at, name in enumerate(names)}
     return {column.name: _cells(stored, column) for column in columns}

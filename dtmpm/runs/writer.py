@@ -13,7 +13,7 @@ from typing import Any
 
 from dtmpm import files
 from dtmpm.data.store.arrays import write_group
-from dtmpm.errors import InputError, JobError
+from dtmpm.errors import DamagedDataError, InputError, JobError
 from dtmpm.learners.base import Hooks, Sink
 from dtmpm.learners.model import Model
 from dtmpm.runs.checkpoints import StoredCheckpoint
@@ -35,14 +35,15 @@ _HEADER = {"format": RUN_FORMAT, "version": RUN_VERSION}
 
 @contextmanager
 def writing_run(url: str, *, overwrite: bool = False, resume: bool = False) -> Iterator["RunWriter"]:
-    """Claim `url`. Bad input leaves it as it was; any other failure leaves checkpoints to resume from."""
+    """Claim `url`. Bad or damaged input leaves it as it was; other failures leave checkpoints."""
     writer = RunWriter(files.absolute(url), overwrite=overwrite, resume=resume)
     try:
         writer.claim()
         yield writer
     except BaseException as error:
         with suppress(OSError):
-            if writer.abandon(keep_checkpoints=not isinstance(error, InputError)):
+            # A checkpoint may rest on a sample of the very rows that have now proved damaged.
+            if writer.abandon(keep_checkpoints=not isinstance(error, InputError | DamagedDataError)):
                 error.add_note("Repeat `dtmpm fit` with --resume to go on from the last checkpoint.")
         raise
 

@@ -59,7 +59,7 @@ def write_array(url: str, values: NDArray[Any]) -> ArraySpec:
     return ArraySpec(values.shape, values.dtype.name, checksum)
 
 
-def read_array(url: str, spec: ArraySpec | None = None) -> NDArray[Any]:
+def read_array(url: str, spec: ArraySpec | None = None, *, verify: bool = True) -> NDArray[Any]:
     """Return a read-only array. A `spec` saves a read, and also exposes a chunk swapped for another."""
     if spec is None:
         try:
@@ -69,7 +69,8 @@ def read_array(url: str, spec: ArraySpec | None = None) -> NDArray[Any]:
             raise DamagedDataError(f"{join(url, 'zarr.json')} is missing or damaged.") from error
     if 0 in spec.shape:
         return np.empty(spec.shape, spec.dtype)
-    return read_chunk(_chunk_url(url, len(spec.shape)), spec.shape, spec.dtype, expected=spec.checksum)
+    chunk = _chunk_url(url, len(spec.shape))
+    return read_chunk(chunk, spec.shape, spec.dtype, expected=spec.checksum, verify=verify)
 
 
 def read_chunk(
@@ -79,19 +80,23 @@ def read_chunk(
     *,
     checksummed: bool = True,
     expected: int | None = None,
+    verify: bool = True,
 ) -> NDArray[Any]:
-    """Read one uncompressed, little-endian chunk file, or say what is wrong with it."""
+    """Read one uncompressed, little-endian chunk file, or say what is wrong with it.
+
+    Unless asked to `verify` it, a chunk that is mapped is read only where its values are used.
+    """
     dtype = np.dtype(dtype).newbyteorder("<")
     size = math.prod(shape) * dtype.itemsize
     try:
-        content = np.frombuffer(_content(url), np.uint8)
+        content = np.frombuffer(stored := _content(url), np.uint8)
     except FileNotFoundError as error:
         raise DamagedDataError(f"Chunk {url} is missing.") from error
     if len(content) != (stored_size := size + checksummed * _CHECKSUM_BYTES):
         raise DamagedDataError(
             f"Chunk {url} is truncated or altered: {len(content)} bytes, not {stored_size}."
         )
-    if checksummed:
+    if checksummed and (verify or isinstance(stored, bytes)):
         checksum = google_crc32c.value(content[:size])
         if checksum != int.from_bytes(content[size:].tobytes(), "little") or expected not in (None, checksum):
             raise DamagedDataError(f"Chunk {url} has been altered: its checksum does not match.")

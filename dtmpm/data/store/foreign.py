@@ -37,6 +37,9 @@ class ForeignPart:
     start: int
     size: int
 
+    def peek(self, rows: Ints) -> Floats:
+        return self.features(rows, verify=False)
+
     def labels(self) -> Ints:
         if self.y is None:
             return np.full(self.size, UNLABELED, np.int32)

@@ -24,6 +24,8 @@ from dtmpm.data.store.segment_words import has_words, read_words, words_url, wri
 from dtmpm.data.store.strings import unpack_strings
 from dtmpm.files import join, names_in
 
+_PLAIN_NUMBERS = (schema.FLOATS, schema.BYTES, schema.EXACT, schema.VECTORS)
+
 
 class Segment(NamedTuple):
     """What the manifest records. The layout holds the rows' checksums, so `digest` covers them."""
@@ -38,13 +40,15 @@ class Segment(NamedTuple):
 class SegmentRows:
     """Some rows of a segment, as `Columns`. Each array is read once, when it is first needed.
 
-    `stored_as` gives the stored name of a column that is asked for under another.
+    `stored_as` gives the stored name of a column that is asked for under another. Unless it `verifies`, the
+    checksums of plain numbers are passed over: whatever their bytes are, they cannot derail the reading.
     """
 
     store: str
     segment: Segment
     rows: slice | Ints
     stored_as: Mapping[str, str] | None = None
+    verifies: bool = True
 
     def __post_init__(self) -> None:
         self._url = join(self.store, self.segment.path)
@@ -179,7 +183,9 @@ class SegmentRows:
 
     def _array(self, name: str) -> Floats:
         if name not in self._arrays:
-            self._arrays[name] = read_array(join(self._url, name), ArraySpec(*self._layout["arrays"][name]))
+            spec = ArraySpec(*self._layout["arrays"][name])
+            verify = self.verifies or not name.startswith(_PLAIN_NUMBERS)
+            self._arrays[name] = read_array(join(self._url, name), spec, verify=verify)
         return self._arrays[name]
 
     def _strings(self, name: str) -> pa.Array:

@@ -67,18 +67,24 @@ class StorePart:
     stop: int
     first_row: int
 
-    def _rows(self, rows: Ints | None = None) -> SegmentRows:
+    def _rows(self, rows: Ints | None = None, verify: bool = True) -> SegmentRows:
         chosen = slice(self.start, self.stop) if rows is None else np.asarray(rows, np.intp) + self.start
-        return SegmentRows(self.view.url, self.segment, chosen, self.view.stored_as)
+        return SegmentRows(self.view.url, self.segment, chosen, self.view.stored_as, verify)
 
     def features(self, rows: Ints | None = None) -> Matrix:
-        if self.view.first_index is None:
-            return self.view.encoding.encode(self._rows(rows), self.view.embeddings)
-        return _window(self._rows(rows).sparse(), self.view.first_index, self.view.encoding.n_features)
+        return self._encoded(self._rows(rows))
 
-    def columns(self, rows: Ints) -> SegmentRows | None:
+    def peek(self, rows: Ints) -> Matrix:
+        return self._encoded(self._rows(rows, verify=False))
+
+    def _encoded(self, rows: SegmentRows) -> Matrix:
+        if self.view.first_index is None:
+            return self.view.encoding.encode(rows, self.view.embeddings)
+        return _window(rows.sparse(), self.view.first_index, self.view.encoding.n_features)
+
+    def columns(self, rows: Ints, verify: bool = True) -> SegmentRows | None:
         """Return some rows by column, unless they are sparse."""
-        return self._rows(rows) if self.view.first_index is None else None
+        return self._rows(rows, verify) if self.view.first_index is None else None
 
     def moments(self) -> Moments | None:
         return self._rows().moments(self.view.encoding.used)

@@ -38,7 +38,8 @@ class ZarrRows:
                 f"is damaged: {error}"
             ) from error
 
-    def __call__(self, rows: Ints | None = None) -> Floats:
+    def __call__(self, rows: Ints | None = None, verify: bool = True) -> Floats:
+        """zarr verifies whatever it decodes."""
         return as_floats(self.values() if rows is None else self.values()[rows])
 
 
@@ -52,9 +53,10 @@ class PlainChunkRows:
     checksummed: bool
     size: int
 
-    def __call__(self, rows: Ints | None = None) -> Floats:
+    def __call__(self, rows: Ints | None = None, verify: bool = True) -> Floats:
         chunks = [
-            read_chunk(url, self.chunk_shape, self.dtype, checksummed=self.checksummed) for url in self.urls
+            read_chunk(url, self.chunk_shape, self.dtype, checksummed=self.checksummed, verify=verify)
+            for url in self.urls
         ]
         X = stack_rows(chunks)[: self.size]
         return as_floats(X if rows is None else X[rows])

@@ -59,7 +59,7 @@ class AutoSettings:
 def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
     _require_classes(source.class_counts, settings)
-    pool, examples = draw_pool_and_examples(source, settings.random_state)
+    pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
     fit = fit_on_pool(pool, examples, settings, source.names, n_labeled=source.n_labeled)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)

@@ -10,7 +10,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
 from dtmpm.data.embedding.job import embed_rows
-from dtmpm.engine.source import Block, Source, require_finite
+from dtmpm.engine.source import Block, Source
 from dtmpm.learners.auto.clusters import Clusters
 from dtmpm.learners.auto.examples import Examples, label_rates
 from dtmpm.learners.auto.preparation import prepare_table, prepare_vectors
@@ -69,16 +69,16 @@ class Pool:
         return self.order[~np.isin(self.row_numbers[self.order], examples.row_numbers)]
 
 
-def draw_pool_and_examples(source: Source, seed: int) -> tuple[Pool, Examples]:
+def draw_pool_and_examples(source: Source, seed: int, is_read_again: bool = False) -> tuple[Pool, Examples]:
     """Read both in one pass."""
     width = None if source.is_sparse else source.n_outputs
-    return _draw(source, seed, label_rates(np.array(source.class_counts), width))
+    return _draw(source, seed, label_rates(np.array(source.class_counts), width), is_read_again)
 
 
-def _draw(source: Source, seed: int, rates: Floats) -> tuple[Pool, Examples]:
+def _draw(source: Source, seed: int, rates: Floats, is_read_again: bool = False) -> tuple[Pool, Examples]:
     rate = _pool_rows(source) / max(source.n_rows, 1)
     embed_rows(source, partial(_drawn, rate, np.append(rates, 0), seed))
-    found = source.scan(partial(_draw_block, rate, np.append(rates, 0), seed), "Sampling")
+    found = source.scan(partial(_draw_block, rate, np.append(rates, 0), seed, is_read_again), "Sampling")
     X, y, numbers = map(stack_rows, zip(*found, strict=True))
     keys = row_uniforms(numbers, seed)
     pooled, labeled = np.flatnonzero(keys < rate), np.flatnonzero(keys < np.append(rates, 0)[y])
@@ -92,12 +92,12 @@ def _drawn(rate: float, rates: Floats, seed: int, block: Block, y: Ints | None =
     return np.flatnonzero(row_uniforms(block.row_numbers, seed) < np.maximum(rates[y], rate))
 
 
-def _draw_block(rate: float, rates: Floats, seed: int, block: Block) -> tuple[Matrix, Ints, Ints]:
+def _draw_block(
+    rate: float, rates: Floats, seed: int, is_read_again: bool, block: Block
+) -> tuple[Matrix, Ints, Ints]:
     y = block.labels() if rates.any() else np.full(block.size, UNLABELED)
     rows = _drawn(rate, rates, seed, block, y)
-    X = block.features(None if len(rows) == block.size else rows)
-    require_finite(X, rows + block.start)
-    return X, y[rows], rows + block.start
+    return block.sampled(rows, is_read_again), y[rows], rows + block.start
 
 
 def _pool_rows(source: Source) -> int:

@@ -44,7 +44,7 @@ def fit_large_margin(source: Source, settings: LargeMarginSettings, hooks: Hooks
             "Use 'labels', or",
             Remedy("positive", when="to set one class against the rest"),
         )
-    return fit_large_margin_in(fit_space(source, settings), source, settings, hooks)
+    return fit_large_margin_in(fit_space(source, settings, hooks.reads_all), source, settings, hooks)
 
 
 def fit_large_margin_in(

@@ -54,7 +54,7 @@ def fit_tmpm(source: Source, settings: TMPMSettings, hooks: Hooks = NO_HOOKS) ->
             "Use 'auto' or 'labels', or",
             Remedy("positive", when="to set one class against the rest"),
         )
-    return fit_tmpm_in(fit_space(source, settings), source, settings, hooks)
+    return fit_tmpm_in(fit_space(source, settings, hooks.reads_all), source, settings, hooks)
 
 
 def fit_tmpm_in(space: Space, source: Source, settings: TMPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
