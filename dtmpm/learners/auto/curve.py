@@ -34,9 +34,12 @@ def learning_curve(ensemble: Ensemble, result: Assessment) -> list[dict[str, flo
         if (refitted := candidate.fit(replace(task, examples=fewer))) is None:
             break
         scores = combined([(refitted, 1.0)]).scores(examples.X[: len(weights)]).reshape(len(weights), -1)
-        scores[: min(count, len(weights))] = np.nan
-        scores[: len(refitted.held)] = refitted.held
-        known = np.where(np.isnan(scores[:, 0]), 0, weights)
+        # Fewer labels may have more judged rows, or fewer. A row that taught the refit counts only held out.
+        rows, held = np.arange(len(weights)), refitted.held[: len(weights)]
+        scores[: len(held)] = held
+        known = weights * ((rows < len(held)) | (rows >= count))
+        if not known.any():
+            break
         changes = misses(scores) - misses(predictor.held)
         loss = float(np.average(changes, weights=known))
         spread = float(np.sqrt(np.sum((known * (changes - loss)) ** 2) + 1) / known.sum())
