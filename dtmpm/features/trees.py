@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,11 +24,10 @@ class Tree(NamedTuple):
     values: Matrix
 
     @classmethod
-    def of_sklearn(cls, fitted: Any, values: Floats) -> "Tree":
-        children = np.column_stack([fitted.children_left, fitted.children_right])
-        values = values * (children[:, :1] < 0)
-        compact = sparse.csr_array(values) if values.shape[1] > _DENSE_OUTPUTS else values
-        return cls(np.maximum(fitted.feature, 0), fitted.threshold.copy(), children, compact)
+    def compact(cls, columns: Ints, cuts: Floats, children: Ints, values: Floats) -> "Tree":
+        return cls(
+            columns, cuts, children, sparse.csr_array(values) if values.shape[1] > _DENSE_OUTPUTS else values
+        )
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,16 @@
 """The curved candidates, the weights that they earn, and what `auto` does with unusual labels and columns."""
 
-import lightgbm
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
 from sklearn.datasets import make_blobs
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score
@@ -15,13 +21,18 @@ from dtmpm.core.origins import GIVEN
 from dtmpm.engine.source import Names, Source
 from dtmpm.features.centers import laplace_kernel
 from dtmpm.features.trees import Tree, TreesMap
-from dtmpm.learners.auto import boosting, kernel, trials
-from dtmpm.learners.auto.ensemble import stack
+from dtmpm.learners.auto import ensemble, kernel, trials
+from dtmpm.learners.auto.candidate import by_class, log_likelihoods
+from dtmpm.learners.auto.candidates import CANDIDATES
+from dtmpm.learners.auto.discriminant import discriminants
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto, fit_on_pool
+from dtmpm.learners.auto.fit import AutoSettings, fit_auto, fit_ensemble, fit_on_pool
+from dtmpm.learners.auto.logistic import solve_logistic
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.model import margins
 from tests.generated import two_gaussians
+
+BOOSTING = next(each for each in CANDIDATES if each.name == "boosted trees")
 
 
 def checkerboard(n_rows, seed=0):
@@ -39,13 +50,18 @@ def labels(result, X):
     return result.model.classes(result.model.scores(X))
 
 
+def plain_tree(fitted):
+    children = np.column_stack([fitted.children_left, fitted.children_right])
+    return Tree.compact(np.maximum(fitted.feature, 0), fitted.threshold, children, fitted.value[:, :, 0])
+
+
 @pytest.mark.parametrize("n_outputs", [1, 12])
 def test_stored_trees_predict_as_scikit_learn_does(n_outputs):
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(2, 3_000, 5)).astype(np.float32)
     learners = [DecisionTreeRegressor(max_depth=depth) for depth in (1, 5, None)]
     trees = [each.fit(X, rng.normal(size=(3_000, n_outputs))).tree_ for each in learners]
-    stored = TreesMap.of([Tree.of_sklearn(tree, tree.value[:, :, 0]) for tree in trees], 0.5)
+    stored = TreesMap.of([plain_tree(tree) for tree in trees], 0.5)
     for rows in (X, new, new[:1]):
         expected = sum(each.predict(rows) for each in learners).reshape(len(rows), -1) / 2
         np.testing.assert_allclose(stored(rows), expected, atol=1e-5)
@@ -53,12 +69,14 @@ def test_stored_trees_predict_as_scikit_learn_does(n_outputs):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_stored_trees_predict_as_lightgbm_does(n_classes):
-    X, y = make_blobs(400, 4, centers=n_classes, cluster_std=5, random_state=0)
-    X = X.round().astype(np.float32)
-    booster = lightgbm.train(boosting._options(400, n_classes, 0), lightgbm.Dataset(X, y), 20)
-    stored = TreesMap.of(boosting._plain_trees(booster.model_to_string(), 1 if n_classes == 2 else 3), 1.0)
-    np.testing.assert_allclose(stored(X), booster.predict(X, raw_score=True).reshape(400, -1), atol=1e-5)
+def test_boosting_does_as_well_as_scikit_learns(n_classes):
+    X, truth = checkerboard(4_000)
+    truth = np.where(X[:, 2] > 0.5, n_classes - 1, truth)
+    rows = np.arange(1_200)
+    examples = Examples(X[rows], truth[rows], rows, np.full(len(rows), GIVEN), n_classes)
+    boosted = fit_ensemble(Pool(X, np.arange(4_000), (), 4_000, 0), examples, [BOOSTING])
+    peer = HistGradientBoostingClassifier().fit(X[rows], truth[rows])
+    assert np.mean(labels(boosted, X) != truth) < 1 - peer.score(X, truth) + 0.015
 
 
 def test_held_out_scores_equal_those_of_refits():
@@ -81,8 +99,51 @@ def test_weights_follow_the_evidence_once_there_is_some():
     rng = np.random.default_rng(0)
     good, useless = rng.normal(0, 2, (2, 2_000, 1))
     y, usual = (rng.random(2_000) < expit(good[:, 0])).astype(int), np.array([0.2, 0.8])
-    few, many = (stack([good, useless], y, usual, np.arange(2_000) < count) for count in (3, 2_000))
+    few, many = (ensemble.stack([good, useless], y, usual, np.arange(2_000) < count) for count in (3, 2_000))
     assert few[0] < 0.6 < 0.95 < many[0]
+
+
+@pytest.mark.parametrize("n_scores", [1, 4])
+def test_weights_are_those_that_a_general_optimiser_finds(n_scores):
+    rng = np.random.default_rng(0)
+    signal, usual = rng.normal(0, 2, (500, n_scores)), np.full(4, 0.25)
+    held = [signal + rng.normal(0, 0.7, signal.shape) for _ in range(3)] + [-signal]
+    y = (by_class(signal) + rng.gumbel(size=(500, max(n_scores, 2)))).argmax(axis=1)
+
+    def loss(weights):
+        strain = np.sum(((weights - usual) / ensemble._WEIGHT_DOUBT) ** 2) / 2
+        return strain - log_likelihoods(np.tensordot(weights, held, 1), y).sum()
+
+    best = minimize(loss, usual, bounds=[(0, None)] * 4).x
+    assert ensemble.stack(held, y, usual, np.ones(500, bool)) == pytest.approx(best / best.sum(), abs=0.01)
+
+
+def test_logistic_regression_is_that_of_scikit_learn():
+    X, y = make_blobs(400, 6, centers=4, cluster_std=8, random_state=0)
+    X = (X / 20).astype(np.float32)
+    solution = solve_logistic([X[:, :2], sparse.csr_array(X[:, 2:])], np.eye(4)[y], penalty=0.5)
+    expected = LogisticRegression(C=2, tol=1e-8).fit(X, y).predict_proba(X)
+    assert softmax(X @ solution[:-1] + solution[-1], axis=1) == pytest.approx(expected, abs=0.02)
+
+
+def test_class_means_come_to_discriminant_analysis_with_many_labels():
+    X, y = make_blobs(6_000, 4, centers=7, cluster_std=4, random_state=0)
+    X = X @ (np.eye(4) + 0.3) + 50
+    weights, intercept = discriminants(X, y, 7)
+    expected = LinearDiscriminantAnalysis().fit(X, y).predict_proba(X)
+    assert softmax(X @ weights + intercept, axis=1) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_fit_imports_no_other_learning_library():
+    code = """
+import sys, numpy as np
+from dtmpm.engine.source import Source
+from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+X = np.random.default_rng(0).random((400, 3))
+fit_auto(Source.of_arrays(X, np.where(np.arange(400) < 99, X.argmax(axis=1), -1), 3), AutoSettings())
+assert not {"sklearn", "scipy.optimize", "scipy.stats"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_trees_take_over_where_no_line_will_do(tmp_path):

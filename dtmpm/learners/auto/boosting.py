@@ -1,104 +1,99 @@
-"""Gradient-boosted trees, by LightGBM. They are kept as plain arrays, so labelling needs no LightGBM."""
+"""Gradient-boosted trees: each round adds one for each score, until the held-out labels gain no more."""
 
-import warnings
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit, softmax
 
-from dtmpm.core.arrays import Floats
-from dtmpm.errors import DtmpmWarning
+from dtmpm.core.arrays import Floats, Ints
 from dtmpm.features.trees import Tree, TreesMap, tree_inputs
-from dtmpm.learners.auto.candidate import Predictor, Task, fit_temperature, log_likelihoods
+from dtmpm.learners.auto.candidate import Predictor, Task, as_scores, fit_temperature, log_likelihoods
+from dtmpm.learners.auto.examples import Examples
+
+if TYPE_CHECKING:
+    from dtmpm.core.growing import Binned
 
 _LEAST_LABELS = 50
 _MOST_CLASSES = 12  # Each class needs trees of its own, and with more the forest does as well.
 _EXACT_CUTS = 1_000  # With fewer labels, random cuts overfit less.
+_BINS = 64
+_TRIED_SHARE = 0.3
 _RATE = 0.15
 _MOST_ROUNDS = 400
 _CHECK_EVERY = 10
 
 
 def fit_boosting(task: Task) -> Predictor | None:
-    examples = task.examples
+    examples, rng = task.examples, np.random.default_rng(task.seed)
     if len(examples) < _LEAST_LABELS or examples.n_classes > _MOST_CLASSES:
         return None
-    try:
-        import lightgbm
-    except OSError:
-        problem = (
-            "Boosted trees were left out, since LightGBM needs OpenMP. Install libgomp1, or libomp on macOS."
-        )
-        warnings.warn(problem, DtmpmWarning, stacklevel=2)
-        return None
+    from dtmpm.core.growing import Binned
 
-    X, y = tree_inputs(task.view.maps, examples.X), examples.y
-    options = _options(len(y), examples.n_classes, task.seed)
-    data = lightgbm.Dataset(X, y, params=options, free_raw_data=False).construct()
-    folds = list(examples.folds())
-    boosters = [lightgbm.Booster(options, data.subset(train.tolist())) for train, _ in folds]
-    held = scores = np.zeros((examples.n_judged, examples.n_scores))
-    rounds, best = 0, -np.inf
-    while rounds < _MOST_ROUNDS:
-        scores = scores.copy()
-        for booster, (_, test) in zip(boosters, folds, strict=True):
-            scores[test] += _grow(booster, X[test]).reshape(len(test), -1)
-        fit = log_likelihoods(scores, y[: len(scores)]).mean()
+    binned, y = Binned.of(tree_inputs(task.view.maps, examples.X), _BINS), examples.y[: examples.n_judged]
+    folds = [(_rounds(binned, examples, train, test, rng), test) for train, test in examples.folds()]
+    held, n_rounds, best = np.zeros((len(y), examples.n_scores)), 0, -np.inf
+    while n_rounds < _MOST_ROUNDS:
+        scores = np.empty_like(held)
+        for rounds, test in folds:
+            *_, (_, latest) = islice(rounds, _CHECK_EVERY)
+            scores[test] = latest[test]
+        fit = log_likelihoods(scores, y).mean()
         if fit < best + 1e-3 * abs(fit) + 1e-4:
             break
-        held, best, rounds = scores, fit, rounds + _CHECK_EVERY
-    booster = lightgbm.Booster(options, data)
-    for _ in range(rounds):
-        booster.update()
-    temperature = fit_temperature(held, y[: len(held)], usual=1.0)
-    trees = TreesMap.of(_plain_trees(booster.model_to_string(), examples.n_scores), temperature)
-    meaning = "a few columns decide, in steps and in combination"
-    return Predictor.single("boosted trees", meaning, task, held * temperature, maps=(*task.view.maps, trees))
+        held, best, n_rounds = scores, fit, n_rounds + _CHECK_EVERY
+    rows = np.arange(len(examples))
+    trees = [
+        tree
+        for added, _ in islice(_rounds(binned, examples, rows, rows[:0], rng), n_rounds)
+        for tree in added
+    ]
+    temperature = fit_temperature(held, y, usual=1.0)
+    return Predictor.single(
+        "boosted trees",
+        "a few columns decide, in steps and in combination",
+        task,
+        held * temperature,
+        maps=(*task.view.maps, TreesMap.of(_by_score(trees, examples.n_scores), _RATE * temperature)),
+        intercept=_base_scores(examples.y, examples.n_classes) * temperature,
+    )
 
 
-def _options(n_labels: int, n_classes: int, seed: int) -> dict[str, Any]:
-    return {
-        **(
-            {"objective": "binary"} if n_classes == 2 else {"objective": "multiclass", "num_class": n_classes}
-        ),
-        "learning_rate": _RATE,
-        "num_leaves": int(np.clip(n_labels**0.5 / 3, 4, 63)),
-        "min_data_in_leaf": int(np.clip(n_labels**0.5 / 4, 2, 20)),
-        "min_data_in_bin": 1,
-        "feature_fraction": 0.5,
-        "extra_trees": n_labels < _EXACT_CUTS,
-        "lambda_l2": 1.0,
-        "feature_pre_filter": False,
-        "use_missing": False,
-        "seed": seed % 2**31,
-        "num_threads": 1,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbosity": -1,
-    }
+def _rounds(
+    binned: "Binned", examples: Examples, train: Ints, test: Ints, rng: np.random.Generator
+) -> Iterator[tuple[list[Tree], Floats]]:
+    """Yield each round's trees, and the one array that holds all the rows' latest scores."""
+    from dtmpm.core.growing import Growth, Targets
+
+    size, n_classes, rows = len(examples) ** 0.5, examples.n_classes, np.concatenate([train, test])
+    growth = Growth(
+        n_tried=max(round(_TRIED_SHARE * len(binned.bins)), 2),
+        most_leaves=int(np.clip(size / 3, 4, 63)),
+        least_leaf=int(np.clip(size / 4, 2, 20)),
+        random_cuts=len(examples) < _EXACT_CUTS,
+        ridge=1.0,
+    )
+    scores = np.tile(_base_scores(examples.y[train], n_classes)[:, None], len(examples))
+    is_member = examples.y == np.arange(n_classes)[-len(scores) :, None]
+    while True:
+        chances = expit(scores) if n_classes == 2 else softmax(scores, axis=0)
+        trees = []
+        for own, residuals, curvatures in zip(
+            scores, is_member - chances, chances * (1 - chances), strict=True
+        ):
+            targets = Targets.of_values(residuals[:, None], curvatures)
+            *tree, leaves = grown = growth.grow(binned, targets, rows, len(train), rng)
+            own += (_RATE * grown.values[:, 0])[leaves]
+            trees.append(Tree(*tree))
+        yield trees, scores.T
 
 
-def _grow(booster: Any, X: Floats) -> Floats:
-    """Add some rounds, and return what they add to the scores of X."""
-    before = booster.current_iteration()
-    for _ in range(_CHECK_EVERY):
-        booster.update()
-    return booster.predict(X, start_iteration=before, raw_score=True, num_threads=1)
+def _base_scores(y: Ints, n_classes: int) -> Floats:
+    return as_scores(np.log(np.bincount(y, minlength=n_classes)[None] + 0.1))[0]
 
 
-def _plain_trees(text: str, n_scores: int) -> list[Tree]:
-    """Read LightGBM's text format, in which a child below zero is the complement of a leaf's number."""
-    trees = []
-    for number, block in enumerate(text.partition("end of trees")[0].split("\nTree=")[1:]):
-        lines = dict(line.split("=") for line in block.splitlines() if "=" in line)
-        columns, cuts, left, right, leaves = (
-            np.array(lines[name].split(), float)
-            for name in ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
-        )
-        children = np.column_stack([left, right]).astype(np.int32)
-        children = np.where(children < 0, len(cuts) + ~children, children)
-        values = np.zeros((len(cuts) + len(leaves), n_scores), np.float32)
-        values[len(cuts) :, number % n_scores] = leaves
-        padding = (0, len(leaves))
-        children = np.pad(children, (padding, (0, 0)), constant_values=-1)
-        trees.append(Tree(np.pad(columns, padding).astype(np.int32), np.pad(cuts, padding), children, values))
-    return trees
+def _by_score(trees: list[Tree], n_scores: int) -> list[Tree]:
+    """Give each tree a column of values for every score, of which it fills its own."""
+    own = np.eye(n_scores, dtype=np.float32)
+    return [tree._replace(values=tree.values * own[number % n_scores]) for number, tree in enumerate(trees)]

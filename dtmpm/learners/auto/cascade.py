@@ -1,5 +1,6 @@
 """Keep a long pass cheap: a few small trees imitate the curved terms, which only doubtful rows then get."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,55 +13,85 @@ from dtmpm.learners.model import Model, Term, margins
 
 CASCADE_ROWS = 200_000
 
-_TREES = 6
-_DEPTH = 8
-_LEAST_LEAF = 10
-_TRIED_COLUMNS = 25
-_RATE = 0.6
+_MOST_TREES = 24
+_DEPTH = 6
+_LEAST_LEAF = 30
+_TRIED_COLUMNS = 60
+_BINS = 32
+_RATE = 0.5
 _RIDGE = 0.01
 _CHECKED_SHARE = 0.3
 _TOLERATED_LOSS = 0.001  # In accuracy, as the full model's probabilities reckon it.
+_DOUBT_PER_TREE = 0.001  # A tree for every row costs about what the whole model does for this share of them.
 
 
 def with_cascade(model: Model, costly: int, view: View, X: Matrix, seed: int) -> Model:
     """Imitate the first `costly` terms from the view's own columns, on the rows X in random order."""
-    from sklearn.tree import DecisionTreeRegressor
-
-    checked = int(_CHECKED_SHARE * X.shape[0])
-    columns = tree_inputs(view.selection, X[checked:])
-    cheap, scores = replace(model, terms=model.terms[costly:]), model.scores(X)
-    targets = (scores - cheap.scores(X))[checked:].reshape(len(columns), -1)
-    slopes = _least_squares(columns.astype(np.float64), targets)
-    rest, trees = targets - columns @ slopes, []
-    offset = rest.mean(axis=0)
-    rest -= offset
-    for number in range(_TREES):
-        learner = DecisionTreeRegressor(
-            max_depth=_DEPTH,
-            min_samples_leaf=_LEAST_LEAF,
-            max_features=min(columns.shape[1], _TRIED_COLUMNS),
-            random_state=(seed + number) % 2**32,
-        ).fit(columns, rest)
-        rest -= _RATE * learner.predict(columns).reshape(rest.shape)
-        values = _RATE * learner.tree_.value[:, :, 0] + offset / _TREES
-        trees.append(Tree.of_sklearn(learner.tree_, values))
-    likeness = [Term(1.0, (*view.selection, each)) for each in (LinearMap(slopes), TreesMap.of(trees, 1.0))]
-    rough = replace(cheap, terms=(*likeness, *cheap.terms))
-    margin = _safe_margin(model, scores[:checked], rough.scores(X[:checked]))
-    return replace(model, rough_terms=rough.terms, safe_margin=margin)
+    checked, columns = int(_CHECKED_SHARE * X.shape[0]), tree_inputs(view.selection, X)
+    cheap = replace(model, terms=model.terms[costly:])
+    scores, rough = (each.scores(X).reshape(len(columns), -1) for each in (model, cheap))
+    weights = _attention(model, scores)
+    slopes = _least_squares(columns[checked:], (scores - rough)[checked:], weights[checked:])
+    rough += columns @ slopes
+    trees, options = [], []
+    for tree in _imitating_trees(model, columns, scores, rough, checked, seed):
+        trees.append(tree)
+        margin = _safe_margin(model, scores[:checked], rough[:checked])
+        doubt = np.mean(margins(rough[:checked]) < margin)
+        options.append((doubt + _DOUBT_PER_TREE * len(trees), len(trees), margin))
+        if min(options)[0] <= _DOUBT_PER_TREE * (len(trees) + 1):
+            break
+    _, count, margin = min(options)
+    likeness = [
+        Term(1.0, (*view.selection, each)) for each in (LinearMap(slopes), TreesMap.of(trees[:count], 1.0))
+    ]
+    return replace(model, rough_terms=(*likeness, *cheap.terms), safe_margin=margin)
 
 
-def _least_squares(X: Floats, targets: Floats) -> Floats:
-    deviations = np.where(X.std(axis=0) > 0, X.std(axis=0), np.inf)
-    standard = (X - X.mean(axis=0)) / deviations
-    gram = standard.T @ standard + _RIDGE * len(X) * np.eye(X.shape[1])
-    return np.linalg.solve(gram, standard.T @ targets) / deviations[:, None]
+def _attention(model: Model, scores: Floats) -> Floats:
+    """A slip matters most near the boundary, where it changes the label. Even weights double the doubt."""
+    return 1 / (1 + (model.sharpness * margins(scores)) ** 2)
+
+
+def _least_squares(X: Floats, targets: Floats, weights: Floats) -> Floats:
+    shares = weights / weights.sum()
+    standard = X - shares @ X
+    deviations = np.sqrt(np.vecdot(standard.T, standard.T) / len(X))
+    deviations[deviations <= 1e-9 * np.abs(X).max(axis=0)] = np.inf
+    standard *= np.sqrt(shares)[:, None]
+    gram = standard.T @ standard / np.outer(deviations, deviations) + _RIDGE * np.eye(X.shape[1])
+    moments = standard.T @ (np.sqrt(shares)[:, None] * targets) / deviations[:, None]
+    return np.linalg.solve(gram, moments) / deviations[:, None]
+
+
+def _imitating_trees(
+    model: Model, columns: Floats, scores: Floats, rough: Floats, checked: int, seed: int
+) -> Iterator[Tree]:
+    """Add one tree at a time to `rough`, in place. None is shown the first `checked` rows."""
+    from dtmpm.core.growing import Binned, Growth, Targets
+
+    binned, rng = Binned.of(columns, _BINS), np.random.default_rng(seed)
+    growth = Growth(n_tried=_TRIED_COLUMNS, least_leaf=_LEAST_LEAF, most_depth=_DEPTH)
+    rows, wanted = np.arange(len(columns))[::-1], _attention(model, scores)
+    offset = np.average((scores - rough)[checked:], axis=0, weights=wanted[checked:])
+    rough += offset
+    for number in range(_MOST_TREES):
+        weights = np.maximum(wanted, _attention(model, rough))
+        targets = Targets.of_values(weights[:, None] * (scores - rough), weights)
+        grown = growth.grow(binned, targets, rows, len(rows) - checked, rng)
+        rough += _RATE * grown.values[grown.leaves]
+        yield Tree(*grown[:3], _RATE * grown.values + offset * (number == 0))
 
 
 def _safe_margin(model: Model, scores: Floats, rough: Floats) -> float:
-    """Return the least margin beyond which trusting the rough scores costs no more than is tolerated."""
+    scores, rough = (each[:, 0] if each.shape[1] == 1 else each for each in (scores, rough))
     probabilities = model.probabilities(scores)
     losses = probabilities.max(axis=1) - probabilities[np.arange(len(rough)), model.classes(rough)]
-    order = np.argsort(-margins(rough))
-    unsafe = order[np.cumsum(losses[order]) > _TOLERATED_LOSS * len(rough)]
-    return float(np.nextafter(margins(rough)[unsafe[0]], np.inf)) if len(unsafe) else 0.0
+    return least_margin(margins(rough), losses, _TOLERATED_LOSS)
+
+
+def least_margin(found: Floats, losses: Floats, tolerated: float) -> float:
+    """Return the least margin beyond which the rows' losses come to no more than is tolerated."""
+    order = np.argsort(-found)
+    unsafe = order[np.cumsum(losses[order]) > tolerated * len(found)]
+    return float(np.nextafter(found[unsafe[0]], np.inf)) if len(unsafe) else 0.0

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import softmax
 
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.features.linear import LinearMap
@@ -16,6 +15,9 @@ from dtmpm.learners.model import Model, Term
 _WEIGHT_DOUBT = 0.25  # How far a weight may stray from its usual value before labels have spoken.
 _LEAST_WEIGHT = 0.04  # A candidate with less is not worth its time in the pass.
 _MOST_SCORES = 200_000
+# Newton's method is written out here, since importing SciPy's optimisers takes a quarter of a small fit.
+_NEWTON_STEPS, _SWEEPS = 30, 30
+_LONGEST_STEP, _WEIGHT_TOLERANCE = 0.2, 1e-3
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,23 @@ def stack(held: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floa
     scores = np.stack([by_class(each[rows]) for each in held], axis=-1)
     scores -= scores[np.arange(len(rows)), y[rows], None]
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        logs = log_softmax(scores @ weights, axis=1)
-        strain = (weights - usual) / _WEIGHT_DOUBT
-        slope = np.exp(logs).ravel() @ scores.reshape(-1, len(weights)) + strain / _WEIGHT_DOUBT
-        return strain @ strain / 2 - logs[np.arange(len(rows)), y[rows]].sum(), slope
-
-    weights = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(usual)).x
+    weights = usual
+    for _ in range(_NEWTON_STEPS):
+        chances = softmax(scores @ weights, axis=1)[..., None]
+        means, flat = np.vecdot(chances, scores, axis=1), (np.sqrt(chances) * scores).reshape(-1, len(usual))
+        slope = means.sum(axis=0) + (weights - usual) / _WEIGHT_DOUBT**2
+        curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / _WEIGHT_DOUBT**2
+        step = _feasible_step(weights, slope, curvature)
+        weights = weights + step * min(1, _LONGEST_STEP / (length := np.abs(step).max() + 1e-12))
+        if length < _WEIGHT_TOLERANCE:
+            break
     return weights / weights.sum() if weights.any() else usual
+
+
+def _feasible_step(weights: Floats, slope: Floats, curvature: Floats) -> Floats:
+    """Minimise the quadratic one coordinate at a time, leaving no weight below zero."""
+    step = np.zeros(len(weights))
+    for _ in range(_SWEEPS):
+        for own, row in enumerate(curvature):
+            step[own] = max(step[own] - (slope[own] + row @ step) / row[own], -weights[own])
+    return step

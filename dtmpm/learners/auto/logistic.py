@@ -1,12 +1,11 @@
 """Logistic regression, for more labels or classes than the priors can use well."""
 
-import warnings
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.core.lbfgs import minimize_lbfgs
 from dtmpm.learners.auto.candidate import Predictor, Task, as_scores, fit_temperature, log_likelihoods
 from dtmpm.learners.auto.linear import MOST_LABELS, SPANNING_ROWS
 from dtmpm.learners.auto.preparation import BASELINE
@@ -14,9 +13,8 @@ from dtmpm.learners.auto.view import is_wide
 
 _LEAST_PER_CLASS = 15  # With fewer, least squares on the indicators does as well.
 _COSTS = (3.0, 30.0, 300.0)  # For rows of unit length. Each is tried only if the one before it gained.
-_STEPS = 100
-_TOLERANCE = 1e-3
-_UNSEEN = -30.0
+_STEPS = 60  # Stopping early only regularises.
+_TOLERANCE = 2e-4
 
 
 def fit_logistic(task: Task) -> Predictor | None:
@@ -27,43 +25,50 @@ def fit_logistic(task: Task) -> Predictor | None:
         return None
     length = float(np.sqrt((sample * sample).sum() / sample.shape[0])) or 1.0
     X, y = (task.view.plain_bases(examples.X)[BASELINE] / length).astype(np.float32), examples.y
-    held, cost = np.zeros((examples.n_judged, examples.n_classes)), None
+    is_member = y[:, None] == np.arange(examples.n_classes)
+    held, cost, solution = np.zeros((examples.n_judged, examples.n_classes)), None, None
     for train, test in examples.folds():
-        solver, best = _Solver(X[train], y[train], examples.n_classes), -np.inf
+        # A fold starts afresh, since the fold before it was taught by its held-out rows.
+        own, best, start = [X[train]], -np.inf, None
         for trial in _COSTS if cost is None else [cost]:
-            weights, intercept = solver.solve(trial)
-            scores = X[test] @ weights + intercept
+            start = solve_logistic(own, is_member[train], 1 / trial, start)
+            scores = X[test] @ start[:-1] + start[-1]
             if (fit := log_likelihoods(scores, y[test]).sum()) <= best:
                 break
-            held[test], best, cost = scores, fit, trial
-    weights, intercept = _Solver(X, y, examples.n_classes).solve(cost or _COSTS[0])
+            held[test], best, cost, solution = scores, fit, trial, start
+    solution = as_scores(solve_logistic([X], is_member, 1 / (cost or _COSTS[0]), solution))
     temperature = fit_temperature(held := as_scores(held), y[: len(held)], usual=1.0)
     return Predictor.single(
         "logistic regression",
         "there are labels enough to learn each class's weights from them alone",
         task,
         held * temperature,
-        weights={BASELINE: as_scores(weights) * (temperature / length)},
-        intercept=as_scores(intercept[None])[0] * temperature,
+        weights={BASELINE: solution[:-1] * (temperature / length)},
+        intercept=solution[-1] * temperature,
     )
 
 
-class _Solver:
-    """Starts each solve from the last, and gives a column to every class, even one with no row here."""
+def solve_logistic(
+    bases: Sequence[Matrix], answers: Floats, penalty: float, start: Floats | None = None
+) -> Floats:
+    """Fit `answers`, (rows, classes), which may be probabilities, from the bases side by side.
 
-    def __init__(self, X: Matrix, y: Ints, n_classes: int) -> None:
-        from sklearn.linear_model import LogisticRegression
+    Return a row of weights for each of their columns, and a last row of intercepts.
+    """
+    cuts, answers = np.cumsum([basis.shape[1] for basis in bases]), answers.astype(np.float32)
 
-        self.X, self.y, self.n_classes = sparse.csr_matrix(X) if sparse.issparse(X) else X, y, n_classes
-        self.learner: Any = LogisticRegression(max_iter=_STEPS, tol=_TOLERANCE / n_classes, warm_start=True)
+    def loss(solution: Floats) -> tuple[float, Floats]:
+        *weights, intercept = np.split(solution, cuts)
+        scores = sum((basis @ own for basis, own in zip(bases, weights, strict=True)), intercept)
+        scores -= scores.max(axis=1, keepdims=True)
+        value = penalty / 2 * np.vdot(solution[:-1], solution[:-1]) - np.vecdot(answers, scores).sum(
+            dtype=float
+        )
+        totals = np.exp(scores, out=scores).sum(axis=1, keepdims=True)
+        scores /= totals
+        scores -= answers
+        slopes = [basis.T @ scores + penalty * own for basis, own in zip(bases, weights, strict=True)]
+        return value + np.log(totals).sum(dtype=float), np.vstack([*slopes, scores.sum(axis=0)])
 
-    def solve(self, cost: float) -> tuple[Floats, Floats]:
-        weights, intercept = np.zeros((self.X.shape[1], self.n_classes)), np.full(self.n_classes, _UNSEEN)
-        present = np.unique(self.y)
-        intercept[present] = 0
-        if len(present) > 1:
-            with warnings.catch_warnings(action="ignore"):  # Stopping early only regularises.
-                self.learner.set_params(C=cost).fit(self.X, self.y)
-            columns = present[1:] if len(present) == 2 else present
-            weights[:, columns], intercept[columns] = self.learner.coef_.T, self.learner.intercept_
-        return weights, intercept
+    start = np.zeros((cuts[-1] + 1, answers.shape[1])) if start is None else start
+    return minimize_lbfgs(loss, start.astype(np.float32), _STEPS, _TOLERANCE).astype(np.float64)

@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.spans import TABLE_SPAN, WORDS_SPAN
@@ -17,6 +15,8 @@ from dtmpm.engine.source import Source
 from dtmpm.features.linear import AffineMap, LinearMap, SpanMap
 from dtmpm.features.smoothing import SmoothingMap
 from dtmpm.learners.auto.candidate import as_scores
+from dtmpm.learners.auto.cascade import least_margin
+from dtmpm.learners.auto.logistic import solve_logistic
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.view import AXES, View
@@ -29,7 +29,6 @@ _LOSS_TO_SPARE_EMBEDDING, _LOSS_TO_SPARE_A_GRAPH = 0.012, 0.003
 _GRAPH_ROWS = 200_000  # A graph takes about 15 seconds for this many.
 _CHECKED_SHARE = 0.2
 _PENALTY = 0.02
-_STEPS = 60
 
 
 def with_student(fit: Fit, pool: Pool) -> Fit:
@@ -49,7 +48,7 @@ def with_student(fit: Fit, pool: Pool) -> Fit:
     # What a student that has not seen the checked rows may be trusted with, one that has seen all may too.
     trial = replace(teacher, terms=_learn(teacher, views, X[checked:], answers[checked:])).scores(X[:checked])
     losses = answers[:checked].max(axis=1) - answers[np.arange(checked), teacher.classes(trial)]
-    margin = _least_margin(
+    margin = least_margin(
         margins(trial), losses, _LOSS_TO_SPARE_EMBEDDING if spares_vectors else _LOSS_TO_SPARE_A_GRAPH
     )
     student = _learn(teacher, views, X, answers)
@@ -89,12 +88,6 @@ def _all_in_terms(model: Model) -> Model:
     return Model(nothing, model.weights[:0], model.intercept, model.sharpness, (linear, *model.terms))
 
 
-def _least_margin(found: Floats, losses: Floats, tolerated: float) -> float:
-    order = np.argsort(-found)
-    unsafe = order[np.cumsum(losses[order]) > tolerated * len(found)]
-    return float(np.nextafter(found[unsafe[0]], np.inf)) if len(unsafe) else 0.0
-
-
 def _learn(teacher: Model, views: Sequence[View], X: Matrix, answers: Floats) -> tuple[Term, ...]:
     """Return terms that can stand for the teacher's."""
     features = []
@@ -107,34 +100,13 @@ def _learn(teacher: Model, views: Sequence[View], X: Matrix, answers: Floats) ->
             scales /= np.sqrt(np.mean((basis * basis) @ scales**2)) or 1.0
             basis = basis @ sparse.diags_array(scales) if sparse.issparse(basis) else basis * scales
             features.append((number, name, scales, basis))
-    weights, intercept = _soft_logistic([basis for *_, basis in features], answers)
+    # Probabilities tell a student far more than the likeliest classes do.
+    bases = [basis for *_, basis in features]
+    solution = solve_logistic(bases, answers, _PENALTY)
+    *weights, (intercept,) = np.split(solution, np.cumsum([basis.shape[1] for basis in bases]))
     by_view: list[dict[str, Floats]] = [{} for _ in views]
     for (number, name, scales, _), own in zip(features, weights, strict=True):
         by_view[number][name] = as_scores(own) * scales[:, None] / teacher.sharpness
     offset = as_scores(intercept[None])[0] / teacher.sharpness - teacher.intercept
     linear = [view.model(own, offset / len(views)) for view, own in zip(views, by_view, strict=True)]
     return tuple(Term(1.0, (*each.maps, AffineMap(each.weights, each.intercept))) for each in linear)
-
-
-def _soft_logistic(bases: Sequence[Matrix], answers: Floats) -> tuple[list[Floats], Floats]:
-    """Logistic regression on probabilities, which tell a student far more than the likeliest classes do."""
-    cuts, answers = np.cumsum([basis.shape[1] for basis in bases]), answers.astype(np.float32)
-
-    def split(values: Floats) -> list[Floats]:
-        return np.split(values.reshape(-1, answers.shape[1]), cuts)
-
-    def loss(values: Floats) -> tuple[float, Floats]:
-        *weights, intercept = split(values.astype(np.float32))
-        logs = log_softmax(
-            sum(basis @ own for basis, own in zip(bases, weights, strict=True)) + intercept, axis=1
-        )
-        residuals = np.exp(logs) - answers
-        slopes = [basis.T @ residuals + _PENALTY * own for basis, own in zip(bases, weights, strict=True)]
-        value = _PENALTY / 2 * np.sum(values[: -answers.shape[1]] ** 2) - np.sum(
-            answers * logs, dtype=np.float64
-        )
-        return value, np.vstack([*slopes, residuals.sum(axis=0)]).ravel().astype(np.float64)
-
-    start, options = np.zeros((cuts[-1] + 1) * answers.shape[1]), {"maxiter": _STEPS, "maxcor": 5}
-    *weights, intercept = split(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
-    return weights, intercept[0]
