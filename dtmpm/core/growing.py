@@ -4,7 +4,6 @@ With a class's indicator as the target, the fall in squared error is that in Gin
 as targets and curvatures as weights, it is the gain of a Newton step.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -65,8 +64,7 @@ class Grown(NamedTuple):
     leaves: Ints
 
 
-@dataclass(frozen=True, kw_only=True)
-class Growth:
+class Growth(NamedTuple):
     """Each node tries `n_tried` columns that vary in it. `ridge` is added to the weight of every node."""
 
     n_tried: int
@@ -74,29 +72,14 @@ class Growth:
     most_leaves: int = _UNLIMITED
     most_depth: int = _UNLIMITED
     random_cuts: bool = False
-    ridge: float = 0.0
+    ridge: float = 1e-9
 
     def grow(
         self, binned: Binned, targets: Targets, rows: Ints, n_shown: int, rng: np.random.Generator
     ) -> Grown:
         """Learn from the first `n_shown` of `rows`, which lists every row once."""
-        limits = (
-            self.n_tried,
-            self.least_leaf,
-            self.most_leaves,
-            self.most_depth,
-            int(n_shown),
-            int(rng.random() * 2**32),
-        )
         return Grown(
-            *_grow(
-                *binned,
-                *targets,
-                rows.astype(np.uint32),
-                *limits,
-                self.random_cuts,
-                self.ridge + _LEAST_WEIGHT,
-            )
+            *_grow(self, binned, targets, rows.astype(np.uint32), n_shown, int(rng.random() * 2**32))
         )
 
 
@@ -132,42 +115,28 @@ def _fill_bins(columns: Floats, ordered: Floats, bins: Ints, lows: Floats, highs
 
 @kernel
 def _grow(
-    bins: Ints,
-    lows: Floats,
-    highs: Floats,
-    slots: Ints,
-    values: Floats,
-    weights: Floats,
-    n_outputs: int,
-    rows: Ints,
-    n_tried: int,
-    least_leaf: int,
-    most_leaves: int,
-    most_depth: int,
-    n_shown: int,
-    seed: int,
-    random_cuts: bool,
-    ridge: float,
+    growth: Growth, binned: Binned, targets: Targets, rows: Ints, n_shown: int, seed: int
 ) -> tuple[Ints, Floats, Ints, Floats, Ints]:
     """Split the leaf that gains most, until there are enough or none gains."""
+    (bins, lows, highs), (slots, values, weights, n_outputs) = binned, targets
+    least_leaf, most_leaves = growth.least_leaf, growth.most_leaves
     np.random.seed(seed)
     is_limited = most_leaves < n_shown // least_leaf
     room = 2 * max(min(most_leaves, n_shown // least_leaf), 1)
     # A node's shown rows are rows[spans[node, 0] : spans[node, 1]], and its other rows the next two.
     spans, depths, gains = np.empty((room, 4), np.int64), np.zeros(room, np.int64), np.zeros(room)
     columns, cuts, children = np.zeros(room, np.int32), np.zeros(room), np.full((room, 2), -1, np.int32)
-    order, present, totals = np.arange(len(bins)), np.empty(n_outputs, np.int64), np.zeros(n_outputs)
-    histogram, left = np.zeros((lows.shape[1], n_outputs + 2)), np.zeros(n_outputs)
+    order, present, sums = np.arange(len(bins)), np.empty(n_outputs, np.int64), np.zeros((2, n_outputs))
+    histogram = np.zeros((lows.shape[1], n_outputs + 2))
     spans[0, 0], spans[0, 1], spans[0, 2], spans[0, 3] = 0, n_shown, n_shown, len(rows)
     n_nodes, n_examined, waiting = 1, 0, 0
     while n_nodes < room - 1:
         for node in range(n_examined, n_nodes):
             own = rows[spans[node, 0] : spans[node, 1]]
-            if len(own) >= 2 * least_leaf and depths[node] < most_depth:
+            if len(own) >= 2 * least_leaf and depths[node] < growth.most_depth:
                 gains[node], columns[node], cuts[node] = _best_split(
-                    bins, lows, highs, slots, values, weights, own, n_tried, least_leaf, random_cuts, ridge,
-                    order, present, totals, histogram, left,
-                )  # fmt: skip
+                    growth, binned, targets, own, order, present, sums, histogram
+                )
         n_examined = n_nodes
         while waiting < n_nodes and gains[waiting] <= 0:
             waiting += 1
@@ -193,7 +162,7 @@ def _grow(
     for node in range(n_nodes):
         if children[node, 0] >= 0:
             continue
-        weight = ridge
+        weight = growth.ridge
         for row in rows[spans[node, 0] : spans[node, 1]]:
             weight += weights[row]
         for row in rows[spans[node, 0] : spans[node, 1]]:
@@ -207,27 +176,27 @@ def _grow(
 
 @kernel
 def _best_split(
-    bins: Ints,
-    lows: Floats,
-    highs: Floats,
-    slots: Ints,
-    values: Floats,
-    weights: Floats,
+    growth: Growth,
+    binned: Binned,
+    targets: Targets,
     rows: Ints,
-    n_tried: int,
-    least_leaf: int,
-    random_cuts: bool,
-    ridge: float,
     order: Ints,
     present: Ints,
-    totals: Floats,
+    sums: Floats,
     histogram: Floats,
-    left: Floats,
 ) -> tuple[float, int, float]:
-    """Return the gain, column and cut. The last five arguments are scratch; `histogram` is left all zero.
+    """Return the gain, column and cut. The last four arguments are scratch; `histogram` is left all zero.
 
     Its row for a bin holds the count, the weight, and each output's sum.
     """
+    (bins, lows, highs), (slots, values, weights, _) = binned, targets
+    least_leaf, random_cuts, ridge, totals, left = (
+        growth.least_leaf,
+        growth.random_cuts,
+        growth.ridge,
+        sums[0],
+        sums[1],
+    )
     weight, squares, width = 0.0, 0.0, slots.shape[1]
     for row in rows:
         weight += weights[row]
@@ -246,7 +215,7 @@ def _best_split(
     for slot in present[:n_present]:
         unsplit += totals[slot] ** 2 / (weight + ridge)
     best, best_column, best_cut = unsplit * (1 + _LEAST_GAIN), -1, 0.0
-    n_wanted = n_tried if squares > best else 0
+    n_wanted = growth.n_tried if squares > best else 0
     for turn in range(len(order)):
         if not n_wanted:
             break
@@ -261,7 +230,7 @@ def _best_split(
                 continue
             low, high = highs[column, first], lows[column, last]
             cut = low + np.random.random() * (high - low)
-            below = first
+            below = int(first)
             while below + 1 < last and highs[column, below + 1] <= cut:
                 below += 1
             cut = (
@@ -278,7 +247,7 @@ def _best_split(
         for slot in present[:n_present]:
             left[slot] = 0.0
         n_left, left_weight, previous = 0.0, 0.0, 0
-        for code in range(first, last + 1):
+        for code in range(int(first), int(last) + 1):
             if not histogram[code, 0]:
                 continue
             on_left, on_right = 0.0, 0.0
@@ -291,7 +260,7 @@ def _best_split(
             if least_leaf <= n_left <= len(rows) - least_leaf:
                 fit = on_left / (left_weight + ridge) + on_right / (max(weight - left_weight, 0.0) + ridge)
                 if fit > best:
-                    best, best_column = fit, column
+                    best, best_column = fit, int(column)
                     best_cut = cut if random_cuts else (highs[column, previous] + lows[column, code]) / 2
             n_left, left_weight, previous = (
                 n_left + histogram[code, 0],

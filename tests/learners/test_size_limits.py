@@ -16,16 +16,17 @@ from dtmpm.learners.base import NO_HOOKS
 from dtmpm.learners.methods import METHODS, make_settings
 
 SHRINKAGE = 25
-SMALL = 100  # Constants up to this stay: they count classes, steps, or the rows that an estimate needs.
+SMALL = 100  # Constants below this count classes, folds or steps, and keep their values.
 CLASSES = (2, 2, 2, 3, 9, 13, 33)
 MOST_ROWS, MOST_LABELS, MOST_COLUMNS = 9_000, 900, 90
 
 
 def limits():
+    """Leave `LEAST_POOL` alone: on fewer rows than that, the estimates are not meant to hold."""
     for found in pkgutil.walk_packages(learners.__path__, "dtmpm.learners."):
         module = importlib.import_module(found.name)
         for name, value in vars(module).items():
-            if name.isupper() and type(value) is int and value > SMALL:
+            if name.isupper() and type(value) is int and value >= SMALL and name != "LEAST_POOL":
                 yield module, name, value // SHRINKAGE
 
 

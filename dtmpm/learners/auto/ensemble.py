@@ -110,7 +110,7 @@ def stack(held: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floa
     weights = usual
     for _ in range(_NEWTON_STEPS):
         chances = softmax(scores @ weights, axis=1)[..., None]
-        means, flat = np.vecdot(chances, scores, axis=1), (np.sqrt(chances) * scores).reshape(-1, len(usual))
+        means, flat = (chances.mT @ scores)[:, 0], (np.sqrt(chances) * scores).reshape(-1, len(usual))
         slope = means.sum(axis=0) + (weights - usual) / _WEIGHT_DOUBT**2
         curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / _WEIGHT_DOUBT**2
         step = _feasible_step(weights, slope, curvature)

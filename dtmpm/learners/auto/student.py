@@ -101,9 +101,9 @@ def _learn(teacher: Model, views: Sequence[View], X: Matrix, answers: Floats) ->
             basis = basis @ sparse.diags_array(scales) if sparse.issparse(basis) else basis * scales
             features.append((number, name, scales, basis))
     # Probabilities tell a student far more than the likeliest classes do.
-    bases = [basis for *_, basis in features]
-    solution = solve_logistic(bases, answers, _PENALTY)
-    *weights, (intercept,) = np.split(solution, np.cumsum([basis.shape[1] for basis in bases]))
+    inputs = [basis for *_, basis in features]
+    solution = solve_logistic(inputs, answers, _PENALTY)
+    *weights, (intercept,) = np.split(solution, np.cumsum([basis.shape[1] for basis in inputs]))
     by_view: list[dict[str, Floats]] = [{} for _ in views]
     for (number, name, scales, _), own in zip(features, weights, strict=True):
         by_view[number][name] = as_scores(own) * scales[:, None] / teacher.sharpness
