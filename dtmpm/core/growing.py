@@ -243,7 +243,7 @@ def _best_split(
             for row in rows:
                 first, last = min(first, codes[row]), max(last, codes[row])
                 _add(histogram, codes[row], slots, values, weights, row)
-        n_wanted -= first < last
+        n_wanted -= int(first < last)
         for slot in present[:n_present]:
             left[slot] = 0.0
         n_left, left_weight, previous = 0.0, 0.0, 0

@@ -17,10 +17,8 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from dtmpm import AutoLabeler
 from dtmpm.learners.auto import fit as auto
 from dtmpm.learners.auto import linear
 from dtmpm.learners.auto.candidates import CANDIDATES
@@ -31,6 +29,7 @@ from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.random_labels import FIRST_SEED, draw_labels, label_with_auto
 from pipelines.benchmarks.real_tables import Table, table_names
+from pipelines.benchmarks.speed.loop import many_classes
 
 PSI_WEIGHT = 0.25
 
@@ -110,23 +109,7 @@ def refit(tables: list[Table]) -> Iterator[dict]:
 
 
 def classes(_: list[Table]) -> Iterator[dict]:
-    """Gaussian classes in 64 columns, with 12,000 of 30,000 rows labelled."""
-    for n_classes in (200, 1_000):
-        rng = np.random.default_rng(FIRST_SEED)
-        truth = rng.integers(n_classes, size=30_000)
-        X = 0.55 * rng.standard_normal((n_classes, 64))[truth] + rng.standard_normal((len(truth), 64))
-        known = np.arange(len(truth)) < 12_000
-        started = time.process_time()
-        ours = AutoLabeler().fit(X, np.where(known, truth, -1)).transduction_
-        between = time.process_time()
-        theirs = LogisticRegression().fit(X[known], truth[known]).predict(X)
-        yield {
-            "classes": n_classes,
-            "auto": 100 * np.mean((ours != truth)[~known]),
-            "logistic": 100 * np.mean((theirs != truth)[~known]),
-            "auto, seconds": between - started,
-            "logistic, seconds": time.process_time() - between,
-        }
+    return map(many_classes, (200, 1_000))
 
 
 def main() -> None:

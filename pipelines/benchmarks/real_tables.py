@@ -29,10 +29,10 @@ class Table:
     y: Ints
 
     @classmethod
-    def load(cls, folder: Path, name: str, order: int = 0) -> "Table":
+    def load(cls, folder: Path, name: str, order: int = 0, n_rows: int = MAX_ROWS) -> "Table":
         """Each `order` takes other rows, or the same ones in another order."""
         frame = pd.read_parquet(folder / "tables" / f"{name}.parquet")
-        frame = frame.sample(min(len(frame), MAX_ROWS), random_state=order).reset_index(drop=True)
+        frame = frame.sample(min(len(frame), n_rows), random_state=order).reset_index(drop=True)
         return cls(name, frame.drop(columns="label"), np.unique(frame["label"], return_inverse=True)[1])
 
     @cached_property
