@@ -21,7 +21,7 @@ CLASS_ROWS, CLASS_LABELS, CLASS_COLUMNS = 30_000, 12_000, 64
 
 
 def loop_round(data_folder: Path, name: str = "adult") -> float:
-    """Return the median CPU time to take 20 answers and suggest 20 rows, over a forest's fit and prediction."""
+    """Return the CPU time to take 20 answers and suggest 20 rows, over a forest's fit and prediction."""
     table = Table.load(data_folder, name, n_rows=PROJECT_ROWS)
     truth, peer_X, seconds = pd.Series(table.y).astype(str), table.peer_X[:PREDICTED_ROWS], []
     with TemporaryDirectory() as folder, threadpool_limits(1), warnings.catch_warnings(action="ignore"):
