@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, Mask
-from dtmpm.core.newton import solve_convex
+from dtmpm.core.newton import solve_convex, with_penalty_floor
 from dtmpm.core.objective import Objective
 
 WIDTHS: tuple[float, ...] = (0.5, 0.07, 0.01, 0.001)
@@ -49,6 +49,7 @@ def descend(
     There is a stage for each width, after one in which the parameter at `held` keeps its start.
     `guesses` only speed up the first convex step; they do not change its solution.
     """
+    objective = with_penalty_floor(objective)
     stages = _stages(objective, widths, held)
     best, previous = starts.copy(), starts.copy()
     trial = starts.copy() if guesses is None else np.where(stages[0][0].free, guesses, starts)

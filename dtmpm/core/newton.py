@@ -1,15 +1,33 @@
 """Newton's method for a batch of convex steps, with the kinks of their losses rounded off."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg.lapack import dposv
 
 from dtmpm.core.arrays import Floats, slabs
-from dtmpm.core.objective import ConvexStep
+from dtmpm.core.objective import ConvexStep, Objective
 
 _MAX_STEPS = 200
 _MAX_TRIALS = 40
 _LEAST_CURVATURE = 1e-6  # The intercept has no penalty, and at times no row bends the objective along it.
 _DUAL_CONDITION = 1e12  # Beyond this, the dual form of the solve loses every digit to cancellation.
+_LEAST_PENALTY = 1e-11  # Of a column's weighted variance. It stays far above the rounding of the gradient.
+_PROBED_ROWS = 500
+
+
+def with_penalty_floor(objective: Objective) -> Objective:
+    """Raise each penalty that would be lost in the rounding of its column's sums.
+
+    Beside a huge column the penalty still decides which of the points without loss is the minimum.
+    If Newton cannot see it, it stops at any one of them, as the processor's rounding has it.
+    """
+    floor = np.zeros_like(objective.penalty)
+    for term in objective.terms:
+        if len(term.X):
+            variances = term.X[:: len(term.X) // _PROBED_ROWS + 1].var(axis=0)
+            floor[:, : len(variances)] += np.outer(term.weights.sum(axis=1), _LEAST_PENALTY * variances)
+    return replace(objective, penalty=np.maximum(objective.penalty, floor * (objective.penalty > 0)))
 
 
 def solve_convex(step: ConvexStep, starts: Floats, width: float, tolerances: Floats) -> Floats:

@@ -101,6 +101,16 @@ def test_huge_duplicate_columns_are_solved_unscaled():
     assert error(fit(X, given, standardize=False), X, truth) < 0.02
 
 
+@pytest.mark.parametrize(("seed", "scale"), [(0, 1e9), (2, 1e9), (2, 1e6), (9, 1e30)])
+def test_a_hard_margin_does_not_depend_on_the_units(seed, scale):
+    X, given, _ = clusters(300, gap=7, seed=seed)
+    X = np.column_stack([X, X])
+    expected, found = (
+        fit(X * unit, given, standardize=False).model.scores(X * unit) for unit in (100, scale)
+    )
+    assert np.corrcoef(expected, found)[0, 1] > 0.995
+
+
 @pytest.mark.parametrize("start", ["svm", "centroid", "tmpm"])
 def test_every_start_finds_clear_clusters_from_one_label_each(start):
     X, given, truth = clusters(400, n_labeled=2, gap=7)
