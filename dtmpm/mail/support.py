@@ -17,6 +17,9 @@ from dtmpm.mail.verdicts import HAM, UNSURE, Verdicts
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
 _HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
+# A cut-off at a message's own probability would leave its verdict to the last digit, which another
+# machine, or another batch of messages, rounds another way.
+_SLACK = 1e-3
 
 
 def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> float:
@@ -24,8 +27,8 @@ def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> fl
     surest = np.sort(unlabeled[unlabeled > 0.5])[::-1]
     affordable = np.sum(np.cumsum(1 - surest) <= _EXPECTED_LOSS * np.sum(1 - unlabeled))
     count = min(int(affordable), round(_trusted_share(_n_received_ham(labels)) * len(surest)))
-    cutoff = surest[max(count - 1, 0)] if len(surest) else _HIGHEST_CUTOFF
-    return float(np.clip(cutoff, _LOWEST_CUTOFF, _HIGHEST_CUTOFF))
+    last = surest[max(count - 1, 0)] if len(surest) else 1.0
+    return float(np.clip(last - _SLACK * (1 - last), _LOWEST_CUTOFF, _HIGHEST_CUTOFF))
 
 
 def advice(manifest: Manifest, verdicts: Verdicts, labels: Mapping[bytes, MailLabel]) -> list[str]:

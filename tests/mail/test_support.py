@@ -38,3 +38,8 @@ def test_the_model_may_expect_to_lose_at_most_a_hundredth_of_good_mail():
 @pytest.mark.parametrize("archive", [np.empty(0), np.full(50, 0.1), np.linspace(0.5, 0.89, 50)])
 def test_nothing_is_spam_where_nothing_is_sure(archive):
     assert called(good(400), archive) == 0
+
+
+@pytest.mark.parametrize("rounding", [-1e-8, 1e-8])
+def test_no_verdict_hangs_on_the_last_digits_of_a_probability(rounding):
+    assert np.sum(ARCHIVE + rounding >= supported_cutoff(good(25), ARCHIVE)) == 500
