@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from html import escape
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.data.readers.label_gaps import label_key
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
@@ -33,7 +35,15 @@ Path = str | os.PathLike[str]
 LAZY_ROWS = 5_000_000  # Beyond this, `export` gives a Dask frame.
 
 _PYTHON = Author("python")
-_in_python = wording(as_argument)
+
+
+@contextmanager
+def _python_call() -> Iterator[None]:
+    with wording(as_argument), one_blas_thread():
+        yield
+
+
+_in_python = _python_call()
 
 
 class Project:

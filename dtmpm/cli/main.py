@@ -15,6 +15,7 @@ from dtmpm import __version__
 from dtmpm.cli.failures import explain
 from dtmpm.cli.pipes import spooled_inputs
 from dtmpm.cli.printing import note
+from dtmpm.core.blas import one_blas_thread, preset_one_blas_thread
 from dtmpm.errors import DtmpmWarning, InputError
 
 # Each is the module of that name in this package, with `add_arguments(parser)` and `run(args)`.
@@ -60,11 +61,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+    """Run one command and return its exit status. Without `argv`, the process is the command's own."""
+    if argv is None:
+        preset_one_blas_thread()
     args = None
     try:
         args = build_parser().parse_args(argv)
-        with _stopped_by_sigterm(), _reporting(), spooled_inputs(args):
+        with _stopped_by_sigterm(), one_blas_thread(), _reporting(), spooled_inputs(args):
             status = args.run(args) or 0
         sys.stdout.flush()
         return status

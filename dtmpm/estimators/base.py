@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.data.readers.frames import recognised
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.row_order import has_fixed_order
@@ -57,7 +58,7 @@ class Labeler(ClassifierMixin, ReadsX):
         for name in [name for name in vars(self) if name.endswith("_")]:
             del self.__dict__[name]  # A failed fit must not leave the old model with the new columns.
         doubts: list[DtmpmWarning] = []
-        with wording(as_deed):
+        with wording(as_deed), one_blas_thread():
             X, y, in_order = paired(recognised(X), y, doubts)
             rows, targets = self._learn_rows(X, y, doubts)
             classes, n_labels = targets.classes(doubts), targets.class_counts
@@ -226,6 +227,7 @@ def _keep_classes(assigned: Ints, block: Block, model: Model, scores: Floats) ->
     assigned[block.start : block.start + block.size] = model.classes(scores, block.labels())
 
 
+@one_blas_thread()
 def _tally(model: Model, weights: Floats | None, block: Block) -> tuple[float, float]:
     y = block.labels()
     rows = np.flatnonzero(y != UNLABELED)
@@ -233,6 +235,7 @@ def _tally(model: Model, weights: Floats | None, block: Block) -> tuple[float, f
     return weight @ (model.classes(model.scores(block.features(rows))) == y[rows]), weight.sum()
 
 
+@one_blas_thread()
 def _apply_to_block(
     output: Callable[..., NDArray[Any]],
     model: Model,

@@ -10,6 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.engine.progress import report_progress
 from dtmpm.errors import DtmpmWarning, JobError
 from dtmpm.labeling.project.folder import Workspace
@@ -84,7 +85,7 @@ def _serve(
     def tell(title: str, done: int, total: int) -> None:
         pipe.send((_STEP, {"title": title, "done": done, "total": total}))
 
-    with suppress(KeyboardInterrupt, EOFError, BrokenPipeError), report_progress(tell):
+    with suppress(KeyboardInterrupt, EOFError, BrokenPipeError), one_blas_thread(), report_progress(tell):
         from dtmpm.web.tasks import Tasks
 
         tasks = Tasks(Workspace(folder, workers, scheduler))

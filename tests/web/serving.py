@@ -56,7 +56,7 @@ class Served:
 @contextmanager
 def serving(folder, *arguments):
     command = [sys.executable, "-m", "dtmpm", *arguments, "--port=0", "--no-browser"]
-    environment = {**os.environ, "PYTHONPATH": str(Path(dtmpm.__file__).parents[1]), "OMP_NUM_THREADS": "1"}
+    environment = {**os.environ, "PYTHONPATH": str(Path(dtmpm.__file__).parents[1])}
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Served(process, process.stdout.readline().split()[-1])

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from starlette.responses import PlainTextResponse
-from threadpoolctl import threadpool_limits
 
 from dtmpm import Project
 from dtmpm.web.guards import Guard
@@ -149,9 +148,8 @@ def test_the_page_and_a_plain_fit_give_the_same_labels(served, folder, dtmpm):
     for name in ("answers.csv", "labels.csv"):
         served.change("export", name=name, extras=[])
         assert served.settled()["job"]["problem"] is None
-    with threadpool_limits(1):  # The number of threads changes the last digits of a sum.
-        dtmpm("fit --id key --out run --labels", folder / "p/exports/answers.csv", folder / "customers.csv")
-        dtmpm("export run --out plain.csv")
+    dtmpm("fit --id key --out run --labels", folder / "p/exports/answers.csv", folder / "customers.csv")
+    dtmpm("export run --out plain.csv")
     with open("plain.csv", "rb") as plain:
         assert served.request("GET", "exports/labels.csv")[2] == plain.read()
 
