@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.datasets import make_blobs
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score
@@ -174,6 +174,20 @@ def test_many_classes_do_as_well_as_logistic_regression():
     assert np.mean((labels(fit(X, truth, 1_200), X) != truth)[1_200:]) < 1 - peer.score(
         X[1_200:] / 5, truth[1_200:]
     )
+
+
+@pytest.mark.parametrize("n_clouds", [1, 2])
+def test_an_audition_keeps_the_curved_candidates_only_where_classes_need_them(n_clouds):
+    """A class of two clouds that lie opposite each other has the same mean as every other class."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(3_000) % 70
+    sides = rng.choice([1, -1][:n_clouds], (3_000, 1))
+    X = sides * rng.normal(size=(70, 16))[truth] + rng.normal(0, 1 / n_clouds, (3_000, 16))
+    result = fit(X, truth, 2_100)
+    assert ("forest" in [each["name"] for each in result.details["candidates"]]) == (n_clouds == 2)
+    peer = LinearDiscriminantAnalysis() if n_clouds == 1 else RandomForestClassifier(30, random_state=0)
+    least = peer.fit(X[:2_100], truth[:2_100]).score(X[2_100:], truth[2_100:]) - 0.02
+    assert np.mean((labels(result, X) == truth)[2_100:]) > least
 
 
 @pytest.mark.parametrize("filler", ["mean", -999.0])

@@ -8,18 +8,24 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import log_expit, log_softmax
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Mask, Matrix
 from dtmpm.features.base import FeatureMap
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.view import View
 
+_ENOUGH_SCORES, _ENOUGH_ROWS = 50_000, 300
+
 
 @dataclass(frozen=True)
 class Task:
-    """`regs` are the noise levels that the priors try, and `n_rows` the rows that the model must label."""
+    """`regs` are the noise levels that the priors try, and `n_rows` the rows that the model must label.
+
+    In an audition, `examples` are only a `share` of the labels, and a limit on labels should shrink with it.
+    """
 
     view: View
     examples: Examples
@@ -27,6 +33,7 @@ class Task:
     n_rows: int
     seed: int
     pool: Pool | None = None
+    share: float = 1.0
 
 
 class Part(NamedTuple):
@@ -104,9 +111,11 @@ def as_scores(columns: Floats) -> Floats:
     return columns[:, 1:] - columns[:, :1] if columns.shape[1] == 2 else columns
 
 
-def fit_temperature(held: Floats, y: Ints, usual: float, doubt: float = 0.5) -> float:
+def fit_temperature(
+    held: Floats, y: Ints, usual: float, doubt: float = 0.5, counted: Mask | None = None
+) -> float:
     """Return the factor that best turns held-out scores into log-odds. `doubt` is relative to `usual`."""
-    rows = np.flatnonzero(has_company(y))[: max(50_000 // held.shape[1], 500)]
+    rows = np.flatnonzero(has_company(y) if counted is None else counted)[: rows_to_score(held.shape[1])]
     scores = by_class(held[rows])
     scores = scores - scores[np.arange(len(rows)), y[rows], None]
     logarithm = np.log(usual)
@@ -121,6 +130,16 @@ def fit_temperature(held: Floats, y: Ints, usual: float, doubt: float = 0.5) -> 
         if abs(step) < 0.01:
             break
     return float(np.exp(logarithm))
+
+
+def rows_to_score(n_scores: int) -> int:
+    """Return how many rows are enough to compare settings by, where each row costs a score for each class."""
+    return max(_ENOUGH_SCORES // n_scores, _ENOUGH_ROWS)
+
+
+def class_members(y: Ints, n_classes: int) -> Matrix:
+    """Return the sparse matrix, (classes, rows), that sums the rows of each class."""
+    return sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y)))), (n_classes, len(y)))
 
 
 def has_company(y: Ints) -> np.ndarray:

@@ -5,15 +5,14 @@ class from its own few labels. Here a class needs only its mean, which is shrunk
 """
 
 import numpy as np
-from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints
-from dtmpm.learners.auto.candidate import Predictor, Task, fit_temperature
+from dtmpm.learners.auto.candidate import Predictor, Task, class_members, fit_temperature
 from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.view import is_wide
 
 _LEAST_CLASSES = 3
-_LEAST_PER_CLASS = 2  # On average. With fewer there is no spread within classes to learn.
+_LEAST_PER_CLASS = 8  # On average. With fewer, the priors do as well on tables and better on vectors.
 _PRIOR_LABELS = 5  # Of each class, added to its count: a dozen labels say little of its share.
 
 
@@ -43,8 +42,7 @@ def fit_discriminant(task: Task) -> Predictor | None:
 def discriminants(X: Floats, y: Ints, n_classes: int) -> tuple[Floats, Floats]:
     """Return the weights, (columns, classes), and intercepts of the classes' log-probabilities."""
     counts, center, width = np.bincount(y, minlength=n_classes)[:, None], X.mean(axis=0), X.shape[1]
-    members = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y)))), (n_classes, len(y)))
-    means = members @ (X - center) / np.maximum(counts, 1)
+    means = class_members(y, n_classes) @ (X - center) / np.maximum(counts, 1)
     residuals, n_present = X - center - means[y], np.count_nonzero(counts)
     # The covariance is drawn towards a round one, which counts for as many rows as there are columns.
     scatter, freedom = residuals.T @ residuals, max(len(y) - n_present, 1)

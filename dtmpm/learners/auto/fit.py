@@ -12,6 +12,7 @@ from dtmpm.core.spans import TABLE_SPAN
 from dtmpm.engine.source import NO_NAMES, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.assessment import Assessment
+from dtmpm.learners.auto.audition import auditioned
 from dtmpm.learners.auto.candidate import Candidate, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, with_cascade
@@ -158,8 +159,10 @@ def fit_ensemble(
         [
             (candidate, task, predictor)
             for task in tasks
-            for candidate in candidates
-            if task.view.span.kind in candidate.kinds and (predictor := candidate.fit(task))
+            for candidate in auditioned(
+                task, [each for each in candidates if task.view.span.kind in each.kinds]
+            )
+            if (predictor := candidate.fit(task))
         ]
     )
 

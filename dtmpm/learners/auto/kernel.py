@@ -4,7 +4,7 @@ A first fit shows how steeply the scores change along each column, and a second 
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs
 
 from dtmpm.core.arrays import Floats
 from dtmpm.engine.source import apply_maps
@@ -23,8 +23,9 @@ _NOISES = (0.03, 0.3, 2.0)
 def fit_kernel(task: Task) -> Predictor:
     examples, maps = task.examples, task.view.maps
     sample = apply_maps(maps, task.view.sample[:200])
-    points = apply_maps(maps, examples.X[: max(_MOST_CENTERS, examples.n_judged)])
-    y, count = examples.y[: len(points)], min(len(points), _MOST_CENTERS)
+    most_centers = max(int(task.share * _MOST_CENTERS), 2)
+    points = apply_maps(maps, examples.X[: max(most_centers, examples.n_judged)])
+    y, count = examples.y[: len(points)], min(len(points), most_centers)
     targets = as_scores((y[:, None] == np.arange(examples.n_classes)) - 1 / examples.n_classes)
     few = np.arange(min(count, _METRIC_LABELS))
     scales = _metric(points[few], targets[few], sample)
@@ -67,11 +68,12 @@ def _gram(points: Floats) -> Floats:
 
 def _ridge(gram: Floats, targets: Floats, noise: float) -> tuple[Floats, Floats]:
     """Return the weights, and each row's exact scores with its own targets left out."""
-    gram = gram.astype(np.float64)
+    gram, targets = gram.copy(), targets.astype(gram.dtype)  # The noise keeps float32 well conditioned.
+    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (gram,))
     gram.flat[:: len(gram) + 1] += noise
-    factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+    factor, failed = factorise(gram.T, lower=True, overwrite_a=True)
     if failed:  # Rounding has spoilt the distances between rows very far out.
         return np.zeros_like(targets), np.zeros_like(targets)
-    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    root = invert(factor, lower=True, overwrite_c=True)[0]
     weights = root.T @ (root @ targets)
     return weights, targets - weights / np.einsum("ij,ij->j", root, root)[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dtmpm.core.arrays import Floats, Matrix, dense
-from dtmpm.learners.auto.candidate import Part, Predictor, Task
+from dtmpm.learners.auto.candidate import Part, Predictor, Task, rows_to_score
 from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.priors import ONE_COLUMN_PRIOR, Prior, build_priors
 from dtmpm.learners.auto.trials import Setting, Trial, run_trials, single_column_trial
@@ -63,19 +63,21 @@ def fit_priors(task: Task) -> Predictor:
     }
     priors = build_priors(view, {name: basis.variances for name, basis in bases.items()})
 
-    def attempt(prior: Prior, count: int, settings: Sequence[Setting]) -> Fitted:
+    def attempt(prior: Prior, count: int, settings: Sequence[Setting], n_held: int) -> Fitted:
         parts = [bases[name].values[:count, columns] * scales for name, columns, scales in prior.loadings]
-        return [
-            (prior, trial) for trial in run_trials(np.hstack(parts), y[:count], examples.n_classes, settings)
-        ]
+        trials = run_trials(np.hstack(parts), y[:count], examples.n_classes, settings, n_held)
+        return [(prior, trial) for trial in trials]
 
     has_columns = view.preparation.has_own_columns and len(view.center) <= WIDE_BASIS
     few = max(_SCREENING_LABELS, _SCREENING_PER_CLASS * examples.n_classes)
     grid = [Setting(*setting) for setting in product(task.regs, _OFFSETS)]
-    fitted = [pair for prior in priors for pair in attempt(prior, few, grid)]
+    n_held = rows_to_score(examples.n_scores) if len(y) > few else examples.n_judged
+    fitted = [pair for prior in priors for pair in attempt(prior, few, grid, n_held)]
     if len(y) > few:
         fitted = [
-            pair for prior, trial in _finalists(fitted) for pair in attempt(prior, len(y), [trial.setting])
+            pair
+            for prior, trial in _finalists(fitted)
+            for pair in attempt(prior, len(y), [trial.setting], examples.n_judged)
         ]
     elif examples.n_classes == 2 and has_columns and task.regs == REGS:
         fitted.append((ONE_COLUMN_PRIOR, single_column_trial(bases[BASELINE].values, y, REGS[0])))

@@ -20,8 +20,10 @@ _TOLERANCE = 2e-4
 def fit_logistic(task: Task) -> Predictor | None:
     examples = task.examples
     sample = task.view.plain_bases(task.view.sample)[BASELINE]
-    is_many = len(examples) > (SPANNING_ROWS if is_wide(sample) else MOST_LABELS)
-    if not is_many and (examples.n_classes == 2 or len(examples) < _LEAST_PER_CLASS * examples.n_classes):
+    # The priors span only some wide rows, and fit only some labels. Class means fit all, given three classes.
+    is_spanned = len(examples) <= SPANNING_ROWS or not is_wide(sample)
+    least = MOST_LABELS + 1 if examples.n_classes == 2 else _LEAST_PER_CLASS * examples.n_classes
+    if is_spanned and len(examples) < least:
         return None
     length = float(np.sqrt((sample * sample).sum() / sample.shape[0])) or 1.0
     X, y = (task.view.plain_bases(examples.X)[BASELINE] / length).astype(np.float32), examples.y

@@ -8,7 +8,7 @@ from scipy.special import log_ndtr, ndtr, softmax
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.probit import fit_probit
-from dtmpm.learners.auto.candidate import fit_temperature, has_company, log_likelihoods
+from dtmpm.learners.auto.candidate import class_members, fit_temperature, has_company, log_likelihoods
 
 LOGITS_PER_DEVIATION = 2.2  # The probit's own 1.7, and a little more because averaging blunts scores.
 
@@ -35,15 +35,20 @@ class Trial(NamedTuple):
     evidence: Floats
 
 
-def run_trials(X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting]) -> list[Trial]:
-    """The weights on X have a standard normal prior."""
+def run_trials(
+    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_held: int | None = None
+) -> list[Trial]:
+    """The weights on X have a standard normal prior.
+
+    With more than two classes, only the first `n_held` labels are predicted, since that is most of the work.
+    """
     if X.shape[1] > len(X):  # The fit lies in the span of the rows.
         basis, triangle = np.linalg.qr(X.T)
-        trials = run_trials(triangle.T, y, n_classes, settings)
+        trials = run_trials(triangle.T, y, n_classes, settings, n_held)
         return [trial._replace(weights=basis @ trial.weights) for trial in trials]
     if n_classes == 2:
         return [_probit_trial(X, y, setting) for setting in settings]
-    return list(_ridge_trials(X, y, n_classes, settings))
+    return list(_ridge_trials(X, y, n_classes, settings, n_held))
 
 
 def _probit_trial(X: Floats, y: Ints, setting: Setting) -> Trial:
@@ -56,22 +61,25 @@ def _probit_trial(X: Floats, y: Ints, setting: Setting) -> Trial:
     return Trial(setting, weights[:-1], weights[-1] * offset**0.5, fit.held_mean[:, None] / unit, evidence)
 
 
-def _ridge_trials(X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting]) -> Iterator[Trial]:
+def _ridge_trials(
+    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_held: int | None
+) -> Iterator[Trial]:
     """Regress the classes' indicators. One factorisation serves every class and noise level."""
+    members, company, y = class_members(y, n_classes), has_company(y)[:n_held], y[:n_held]
     targets = (y[:, None] == np.arange(n_classes)) - 1 / n_classes
     for offset in dict.fromkeys(setting.offset for setting in settings):
         design = np.column_stack([X, np.full(len(X), offset**0.5)])
         values, vectors = np.linalg.eigh(design.T @ design)
-        turned = design @ vectors
-        moments, squares = turned.T @ targets, turned**2
+        turned = design[:n_held] @ vectors
+        moments, squares = (members @ design - design.sum(axis=0) / n_classes) @ vectors, turned**2
         for setting in (setting for setting in settings if setting.offset == offset):
             shrinkage = 1 / (np.maximum(values, 0) + _RIDGE_NOISE * setting.reg)
             leverage = (squares @ shrinkage)[:, None]
-            solution = moments * shrinkage[:, None]
+            solution = (moments * shrinkage).T
             held = (turned @ solution - leverage * targets) / (1 - leverage)
-            temperature = fit_temperature(held, y, usual=2 + 2 * np.log(n_classes))
+            temperature = fit_temperature(held, y, 2 + 2 * np.log(n_classes), counted=company)
             weights, held = vectors @ solution * temperature, held * temperature
-            evidence = log_likelihoods(held, y) * has_company(y)
+            evidence = log_likelihoods(held, y) * company
             yield Trial(setting, weights[:-1], weights[-1] * offset**0.5, held, evidence)
 
 

@@ -24,7 +24,7 @@ def loop_round(data_folder: Path, name: str = "adult") -> float:
     """Return the CPU time to take 20 answers and suggest 20 rows, over a forest's fit and prediction."""
     table = Table.load(data_folder, name, n_rows=PROJECT_ROWS)
     truth, peer_X, seconds = pd.Series(table.y).astype(str), table.peer_X[:PREDICTED_ROWS], []
-    with TemporaryDirectory() as folder, threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         project = Project(f"{folder}/project", data=table.frame)
         project.label(truth[project.suggest(FIRST_LABELS).index])
         sheet = project.suggest(PER_ROUND)
@@ -47,6 +47,7 @@ def many_classes(n_classes: int) -> dict:
     X = 0.55 * rng.standard_normal((n_classes, CLASS_COLUMNS))[truth]
     X += rng.standard_normal(X.shape)
     known = np.arange(CLASS_ROWS) < CLASS_LABELS
+    # `auto` keeps to one thread by itself. The peer's spare threads would spin, and flatter the ratio.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         AutoLabeler().fit(X[:300], np.where(np.arange(300) < 60, truth[:300] % 3, -1))  # Loads the kernels.
         started = time.process_time()
