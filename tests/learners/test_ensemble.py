@@ -177,14 +177,15 @@ def test_many_classes_do_as_well_as_logistic_regression():
 
 
 @pytest.mark.parametrize("n_clouds", [1, 2])
-def test_an_audition_keeps_the_curved_candidates_only_where_classes_need_them(n_clouds):
+def test_an_audition_leaves_out_only_the_candidates_that_do_not_suit_the_classes(n_clouds):
     """A class of two clouds that lie opposite each other has the same mean as every other class."""
     rng = np.random.default_rng(0)
-    truth = np.arange(3_000) % 70
+    truth = rng.integers(70, size=3_000)
     sides = rng.choice([1, -1][:n_clouds], (3_000, 1))
     X = sides * rng.normal(size=(70, 16))[truth] + rng.normal(0, 1 / n_clouds, (3_000, 16))
     result = fit(X, truth, 2_100)
-    assert ("forest" in [each["name"] for each in result.details["candidates"]]) == (n_clouds == 2)
+    fitted = {each["name"] for each in result.details["candidates"]}
+    assert not fitted & ({"forest"} if n_clouds == 1 else {"class means", "logistic regression"})
     peer = LinearDiscriminantAnalysis() if n_clouds == 1 else RandomForestClassifier(30, random_state=0)
     least = peer.fit(X[:2_100], truth[:2_100]).score(X[2_100:], truth[2_100:]) - 0.02
     assert np.mean((labels(result, X) == truth)[2_100:]) > least
