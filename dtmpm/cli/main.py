@@ -15,7 +15,8 @@ from dtmpm import __version__
 from dtmpm.cli.failures import explain
 from dtmpm.cli.pipes import spooled_inputs
 from dtmpm.cli.printing import note
-from dtmpm.core.blas import one_blas_thread, preset_one_blas_thread
+from dtmpm.cli.process import prepare_process
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.errors import DtmpmWarning, InputError
 
 # Each is the module of that name in this package, with `add_arguments(parser)` and `run(args)`.
@@ -63,7 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Without `argv`, the process is the command's own."""
     if argv is None:
-        preset_one_blas_thread()
+        prepare_process()
     args = None
     try:
         args = build_parser().parse_args(argv)
