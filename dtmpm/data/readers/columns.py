@@ -18,7 +18,8 @@ from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vector
 from dtmpm.errors import InputError, Remedy
 
 NUMBERS, DATES, WORDS = "numbers", "dates", "words"
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = np.float64(np.finfo(np.float32).max)
+_WHOLE_IN_FLOAT32 = 2**24
 
 
 class Numbers(NamedTuple):
@@ -130,7 +131,8 @@ def _typed(
         pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     ):
         numbers = _without_markers(column.to_numpy(zero_copy_only=False), reading.missing)
-        tally.numbers = len(numbers) - int(np.isnan(numbers).sum())
+        n_gaps = np.count_nonzero(np.isnan(numbers)) if numbers.dtype.kind == "f" else 0
+        tally.numbers = len(numbers) - int(n_gaps)
         return Numbers(numbers)
     if reading.kind in (None, DATES) and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
         tally.dates = len(column) - column.null_count
@@ -207,23 +209,36 @@ def _tally_words(spellings: pa.Array, counts: Ints, tally: Tally) -> None:
 
 def _tally_numbers(values: Floats, tally: Tally, batch: tuple[int, int]) -> Floats:
     """Return the values as float32 if that changes none of them."""
-    exact = values.astype(np.float64, copy=False)
-    present = exact
-    if not np.abs(exact).max(initial=0) <= _LARGEST:
-        if (huge := np.abs(exact) > _LARGEST).any():
+    present = values
+    if not (largest := _tally_spread(values, tally)) <= _LARGEST:
+        if (huge := np.abs(values) > _LARGEST).any():
             row = int(huge.argmax())
-            tally.examples["infinite"] = Cell(batch, row, spell_number(exact[row]))
-            values = exact = np.where(huge, np.nan, exact)
-        present = exact[~np.isnan(exact)]
-    tally.missing = len(exact) - len(present)
-    if len(present):
-        centred = present - present[0]
-        shift = centred.mean()
-        tally.mean = float(present[0] + shift)
-        tally.scatter = max(float(centred @ centred - len(centred) * shift**2), 0.0)
-    tally.counts_rows = bool(
-        len(present) == len(exact) and (np.diff(exact[:9]) == 1).all() and (np.diff(exact) == 1).all()
-    )
-    narrow = values.astype(np.float32, copy=False)
-    tally.fits_float32 = narrow is values or np.count_nonzero(narrow != exact) == tally.missing
+            tally.examples["infinite"] = Cell(batch, row, spell_number(np.float64(values[row])))
+            values = np.where(huge, np.nan, values)
+        present = values[~np.isnan(values)]
+        _tally_spread(present, tally)
+    tally.missing = len(values) - len(present)
+    tally.counts_rows = not tally.missing and _count_up(values[:9]) and _count_up(values)
+    if values.dtype == np.float32 or (values.dtype.kind in "iu" and largest < _WHOLE_IN_FLOAT32):
+        return values.astype(np.float32, copy=False)
+    exact = values.astype(np.float64, copy=False)
+    narrow = exact.astype(np.float32)
+    tally.fits_float32 = bool(np.count_nonzero(narrow != exact) == tally.missing)
     return narrow if tally.fits_float32 else exact
+
+
+def _tally_spread(values: Floats, tally: Tally) -> float:
+    """Note the mean and the scatter. Return a bound on the values' size, which is NaN if any of them is."""
+    tally.mean = tally.scatter = 0.0
+    if not len(values):
+        return 0.0
+    centred = values.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred -= (first := centred[0])
+        shift, squares = centred.mean(), centred @ centred
+        tally.mean, tally.scatter = float(first + shift), max(float(squares - len(values) * shift**2), 0.0)
+    return float(abs(first) + np.sqrt(squares))
+
+
+def _count_up(values: Floats) -> bool:
+    return bool((np.diff(values.astype(np.float64)) == 1).all())

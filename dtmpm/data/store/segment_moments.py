@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Ints, slabs
+from dtmpm.core.arrays import Floats, Ints, slab_buffer, slabs
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import CATEGORY, Column
 from dtmpm.data.store import schema
@@ -25,6 +25,7 @@ from dtmpm.files import exists, join
 
 _MAX_COLUMNS = 256  # Beyond this, summing them would slow ingest noticeably.
 _LEAST_ROWS_PER_COLUMN = 64
+_PROBED_ROWS = 31
 
 
 def are_worth_storing(n_rows: int, n_columns: int) -> bool:
@@ -119,26 +120,34 @@ def _summed(
 ) -> Moments:
     """Flags of spellings are counted, at a small part of the cost of multiplying them."""
     first, width = edges[0], edges[-1]
-    numbers, crossed, shift = Moments.empty(first), np.zeros((width - first, first)), None
-    for rows in slabs(n_rows, first // 4) if first else ():
-        X = np.hstack([matrix[rows] for matrix in matrices], dtype=np.float64)
-        if gaps:
-            X = np.hstack([np.nan_to_num(X), np.isnan(X[:, gaps])])
-        numbers += Moments.of(X)
-        if len(codes):
-            shift = numbers.mean if shift is None else shift
-            X -= shift
-            crossed += _flags([column[rows] for column in codes], edges) @ X
-    if not len(codes):
-        return numbers
-    together = _pair_counts(codes, edges)
-    counts = together.diagonal()
-    if shift is not None:
-        crossed -= np.outer(counts, numbers.mean - shift)
-    scatter = np.block(
-        [[numbers.scatter, crossed.T], [crossed, together - np.outer(counts, counts) / n_rows]]
-    )
-    return Moments(float(n_rows), np.concatenate([numbers.mean, counts / n_rows]), scatter)
+    shift, sums, products = np.zeros(width), np.zeros(width), np.zeros((width, width))
+    if first:
+        probed = np.arange(_PROBED_ROWS) * n_rows // _PROBED_ROWS
+        probe = _as_numbers([matrix[probed] for matrix in matrices], gaps, np.empty((len(probed), first)))
+        shift[:first] = np.sort(probe, axis=0)[len(probe) // 2]  # A constant column becomes exactly zero.
+        buffer = slab_buffer(n_rows, first, np.float64)
+        for rows in slabs(n_rows, first):
+            X = _as_numbers([matrix[rows] for matrix in matrices], gaps, buffer[: rows.stop - rows.start])
+            X -= shift[:first]
+            products[:first, :first] += X.T @ X
+            sums[:first] += np.ones(len(X)) @ X
+            if len(codes):
+                products[first:, :first] += _flags([column[rows] for column in codes], edges) @ X
+    if len(codes):
+        products[:first, first:] = products[first:, :first].T
+        products[first:, first:] = _pair_counts(codes, edges)
+        sums[first:] = products.diagonal()[first:]
+    return Moments(float(n_rows), shift + sums / n_rows, products - np.outer(sums, sums) / n_rows)
+
+
+def _as_numbers(matrices: Sequence[Floats], gaps: list[int], out: Floats) -> Floats:
+    """Fill `out` with the matrices side by side, with zero in the gaps, and then the flags of the gaps."""
+    n_numbers = out.shape[1] - len(gaps)
+    np.concatenate(matrices, axis=1, out=out[:, :n_numbers])
+    if gaps:
+        out[:, n_numbers:] = np.isnan(out[:, gaps])
+        out[np.isnan(out)] = 0
+    return out
 
 
 def _flags(codes: Sequence[Ints], edges: list[int]) -> sparse.csc_array:

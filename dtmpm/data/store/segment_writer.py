@@ -142,8 +142,9 @@ def _decimals(values: Floats) -> int | None:
     top = values[:256]
     for places in range(1, 9):
         if np.array_equal(top.round(places), top, equal_nan=True):
-            restored = values.astype(np.float32).astype(np.float64).round(places)
-            if not (np.abs(restored - values) > 0).any():
+            restored = values.astype(np.float32).astype(np.float64)
+            restored.round(places, out=restored)
+            if np.count_nonzero(restored != values) == np.count_nonzero(np.isnan(values)):
                 return places
     return None
 

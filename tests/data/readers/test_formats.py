@@ -12,6 +12,7 @@ import uuid
 import zipfile
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -279,3 +280,26 @@ def test_a_table_may_come_through_a_pipe(dtmpm, monkeypatch, content):
     threading.Thread(target=feed, daemon=True).start()
     dtmpm("ingest pipe --out second --id id --label label")
     assert contents(open_store("first")).X.tolist() == contents(open_store("second")).X.tolist() == FEATURES
+
+
+@pytest.mark.parametrize("group_rows", [3_000, 1_300, 170])
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_words_that_parquet_holds_as_codes_give_the_segments_of_plain_ones(
+    tmp_path, monkeypatch, group_rows, kind
+):
+    with_batch_rows(monkeypatch, 500)
+    rng = np.random.default_rng(0)
+    words = np.array(["b", " a", "a", None, "", "late"], object)
+    drawn = np.concatenate([rng.integers(5, size=2_000), rng.integers(2, 6, size=1_000)])
+    columns = {
+        "city": pa.array(words[drawn], kind),
+        "size": pa.array(map(str, drawn), kind),
+        "label": pa.array(np.array(["x", None, "y"], object)[drawn % 3], kind),
+    }
+
+    def segments(coded):
+        save = partial(pq.write_table, use_dictionary=coded, row_group_size=group_rows)
+        store = ingested(tmp_path, written(save, pa.table(columns)), label="label").store
+        return [segment.digest for segment in store.segments]
+
+    assert segments(coded=True) == segments(coded=False)
