@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,27 +38,37 @@ pd.DataFrame({"id": table.index, "label": label, "probability": chances.max(axis
 """
 
 
+class _Cost(NamedTuple):
+    """Seconds. The part of `cpu` that is not `user` depends much on how readily the system finds memory."""
+
+    cpu: float
+    user: float
+    wall: float
+
+
 def file_to_file(data_folder: Path, folder: Path, method: str) -> dict[str, Any]:
     """Return both sides' CPU seconds over all their processes, wall seconds, and share of wrong labels."""
     table, truth = _prepare(data_folder, folder)
     run, ours, theirs = folder / "run", folder / "labels.parquet", folder / "peer.parquet"
-    shutil.rmtree(run, ignore_errors=True)
     ours.unlink(missing_ok=True)
-    fit = _timed(["-m", "dtmpm", "fit", table, "--label", "label", "--method", method, "--out", run])
+    _fit(table, method, run)  # Only the first fit after an installation compiles the kernels.
+    fit = _fit(table, method, run)
     export = _timed(["-m", "dtmpm", "export", run, "--out", ours])
-    peer = _timed(["-c", _PEER, table, theirs])
     shutil.rmtree(run)
+    peer = _timed(["-c", _PEER, table, theirs])
     unlabeled = pd.read_parquet(table, columns=["label"])["label"].isna().to_numpy()
     return {
         "method": method,
         "rows": len(truth),
-        "cpu_ratio": (fit[0] + export[0]) / peer[0],
-        "cpu_seconds": fit[0] + export[0],
-        "export_cpu_seconds": export[0],
-        "seconds": fit[1] + export[1],
+        "cpu_ratio": (fit.cpu + export.cpu) / peer.cpu,
+        "cpu_seconds": fit.cpu + export.cpu,
+        "user_seconds": fit.user + export.user,
+        "export_cpu_seconds": export.cpu,
+        "seconds": fit.wall + export.wall,
         "error": _error(ours, truth, unlabeled),
-        "peer_cpu_seconds": peer[0],
-        "peer_seconds": peer[1],
+        "peer_cpu_seconds": peer.cpu,
+        "peer_user_seconds": peer.user,
+        "peer_seconds": peer.wall,
         "peer_error": _error(theirs, truth, unlabeled),
     }
 
@@ -79,14 +89,20 @@ def _prepare(data_folder: Path, folder: Path) -> tuple[Path, np.ndarray]:
     return path, np.load(truth_path)
 
 
-def _timed(arguments: Sequence[object]) -> tuple[float, float]:
-    """Run Python, and return CPU and wall seconds. A child's own children count once it has awaited them."""
+def _fit(table: Path, method: str, run: Path) -> _Cost:
+    shutil.rmtree(run, ignore_errors=True)
+    return _timed(["-m", "dtmpm", "fit", table, "--label", "label", "--method", method, "--out", run])
+
+
+def _timed(arguments: Sequence[object]) -> _Cost:
+    """Run Python in a new process. A child's own children count once it has awaited them."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     finished = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
     after, seconds = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - started
     if finished.returncode:
         raise RuntimeError(finished.stderr)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, seconds
+    user = after.ru_utime - before.ru_utime
+    return _Cost(user + after.ru_stime - before.ru_stime, user, seconds)
 
 
 def _error(path: Path, truth: np.ndarray, unlabeled: np.ndarray) -> float:
