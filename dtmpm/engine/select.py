@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,7 +47,16 @@ def _first_of_block(scorer: Scorer, count: int, block: Block) -> Scored:
     return scorer(block).first(count)
 
 
-def cut_at_rank(source: Source, scorer: Scorer, count: int, *, budget: int = 2**20) -> Cut:
+class Summable(Protocol):
+    """A source, or rows that a pass has left on the workers."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def sum(self, step: Callable[[Any], Any], title: str | None) -> Any: ...
+
+
+def cut_at_rank(source: Summable, scorer: Callable[[Any], Scored], count: int, *, budget: int = 2**20) -> Cut:
     """Return the cut that admits exactly `count` of the scored rows: any quantile, exactly.
 
     Each pass samples about `budget` rows inside a window that holds the cut, and the sample gives
@@ -59,9 +68,8 @@ def cut_at_rank(source: Source, scorer: Scorer, count: int, *, budget: int = 2**
     trial, trial_size = known, known_size
     for seed in itertools.count():
         rate = budget / max(trial_size, budget)
-        tallies = source.scan(partial(_tally, scorer, trial, rate, seed), "Selecting")
-        before, inside, *drawn = zip(*tallies, strict=True)
-        rank, size = count - sum(before), sum(inside)
+        before, size, *drawn = source.sum(partial(_tally, scorer, trial, rate, seed), "Selecting")
+        rank = count - before
         scores, row_numbers = map(np.concatenate, drawn)
         if rank > size and trial.lower == AFTER_ALL:
             break
@@ -80,10 +88,16 @@ def cut_at_rank(source: Source, scorer: Scorer, count: int, *, budget: int = 2**
     return AFTER_ALL
 
 
-def _tally(
-    scorer: Scorer, window: Window, rate: float, seed: int, block: Block
-) -> tuple[int, int, Floats, Ints]:
+class _Tally(NamedTuple):
+    before: int
+    inside: int
+    scores: list[Floats]
+    row_numbers: list[Ints]
+
+
+def _tally(scorer: Callable[[Any], Scored], window: Window, rate: float, seed: int, block: Any) -> _Tally:
     scores, row_numbers, *_ = scorer(block)
     inside = np.flatnonzero(window.holds(scores, row_numbers))
     drawn = inside[row_uniforms(row_numbers[inside], seed) < rate]
-    return int(window.upper.admits(scores, row_numbers).sum()), len(inside), scores[drawn], row_numbers[drawn]
+    before = int(window.upper.admits(scores, row_numbers).sum())
+    return _Tally(before, len(inside), [scores[drawn]], [row_numbers[drawn]])

@@ -14,7 +14,7 @@ from dtmpm.core.arrays import UNLABELED, Ints, Matrix, stack_rows
 from dtmpm.core.moments import Moments
 from dtmpm.core.origins import Origins
 from dtmpm.core.spans import Span
-from dtmpm.engine.held import Held
+from dtmpm.engine.sums import Held, sum_tasks
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
@@ -213,14 +213,18 @@ class Source:
         return replace(self, class_map=class_map, class_counts=(self.n_labeled - count, count))
 
     def scan(
-        self,
-        step: Callable[[Block], T],
-        title: str | None,
-        *,
-        reads_features: bool = True,
-        held: Held[Any] | None = None,
+        self, step: Callable[[Block], T], title: str | None, *, reads_features: bool = True
     ) -> Iterator[T]:
         """Make one pass: yield step(block) for every block that has rows, in row order."""
+        return self._pass(run_tasks, step, title, reads_features)
+
+    def sum(self, step: Callable[[Block], Any], title: str | None, held: Held[Any] | None = None) -> Any:
+        """Make one pass, and return the sum of step(block), as `sum_tasks` does."""
+        return self._pass(partial(sum_tasks, held=held), step, title, True)
+
+    def _pass(
+        self, run: Callable[..., Any], step: Callable[[Block], Any], title: str | None, reads_features: bool
+    ) -> Any:
         self.meter.passes += reads_features
         starts = accumulate(self.sizes, initial=0)
         calls = [
@@ -230,7 +234,7 @@ class Source:
         ]
         visit = partial(_visit, step, self.maps, self.class_map)
         most = _BLOCKS_PER_TASK if self.n_outputs <= _NARROW_COLUMNS else 1
-        return run_tasks(visit, calls, title=title, local=self.in_memory, most_per_task=most, held=held)
+        return run(visit, calls, title=title, local=self.in_memory, most_per_task=most)
 
 
 def _visit(

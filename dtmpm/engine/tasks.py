@@ -8,14 +8,14 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dtmpm.engine.held import Held
 from dtmpm.engine.progress import tracked
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 T = TypeVar("T")
 Calls = Sequence[Sequence[Any]]
+Finish = Callable[[Iterable[Any], int], Any]
 
 # Calls a thread that are started together. This bounds the results that can wait for a slow caller.
 _CLUSTER_BATCH = 48
@@ -39,7 +39,6 @@ def run_tasks(
     title: str | None,
     local: bool = False,
     most_per_task: int = 1,
-    held: Held[Any] | None = None,
 ) -> Iterator[T]:
     """Yield function(*call) for each call, in order, so that the caller can fold and forget them.
 
@@ -48,28 +47,27 @@ def run_tasks(
     bind large arguments to it with `functools.partial`. With `local`, no cluster is used.
 
     A task costs the scheduler several milliseconds. Raise `most_per_task` for quick calls with small results.
-
-    With `held`, `function` returns pairs. The first of each is yielded, and the second stays where it is.
     """
     client = None if local else current_client()
-    lazy = any(map(_is_lazy, chain.from_iterable(calls)))
     results: Iterator[Any]
     if client is not None:
-        threads = max(sum(client.nthreads().values()), 1)
-        # The values of a task's Delayed arguments are all in memory at once.
-        run = partial(
-            _on_cluster, client, function, partial(_share_out, threads, 1 if lazy else most_per_task), held
-        )
-        results = _in_batches(run, calls, _CLUSTER_BATCH * threads)
-    elif lazy:
+        run = partial(_on_cluster, client, function, most_per_task)
+        results = _in_batches(run, calls, _CLUSTER_BATCH * _threads(client))
+    elif _has_lazy(calls):
         results = _in_batches(
             partial(_on_local_scheduler, function), calls, _LOCAL_BATCH * (os.cpu_count() or 1)
         )
     else:
         results = (function(*call) for call in calls)
-    if held is not None and client is None:
-        results = held.keep(results)
     yield from tracked(results, title, len(calls))
+
+
+def _threads(client: "Client") -> int:
+    return max(sum(client.nthreads().values()), 1)
+
+
+def _has_lazy(calls: Calls) -> bool:
+    return any(map(_is_lazy, chain.from_iterable(calls)))
 
 
 def _is_lazy(argument: Any) -> bool:
@@ -84,12 +82,14 @@ def _in_batches(run: Callable[[Calls], Iterator[T]], calls: Calls, size: int) ->
 def _share_out(threads: int, most: int, calls: Calls) -> Iterator[Calls]:
     """Cut calls into tasks: long ones to spare the scheduler, then short ones so that all end together.
 
+    Each length is a power of two, so that a task's results add up to one node of a tree of sums.
+
     >>> [len(task) for task in _share_out(2, 8, [()] * 60)]
-    [8, 8, 7, 6, 5, 4, 3, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
+    [8, 8, 8, 8, 4, 4, 4, 4, 2, 2, 2, 1, 1, 1, 1, 1, 1]
     """
     start = 0
     while start < len(calls):
-        size = min(max((len(calls) - start) // (3 * threads), 1), most)
+        size = 1 << min(max((len(calls) - start) // (2 * threads), 1), most).bit_length() - 1
         yield calls[start : start + size]
         start += size
 
@@ -101,25 +101,42 @@ class _Opaque:
         self.value = value
 
 
-def _apply(function: _Opaque, calls: Calls) -> list[Any]:
-    return [
+def _listed(results: Iterable[T], start: int) -> list[T]:
+    return list(results)
+
+
+def _apply(function: _Opaque, finish: Finish, calls: Calls, start: int) -> Any:
+    results = (
         function.value(*(item.value if isinstance(item, _Opaque) else item for item in call))
         for call in calls
-    ]
+    )
+    return finish(results, start)
 
 
-def _delayed(function: Callable[..., Any], tasks: Iterable[Calls]) -> list[Any]:
+def _delayed(
+    function: Callable[..., Any], tasks: Iterable[Calls], finish: Finish = _listed
+) -> dict[int, Any]:
     import dask
 
     # Impure tasks get fresh keys, so a rewritten store never meets a result cached from the old one.
     shared = dask.delayed(_Opaque(function), pure=False, traverse=False)
     apply = dask.delayed(_apply, name="dtmpm", pure=False)
-    delayed = []
-    for index, calls in enumerate(tasks):
+    delayed, start = {}, 0
+    for calls in tasks:
         arguments = [[item if _is_lazy(item) else _Opaque(item) for item in call] for call in calls]
-        with dask.annotate(priority=-index):  # Results are collected in this order.
-            delayed.append(apply(shared, arguments))
+        with dask.annotate(priority=-start):  # Results are collected in this order.
+            delayed[start] = apply(shared, finish, arguments, start)
+        start += len(calls)
     return delayed
+
+
+def as_tasks(
+    client: "Client", function: Callable[..., Any], calls: Calls, most_per_task: int, finish: Finish = _listed
+) -> dict[int, Any]:
+    """Return Dask tasks by the number of their first call. Each gives finish(its results, that number)."""
+    # The values of a task's Delayed arguments are all in memory at once.
+    most = 1 if _has_lazy(calls) else most_per_task
+    return _delayed(function, _share_out(_threads(client), most, calls), finish)
 
 
 def _on_local_scheduler(function: Callable[..., T], calls: Calls) -> Iterator[T]:
@@ -127,31 +144,36 @@ def _on_local_scheduler(function: Callable[..., T], calls: Calls) -> Iterator[T]
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1):  # Dask's threads already fill the cores.
-        results = dask.compute(*_delayed(function, ([call] for call in calls)))
+        results = dask.compute(*_delayed(function, ([call] for call in calls)).values())
     yield from chain.from_iterable(results)
 
 
 def _on_cluster(
-    client: "Client",
-    function: Callable[..., T],
-    share_out: Callable[[Calls], Iterable[Calls]],
-    held: Held[Any] | None,
-    calls: Calls,
+    client: "Client", function: Callable[..., T], most_per_task: int, calls: Calls
 ) -> Iterator[T]:
-    from dtmpm.engine.health import watched
+    tasks = as_tasks(client, function, calls, most_per_task)
+    for results in collected(client, submitted(client, list(tasks.values()))):
+        yield from results
 
-    tasks = _delayed(function, share_out(calls))
+
+def submitted(client: "Client", tasks: list[Any]) -> "list[Future]":
     with warnings.catch_warnings():
         # Dask's advice is to scatter, but scattered data does not survive the loss of a worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        pending = client.compute(tasks, optimize_graph=False) if held is None else held.keep_on(client, tasks)
+        return client.compute(tasks, optimize_graph=False)
+
+
+def collected(client: "Client", pending: "list[Future]") -> Iterator[Any]:
+    """Yield the results in order, emptying `pending` so that the workers can forget them."""
+    from dtmpm.engine.health import watched
+
     pending.reverse()
     try:
         with watched(client, lambda: client.cancel(list(pending)), owned=False):
             while pending:
-                results = pending[-1].result()
+                result = pending[-1].result()
                 pending.pop()
-                yield from results
+                yield result
     finally:
         if pending and client.status == "running":
             client.cancel(pending)

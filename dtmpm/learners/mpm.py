@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,14 +85,17 @@ def class_moments(space: Space) -> tuple[Moments, Moments, Floats]:
     if space.sample.is_whole:
         negative, positive = space.sample.class_moments()
         return negative, positive, column_variances(space.sample.X)
-    totals = [Moments.empty(space.source.n_outputs)] * 3
-    for parts in space.source.scan(_block_moments, "Summing moments"):
-        totals = [total + part for total, part in zip(totals, parts, strict=True)]
-    negative, positive, unlabeled = totals
+    negative, positive, unlabeled = space.source.sum(_block_moments, "Summing moments")
     return negative, positive, (negative + positive + unlabeled).covariance.diagonal()
 
 
-def _block_moments(block: Block) -> list[Moments]:
+class _ByLabel(NamedTuple):
+    negative: Moments
+    positive: Moments
+    unlabeled: Moments
+
+
+def _block_moments(block: Block) -> _ByLabel:
     X, y = block.features(), block.labels()
     require_finite(X, block.row_numbers)
-    return moments_by_group(X, [y == label for label in (0, 1, UNLABELED)], block.stored_moments())
+    return _ByLabel(*moments_by_group(X, [y == label for label in (0, 1, UNLABELED)], block.stored_moments()))

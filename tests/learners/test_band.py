@@ -32,7 +32,7 @@ def test_a_row_on_its_own_side_is_recruited_as_the_partner_of_a_stuck_one():
     in_band = np.isin(np.arange(35), [0, 1, 3, 4, 5])
     assert (0, 2) in switchable_pairs(scores, assigned, np.ones(35, bool))
     found = review_of(scores, assigned, in_band)
-    assert (found.n_objections, found.recruits.row_numbers.tolist()) == (1, [2])
+    assert (found.n_objections, found.recruits.band().row_numbers.tolist()) == (1, [2])
 
 
 @settings(max_examples=300)

@@ -1,5 +1,6 @@
 import math
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ def limits(monkeypatch):
     """Shrink the sample and the band, so that a few thousand rows take the paths that billions do."""
 
     def shrink(sample_rows, band_rows=10**6, n_features=5):
+        monkeypatch.setattr(start, "_RESERVE_BYTES", 48 * band_rows * (8 * n_features + 64))
         monkeypatch.setattr(space, "sample_size", lambda _: sample_rows)
         monkeypatch.setattr(quantiles, "BAND_BYTES", band_rows * (8 * n_features + 64))
 
@@ -82,7 +84,7 @@ def test_the_band_ends_at_a_fixed_point_of_all_rows(limits, band_rows, seed):
 def test_the_first_labels_are_an_exact_top_k_even_if_the_band_overflows(limits, monkeypatch):
     limits(100, 300)
     monkeypatch.setattr(start, "_narrowed", lambda reserve, *_: pytest.fail("a reserve is assigned anew"))
-    monkeypatch.setattr(start, "_RESERVE_BANDS", 1)
+    monkeypatch.setattr(start, "_RESERVE_BYTES", quantiles.BAND_BYTES)
     monkeypatch.setattr(quantiles, "_LEAST_SAMPLE_REACH", 1)
     X, _, y = two_gaussians(20_010)
     starts = []
@@ -118,9 +120,9 @@ def test_a_reserve_finds_the_exact_cut_when_its_thinned_copy_misleads(limits, mo
     X, _, y = two_gaussians(4_000, gap=2.0)
     cuts, split = [], reserve.Reserve.split
 
-    def misled(self, weights, cut, row_filter):
-        cuts.append(cut)
-        return split(self, weights, Cut(-np.inf, 0) if len(cuts) == 1 else cut, row_filter)
+    def misled(self, sieve):
+        cuts.append(sieve.cut)
+        return split(self, replace(sieve, cut=Cut(-np.inf, 0)) if len(cuts) == 1 else sieve)
 
     monkeypatch.setattr(reserve.Reserve, "split", misled)
     result, positive, _ = fit(X, y, [900])

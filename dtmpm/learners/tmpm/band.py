@@ -1,21 +1,23 @@
 """The two passes of TMPM at scale: `split` the rows into moments and a band, and `review` the rest."""
 
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, project
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, frozen, kernel_rows, project
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.leverage import Leverage
 from dtmpm.core.moments import Moments, moments_by_group
 from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import Cut, Window
 from dtmpm.core.switching import has_partner
-from dtmpm.engine.held import Held
+from dtmpm.engine.shelf import Shelved
 from dtmpm.engine.source import Block, Source, require_finite
+from dtmpm.engine.sums import Held
 from dtmpm.learners.base import Sink
 from dtmpm.learners.model import Model
 from dtmpm.learners.tmpm.boundary import Boundary
@@ -39,94 +41,119 @@ class Rule:
         return Rule(self.weights, self.cut, np.setxor1d(self.flipped, row_numbers[before != after], True))
 
 
-def nearness(scores: Floats, leverages: Floats, cut: Cut) -> Floats:
-    """Rank rows by how small a change in the weights would carry them across the cut."""
-    with np.errstate(invalid="ignore"):  # A cut beyond all rows is infinitely far, even from an outlier.
-        return np.fmax(-np.abs(scores - cut.score) / leverages, -np.inf)
-
-
 @dataclass(frozen=True)
-class Outliers:
-    """The rows whose `nearness` to `cut` passes a `bar`. Unusual ones do so from far away."""
+class Catch:
+    """The blocks' rows on their way to the driver. A sum keeps only the first `capacity` of them."""
 
-    leverage: Leverage
-    cut: Cut
-    bar: Cut
+    pieces: tuple[Band, ...]
+    capacity: int
+    overflowed: bool = False
 
-    def holds(self, X: Floats, scores: Floats, row_numbers: Ints) -> Mask:
-        return self.bar.admits(nearness(scores, self.leverage(X), self.cut), row_numbers)
+    def __add__(self, other: "Catch") -> "Catch":
+        pieces, room = list(self.pieces), self.capacity - sum(len(piece.X) for piece in self.pieces)
+        for piece in other.pieces:
+            if room > 0 and len(piece.X):
+                pieces.append(piece if len(piece.X) <= room else piece[np.arange(room)])
+            room -= len(piece.X)
+        return Catch(tuple(pieces), self.capacity, self.overflowed or other.overflowed or room < 0)
+
+    def band(self, weight: float = 1.0) -> Band:
+        X, row_numbers, assigned = zip(*((p.X, p.row_numbers, p.assigned) for p in self.pieces), strict=True)
+        return Band(np.concatenate(X), np.concatenate(row_numbers), np.concatenate(assigned), weight)
 
 
 @dataclass(frozen=True)
 class RowFilter:
-    """Which rows come to the driver: a share `rate` of a window and `outliers`, up to `capacity`."""
+    """Which rows come to the driver: a share `rate` of a window, up to `capacity`."""
 
     window: Window
     rate: float
     capacity: int
     seed: int
-    outliers: Outliers | None = None
-
-    def holds(self, X: Floats, scores: Floats, row_numbers: Ints) -> Mask:
-        inside = self.window.holds(scores, row_numbers)
-        return inside if self.outliers is None else inside | self.outliers.holds(X, scores, row_numbers)
 
     def thinned(self, wanted: Mask, row_numbers: Ints) -> Ints:
         rows = np.flatnonzero(wanted)
         return rows if self.rate == 1 else rows[row_uniforms(row_numbers[rows], self.seed) < self.rate]
 
+    def catch(self, rows: Band) -> Catch:
+        return Catch((rows,), self.capacity)
 
-@dataclass
-class Split:
-    """The class moments under a rule, how many unlabelled rows it calls positive, and the band.
 
-    `in_window` counts the negative and the positive rows in the filter's window, before any thinning.
+@dataclass(frozen=True)
+class Sieve(RowFilter):
+    """Cuts along `weights`, and also takes the rows whose `nearness` to the cut passes a `bar`.
+
+    Unusual rows do so from far away.
     """
 
-    rule: Rule
+    weights: Floats
+    cut: Cut
+    leverage: Leverage
+    bar: Cut
+
+    def sift(self, X: Floats, row_numbers: Ints) -> tuple[Band, Mask, Mask]:
+        """Return the rows as the cut assigns them, those in the window, and those that are wanted."""
+        from dtmpm.core.sifting import sift_rows
+
+        X, scores, marks = kernel_rows(X, len(self.weights)), np.empty(len(X)), np.empty((3, len(X)), bool)
+        tests = self.cut, self.window, self.leverage.ready, self.bar
+        sift_rows(X, frozen(row_numbers), frozen(self.weights), *tests, np.empty(X.shape[1]), scores, marks)
+        require_finite(scores, row_numbers)
+        return Band(X, row_numbers, marks[0]), marks[1], marks[2]
+
+
+class Split(NamedTuple):
+    """The class moments under a cut, how many unlabelled rows it calls positive, and the band.
+
+    `in_window` counts the negative and the positive rows in the sieve's window, before any thinning.
+    """
+
     positive: Moments
     negative: Moments
     n_assigned: int
     in_window: Ints
-    band: Band
-    overflowed: bool = False
+    catch: Catch
 
 
-def split(
-    source: Source, rule: Rule, row_filter: RowFilter, label_weight: float, held: Held[Band] | None = None
-) -> Split:
-    """With `held`, all the rows that the filter holds stay on the workers, whatever its rate."""
-    positive = negative = Moments.empty(source.n_outputs)
-    n_assigned, in_window = 0, np.zeros(2, np.int64)
-    gatherer = _Gatherer(min(row_filter.capacity, source.n_unlabeled))
-    step = partial(_split_block, rule, row_filter, label_weight, held is not None)
-    for part in source.scan(step, "Summing moments", held=held):
-        positive, negative = positive + part.positive, negative + part.negative
-        n_assigned += part.n_assigned
-        in_window += part.in_window
-        gatherer.add(part.band)
-    band = gatherer.band(1 / row_filter.rate)
-    return Split(rule, positive, negative, n_assigned, in_window, band, gatherer.overflowed)
+class Piece(NamedTuple):
+    """A block's part of a band that stays on its worker."""
+
+    X: Shelved
+    row_numbers: Shelved
+    assigned: Shelved
+
+    def band(self) -> Band:
+        return Band(self.X.read(), self.row_numbers.read(), self.assigned.read())
 
 
-def _split_block(rule: Rule, row_filter: RowFilter, label_weight: float, keeps: bool, block: Block) -> Any:
-    X, y, row_numbers = block.features(), block.labels(), block.row_numbers
-    scores = project(X, rule.weights)
-    require_finite(scores, row_numbers)
+def split(source: Source, sieve: Sieve, label_weight: float, held: Held[Piece] | None = None) -> Split:
+    """With `held`, all the rows that the sieve wants stay on the workers, whatever its rate."""
+    job = None if source.in_memory else uuid.uuid4().hex
+    return source.sum(
+        partial(_split_block, sieve, label_weight, held is not None, job), "Summing moments", held
+    )
+
+
+def _split_block(sieve: Sieve, label_weight: float, keeps: bool, job: str | None, block: Block) -> Any:
+    rows, in_window, wanted = sieve.sift(block.features(), block.row_numbers)
+    y = block.labels()
     unlabeled = y == UNLABELED
-    rows = Band(X, row_numbers, rule.assigns(scores, row_numbers))
     groups = [unlabeled & rows.assigned, unlabeled & ~rows.assigned, y == 1, y == 0]
-    positive, negative, given_positive, given_negative = moments_by_group(X, groups, block.stored_moments())
-    wanted = unlabeled & row_filter.holds(X, scores, row_numbers)
+    positive, negative, given_positive, given_negative = moments_by_group(
+        rows.X, groups, block.stored_moments()
+    )
+    wanted &= unlabeled
     part = Split(
-        rule,
         positive + given_positive * label_weight,
         negative + given_negative * label_weight,
         int(positive.count),
-        np.bincount(rows.assigned[unlabeled & row_filter.window.holds(scores, row_numbers)], minlength=2),
-        rows[row_filter.thinned(wanted, row_numbers)],
+        np.bincount(rows.assigned[unlabeled & in_window], minlength=2),
+        sieve.catch(rows[sieve.thinned(wanted, rows.row_numbers)]),
     )
-    return (part, rows[np.flatnonzero(wanted)]) if keeps else part
+    if not keeps:
+        return part
+    kept = rows[np.flatnonzero(wanted)]
+    return part, Piece(*(Shelved(values, job) for values in (kept.X, kept.row_numbers, kept.assigned)))
 
 
 @dataclass(frozen=True)
@@ -145,31 +172,19 @@ class ConvergenceCheck:
     stuck_negative: Floats
 
 
-@dataclass
-class Review:
+class Review(NamedTuple):
     """How many outside rows break the check, the ties' `Boundary.tied_lead`, and rows for the next band."""
 
     n_objections: int
     tied_lead: int
-    recruits: Band
-
-    @classmethod
-    def of_parts(cls, parts: Iterable["Review"], capacity: int) -> "Review":
-        n_objections = tied_lead = 0
-        gatherer = _Gatherer(capacity)
-        for part in parts:
-            n_objections += part.n_objections
-            tied_lead += part.tied_lead
-            gatherer.add(part.recruits)
-        return cls(n_objections, tied_lead, gatherer.band())
+    recruits: Catch
 
 
 def review(
     source: Source, check: ConvergenceCheck, row_filter: RowFilter, model: Model, sink: Sink | None
 ) -> Review:
     """Check the rows outside the band and, hoping that they pass, hand every score to the sink."""
-    parts = source.scan(partial(_review_block, check, row_filter, model, sink), "Labelling")
-    return Review.of_parts(parts, min(row_filter.capacity, source.n_unlabeled))
+    return source.sum(partial(_review_block, check, row_filter, model, sink), "Labelling")
 
 
 def _review_block(
@@ -195,7 +210,9 @@ def review_rows(
     )
     caught = np.union1d(caught, partners[:_PARTNERS_PER_BLOCK]) if len(partners) else caught
     tied = assigned[outside & (scores == check.boundary.upper)]
-    return Review(int(strays.sum()) + len(partners), int(2 * tied.sum() - len(tied)), rows[caught])
+    return Review(
+        int(strays.sum()) + len(partners), int(2 * tied.sum() - len(tied)), row_filter.catch(rows[caught])
+    )
 
 
 def _partners(check: ConvergenceCheck, scores: Floats, assigned: Mask, outside: Mask) -> Ints:
@@ -239,28 +256,3 @@ def among(rows: Ints, listed: Ints) -> Mask:
         places = np.searchsorted(rows, listed[first:last])
         marked[places[rows[places] == listed[first:last]]] = True
     return marked
-
-
-class _Gatherer:
-    """Gathers the blocks' rows into one buffer, so that they are never held twice."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._size = capacity, 0
-        self._columns: list[Floats] = []
-        self.overflowed = False
-
-    def add(self, part: Band) -> None:
-        columns = (part.X, part.row_numbers, part.assigned)
-        if not self._columns:
-            self._columns = [np.empty((self._capacity, *c.shape[1:]), c.dtype) for c in columns]
-        if not np.can_cast(part.X.dtype, self._columns[0].dtype):
-            self._columns[0] = self._columns[0].astype(part.X.dtype)
-        count = min(len(part.X), self._capacity - self._size)
-        for buffer, column in zip(self._columns, columns, strict=True):
-            buffer[self._size : self._size + count] = column[:count]
-        self._size += count
-        self.overflowed |= count < len(part.X)
-
-    def band(self, weight: float = 1.0) -> Band:
-        X, row_numbers, assigned = (buffer[: self._size] for buffer in self._columns)
-        return Band(X, row_numbers, assigned, weight)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, Mask, project
-from dtmpm.core.leverage import Leverage
+from dtmpm.core.leverage import Leverage, nearness
 from dtmpm.core.ranking import Cut, cut_after, leading, window_around
-from dtmpm.learners.tmpm.band import ConvergenceCheck, Outliers, RowFilter, Rule, nearness
+from dtmpm.learners.tmpm.band import ConvergenceCheck, RowFilter, Rule, Sieve
 
 BAND_BYTES = 3 * 2**23  # What the driver takes in its stride: sending it costs about a tenth of a second.
 ROOMY = 4  # Bands that the driver takes where a narrower one would cost a pass.
@@ -29,6 +29,10 @@ class QuantileSample:
     def band_rows(self) -> int:
         return max(BAND_BYTES // (self.X.shape[1] * self.X.itemsize + 64), 1)
 
+    def reach_within(self, n_bytes: int) -> float:
+        """Return the reach whose rows take about this much room. A sieve's outliers add to its window."""
+        return self.reach_of(n_bytes / BAND_BYTES) / 1.5
+
     def reach_of(self, n_bands: float) -> float:
         """Return the reach that holds this many bands of rows."""
         return n_bands * self.band_rows / self.n_rows / 2
@@ -41,16 +45,18 @@ class QuantileSample:
     def leverages(self) -> Floats:
         return self.leverage(self.X)
 
-    def row_filter(self, weights: Floats, cut: Cut, reach: float, attempt: int, n_bands: float) -> RowFilter:
-        """Return a filter for the rows within `reach` of a cut, thinned if they far exceed `n_bands`."""
+    def sieve(self, weights: Floats, cut: Cut, reach: float, attempt: int, n_bands: float) -> Sieve:
+        """Return a sieve for the rows within `reach` of a cut, thinned if they far exceed `n_bands`."""
         scores, places = project(self.X, weights), self._places(reach)
-        near = nearness(scores, self.leverages, cut)
+        near = self._nearness(scores, cut)
         bar = cut_after(near, self.row_numbers, places)
         by_score = self._window_filter(scores, cut, places, attempt)
         share = np.mean(by_score.window.holds(scores, self.row_numbers) | bar.admits(near, self.row_numbers))
         excess = float(share) * self.n_rows / (n_bands * self.band_rows)
         rate = 1 / excess if excess > 2 else 1.0
-        return replace(by_score, rate=rate, outliers=Outliers(self.leverage, cut, bar))
+        return Sieve(
+            by_score.window, rate, by_score.capacity, by_score.seed, weights, cut, self.leverage, bar
+        )
 
     def recruiting_filter(self, check: ConvergenceCheck, cut: Cut, reach: float, attempt: int) -> RowFilter:
         """Return a filter for the next band: narrower than the last, thinned if the strays are many."""
@@ -74,9 +80,13 @@ class QuantileSample:
         crossed = np.flatnonzero(leading(scores, count) != leading(later, count))
         if len(crossed) == 0:
             return 0.0
-        near = nearness(scores, self.leverages, cut_after(scores, self.row_numbers, count))
+        near = self._nearness(scores, cut_after(scores, self.row_numbers, count))
         places = np.minimum(np.abs(_ranks(scores, crossed) - count), _ranks(near, crossed))
         return float(places.max()) / len(scores)
+
+    def _nearness(self, scores: Floats, cut: Cut) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return nearness(scores, self.leverages, cut.score)
 
     def _assigned(self, rule: Rule) -> Mask:
         flipped = np.isin(self.row_numbers, rule.flipped)

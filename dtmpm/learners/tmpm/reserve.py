@@ -4,23 +4,28 @@ Few of its rows ever switch, but a sample cannot say which. A thinned copy can, 
 settled the driver needs only the rows nearest its cut.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, project
 from dtmpm.core.moments import Moments
-from dtmpm.core.ranking import Cut, cut_after
-from dtmpm.engine.held import Held
+from dtmpm.core.ranking import Cut
+from dtmpm.engine.select import Scored, cut_at_rank
+from dtmpm.engine.sums import Held
 from dtmpm.learners.tmpm.band import (
+    Catch,
     ConvergenceCheck,
+    Piece,
     Review,
     RowFilter,
     Rule,
+    Sieve,
     Split,
     among,
-    merged,
     review_rows,
 )
 from dtmpm.learners.tmpm.rounds import Band
@@ -28,69 +33,71 @@ from dtmpm.learners.tmpm.rounds import Band
 
 @dataclass(frozen=True)
 class Reserve:
-    """The rows that the filter of the `first` split held, under its rule.
+    """The `n_rows`, roughly, that the `first` split wanted, as its `rule` assigned them.
 
     `n_positive` of all unlabelled rows are to be positive.
     """
 
-    pieces: Held[Band]
+    pieces: Held[Piece]
+    n_rows: int
+    rule: Rule
     first: Split
     n_positive: int
 
-    def split(self, weights: Floats, cut: Cut, row_filter: RowFilter) -> Split:
+    def split(self, sieve: Sieve) -> tuple[Rule, Split]:
         """Assign these rows anew, leave all others as they are, and bring some to the driver."""
-        positive, negative, n_assigned = self.first.positive, self.first.negative, self.first.n_assigned
-        changes = self.pieces.visit(partial(_reassign, weights, cut, row_filter))
-        for change in changes:
-            positive = positive + change.promoted - change.demoted
-            negative = negative + change.demoted - change.promoted
-            n_assigned += round(change.promoted.count - change.demoted.count)
-        flipped = np.concatenate([change.flipped for change in changes])
-        rule = Rule(self.first.rule.weights, self.first.rule.cut, flipped)
-        band = merged(piece for change in changes for piece in change.near)
-        in_window = np.sum([change.in_window for change in changes], axis=0)
-        return Split(rule, positive, negative, n_assigned, in_window, band)
+        promoted, demoted, flipped, in_window, near = self.pieces.sum(partial(_reassign, sieve))
+        return Rule(self.rule.weights, self.rule.cut, np.concatenate(flipped)), Split(
+            self.first.positive + promoted - demoted,
+            self.first.negative + demoted - promoted,
+            self.first.n_assigned + round(promoted.count - demoted.count),
+            in_window,
+            near,
+        )
 
     def exact_cut(self, weights: Floats) -> Cut:
-        found = [piece for group in self.pieces.visit(partial(_score, weights)) for piece in group]
-        scores, row_numbers, assigned = map(np.concatenate, zip(*found, strict=True))
-        return cut_after(scores, row_numbers, int(assigned.sum()) + self.n_positive - self.first.n_assigned)
+        count = self.pieces.sum(_count).n_assigned + self.n_positive - self.first.n_assigned
+        return cut_at_rank(self, partial(_score, weights), count)
+
+    def sum(self, step: Callable[[Piece], Any], title: str | None) -> Any:
+        return self.pieces.sum(step)
 
     def review(self, check: ConvergenceCheck, row_filter: RowFilter) -> Review:
-        found = [part for group in self.pieces.visit(partial(_review, check, row_filter)) for part in group]
-        return Review.of_parts(found, row_filter.capacity)
+        return self.pieces.sum(partial(_review, check, row_filter))
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(NamedTuple):
     promoted: Moments
     demoted: Moments
-    flipped: Ints
+    flipped: list[Ints]
     in_window: Ints
-    near: list[Band]
+    near: Catch
 
 
-def _reassign(weights: Floats, cut: Cut, row_filter: RowFilter, pieces: list[Band]) -> _Change:
-    moved, near, in_window = [], [], np.zeros(2, np.int64)
-    for piece in pieces:
-        scores = project(piece.X, weights)
-        now = Band(piece.X, piece.row_numbers, cut.admits(scores, piece.row_numbers))
-        moved.append(now[now.assigned != piece.assigned])
-        near.append(now[row_filter.holds(piece.X, scores, piece.row_numbers)])
-        in_window += np.bincount(now.assigned[row_filter.window.holds(scores, now.row_numbers)], minlength=2)
-    flipped = merged(moved)
-    X = flipped.X.astype(np.float64)
-    promoted, demoted = (Moments.of(X, np.flatnonzero(flipped.assigned == side)) for side in (True, False))
-    return _Change(promoted, demoted, flipped.row_numbers, in_window, near)
+class _Count(NamedTuple):
+    n_assigned: int
 
 
-def _score(weights: Floats, pieces: list[Band]) -> list[tuple[Floats, Ints, Ints]]:
-    return [(project(piece.X, weights), piece.row_numbers, piece.assigned) for piece in pieces]
+def _reassign(sieve: Sieve, piece: Piece) -> _Change:
+    before = piece.band()
+    now, in_window, wanted = sieve.sift(before.X, before.row_numbers)
+    moved = now[now.assigned != before.assigned]
+    X = moved.X.astype(np.float64)
+    promoted, demoted = (Moments.of(X, np.flatnonzero(moved.assigned == side)) for side in (True, False))
+    sides = np.bincount(now.assigned[in_window], minlength=2)
+    near = now[sieve.thinned(wanted, now.row_numbers)]
+    return _Change(promoted, demoted, [moved.row_numbers], sides, sieve.catch(near))
 
 
-def _review(check: ConvergenceCheck, row_filter: RowFilter, pieces: list[Band]) -> list[Review]:
-    found = []
-    for piece in pieces:
-        now = Band(piece.X, piece.row_numbers, piece.assigned ^ among(piece.row_numbers, check.rule.flipped))
-        found.append(review_rows(check, row_filter, now, project(piece.X, check.separation.weights)))
-    return found
+def _count(piece: Piece) -> _Count:
+    return _Count(int(piece.assigned.read().sum()))
+
+
+def _score(weights: Floats, piece: Piece) -> Scored:
+    return Scored(project(piece.X.read(), weights), piece.row_numbers.read())
+
+
+def _review(check: ConvergenceCheck, row_filter: RowFilter, piece: Piece) -> Review:
+    rows = piece.band()
+    now = Band(rows.X, rows.row_numbers, rows.assigned ^ among(rows.row_numbers, check.rule.flipped))
+    return review_rows(check, row_filter, now, project(rows.X, check.separation.weights))

@@ -1,5 +1,6 @@
 """Bring TMPM close to its end on samples, so that the exact rounds need only a narrow band."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +10,21 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, project
 from dtmpm.core.ranking import Cut, cut_after, leading
-from dtmpm.engine.held import Held
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import Scored, cut_at_rank
 from dtmpm.engine.source import Block, Source
-from dtmpm.learners.tmpm.band import ConvergenceCheck, Review, RowFilter, Rule, Split, merged, split
+from dtmpm.engine.sums import Held
+from dtmpm.learners.tmpm.band import (
+    ConvergenceCheck,
+    Piece,
+    Review,
+    RowFilter,
+    Rule,
+    Sieve,
+    Split,
+    merged,
+    split,
+)
 from dtmpm.learners.tmpm.boundary import Boundary
 from dtmpm.learners.tmpm.quantiles import ROOMY, QuantileSample
 from dtmpm.learners.tmpm.reserve import Reserve
@@ -23,7 +34,11 @@ from dtmpm.learners.tmpm.search import train_from_best_start
 _FIRST_SAMPLE_SHARE = 4
 _MAX_THINNED_PASSES = 4
 _MAX_RESERVE_REVIEWS = 12
-_RESERVE_BANDS = 16  # Over all workers. It does not grow with them, or the result would depend on them.
+# On the workers' disks, over all of them. It does not grow with them, or the result would depend on them.
+_RESERVE_BYTES = 2**32
+# Times the root of a sample's size, how far the cut goes on from the sample's on adult and kddcup at worst.
+# Comparing two samples foretold this no better.
+_USUAL_DRIFT = 9.0
 _SAFETY = 3.0
 
 
@@ -61,48 +76,52 @@ class Start:
         found = review(check, row_filter)
         if found.n_objections:
             self.band = merged(
-                [band[stuck | row_filter.window.holds(scores, band.row_numbers)], found.recruits]
+                [band[stuck | row_filter.window.holds(scores, band.row_numbers)], found.recruits.band()]
             )
         return not found.n_objections
 
 
 def find_start(source: Source, sample: Sample, problem: Problem, quantiles: QuantileSample) -> Start:
-    """Converge on ever denser samples, each telling how far the next can move the cut.
+    """Converge on ever denser samples, until the rows that may yet move are few enough to keep.
 
-    When the rows that might move are too many to keep, a pass takes a thinned band of them. Its
+    When the rows that might move are too many to send, a pass takes a thinned band of them. Its
     moments are exact and only the switches are sampled, so it comes far closer than a sample can.
+    The rest of that band stays on the workers if they have room, and is used unless the cut leaves it.
     """
     n_sampled = len(quantiles.X)
     first, _ = train_from_best_start(sample.thinned(n_sampled // _FIRST_SAMPLE_SHARE), problem)
     training, band = train_on_sample(sample, problem, first.weights)
     count = problem.n_positive(n_sampled)
-    quantile_error = math.sqrt(problem.class_ratio * (1 - problem.class_ratio) / n_sampled)
-    reach = _SAFETY * quantiles.drift(first.weights, training.weights, count) / math.sqrt(_FIRST_SAMPLE_SHARE)
-    reach += 5 * quantile_error
-    widest, attempt = quantiles.reach_of(_RESERVE_BANDS), 0
-    while reach > 2 * widest and attempt < _MAX_THINNED_PASSES:
+    usual = reach = _USUAL_DRIFT / math.sqrt(n_sampled)
+    widest = quantiles.reach_within(_RESERVE_BYTES)
+    for attempt in itertools.count():
+        is_last = attempt == _MAX_THINNED_PASSES
+        reach = min(reach, widest) if is_last else reach
+        rows = _AllRows(source, problem, keeps=is_last or reach <= min(widest, usual))
         weights, density = training.weights, 1 / band.weight
-        make_filter = partial(quantiles.row_filter, reach=reach, attempt=attempt, n_bands=ROOMY)
-        state = _assign(_AllRows(source, problem), training, band, make_filter, reach)
+        make_sieve = partial(
+            quantiles.sieve, reach=reach, attempt=attempt, n_bands=1 if rows.keeps else ROOMY
+        )
+        state = _assign(rows, training, band, make_sieve, reach)
         training, band = state.training, state.band
+        if band.weight == 1:
+            break
         training.settle(band)
         drift = quantiles.drift(weights, training.weights, count)
-        reach = max(_SAFETY * drift * math.sqrt(density * band.weight), drift if drift > reach else 0)
-        attempt += 1
-    rows, reach = _AllRows(source, problem, keeps=True), min(reach, widest)
-    make_filter = partial(quantiles.row_filter, reach=reach, attempt=attempt, n_bands=1)
-    state = _assign(rows, training, band, make_filter, reach)
-    return state if rows.reserve is None else _narrowed(rows.reserve, state, sample.seed)
+        if rows.reserve is not None and (drift <= 2 * reach or is_last):
+            return _narrowed(rows.reserve, state, sample.seed)
+        # A cut that has run out of its band may have much further to go.
+        reach = 2 * drift if drift > reach else _SAFETY * drift * math.sqrt(density * band.weight)
+    return state
 
 
 def _narrowed(reserve: Reserve, thinned: Start, seed: int) -> Start:
-    """Settle the reserve: first its thinned copy, then exactly, on the rows nearest the cut."""
+    """Settle the reserve exactly, on the rows nearest the cut of its settled, thinned copy."""
     training, band = thinned.training, thinned.band
-    training.settle(band)
-    quantiles = QuantileSample(band.X, band.row_numbers, round(len(band.X) * band.weight), seed)
+    quantiles = QuantileSample(band.X, band.row_numbers, reserve.n_rows, seed)
     reach = quantiles.reach_of(1)
-    make_filter = partial(quantiles.row_filter, reach=reach, attempt=0, n_bands=math.inf)
-    state = _assign(reserve, training, band, make_filter, thinned.reach)
+    make_sieve = partial(quantiles.sieve, reach=reach, attempt=0, n_bands=math.inf)
+    state = _assign(reserve, training, band, make_sieve, thinned.reach)
     for attempt in range(_MAX_RESERVE_REVIEWS):
         state.settle()
         if state.training.out_of_rounds or state.reviewed(quantiles, reach, attempt, reserve.review):
@@ -123,13 +142,15 @@ class _AllRows:
     def n_positive(self) -> int:
         return self.problem.n_positive(self.source.n_unlabeled)
 
-    def split(self, weights: Floats, cut: Cut, row_filter: RowFilter) -> Split:
+    def split(self, sieve: Sieve) -> tuple[Rule, Split]:
         label_weight = self.problem.label_weight(self.source.n_labeled, self.source.n_unlabeled)
-        self.reserve = None
-        held: Held[Band] | None = Held() if self.keeps and row_filter.rate < 1 else None
-        parts = split(self.source, Rule(weights, cut), row_filter, label_weight, held)
-        self.reserve = None if held is None else Reserve(held, parts, self.n_positive)
-        return parts
+        self.reserve, rule = None, Rule(sieve.weights, sieve.cut)
+        held: Held[Piece] | None = Held() if self.keeps and sieve.rate < 1 else None
+        parts = split(self.source, sieve, label_weight, held)
+        if held is not None:
+            n_rows = round(sum(len(piece.X) for piece in parts.catch.pieces) / sieve.rate)
+            self.reserve = Reserve(held, n_rows, rule, parts, self.n_positive)
+        return rule, parts
 
     def exact_cut(self, weights: Floats) -> Cut:
         return cut_at_rank(self.source, partial(score_unlabeled, weights), self.n_positive)
@@ -139,28 +160,29 @@ def _assign(
     rows: _AllRows | Reserve,
     training: Training,
     last_band: Band,
-    make_filter: Callable[[Floats, Cut], RowFilter],
+    make_sieve: Callable[[Floats, Cut], Sieve],
     reach: float,
 ) -> Start:
     """Call the highest-scoring rows positive: split at the last band's cut, and correct it in the new one."""
     weights = training.weights
     cut = cut_after(project(last_band.X, weights), last_band.row_numbers, int(last_band.assigned.sum()))
     while True:
-        row_filter = make_filter(weights, cut)
-        parts = rows.split(weights, cut, row_filter)
+        rule, parts = rows.split(sieve := make_sieve(weights, cut))
         # Only inside the window does the band hold every row, so only there can it place the cut.
         missing = rows.n_positive - parts.n_assigned
-        if missing == 0 or (-parts.in_window[1] <= missing <= parts.in_window[0] and not parts.overflowed):
+        is_inside = -parts.in_window[1] <= missing <= parts.in_window[0]
+        if missing == 0 or (is_inside and not parts.catch.overflowed):
             break
         cut = rows.exact_cut(weights)
-    band, scores = parts.band, project(parts.band.X, weights)
-    inside = row_filter.window.holds(scores, band.row_numbers)
+    band = parts.catch.band(1 / sieve.rate)
+    scores = project(band.X, weights)
+    inside = sieve.window.holds(scores, band.row_numbers)
     assigned = band.assigned.copy()
     assigned[inside] = leading(scores[inside], int(assigned[inside].sum()) + round(missing / band.weight))
     up, down = band.X[assigned & ~band.assigned], band.X[~assigned & band.assigned]
     positive = parts.positive.exchanged(up, down, band.weight)
     negative = parts.negative.exchanged(down, up, band.weight)
-    rule = parts.rule.updated(band.row_numbers, band.assigned, assigned)
+    rule = rule.updated(band.row_numbers, band.assigned, assigned)
     band.assigned[:] = assigned
     return Start(Training.begin(training.problem, positive, negative, weights), rule, band, reach)
 
