@@ -10,7 +10,7 @@ from dtmpm.core.losses import LOSSES
 from dtmpm.engine.source import ArrayPart, Source
 from dtmpm.errors import InputError
 from dtmpm.learners.base import Hooks
-from dtmpm.learners.large_margin import band
+from dtmpm.learners.large_margin import band, refine
 from dtmpm.learners.large_margin.fit import (
     LargeMarginSettings,
     fit_large_margin,
@@ -54,9 +54,11 @@ def error(result, X, truth):
     return np.mean((result.model.scores(X) > 0) != truth)
 
 
-@pytest.fixture
-def small_band(monkeypatch):
+@pytest.fixture(params=[0.0, 1.0], ids=["band", "reserve"])
+def small_band(monkeypatch, request):
     monkeypatch.setattr(band, "BAND_BYTES", 2_000 * 6 * 8)
+    monkeypatch.setattr(band, "_MOST_RESERVE_SHARE", request.param)
+    monkeypatch.setattr(band, "_RESERVE_BANDS", 3)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -188,7 +190,7 @@ def test_the_band_and_its_sums_have_the_value_and_gradient_of_all_rows(loss, n_l
     formulation = formulate(space, settings)
     point = np.random.default_rng(0).normal(size=(1, formulation.coordinates.n_parameters)) / 2
     exact = formulation.objective(Design.of_sample(whole.sample, formulation.coordinates), costs)
-    stand_in = band.stand_in(space, formulation, costs, point[0])
+    stand_in = band.StandIns(space, formulation, costs).by_pass(point[0])
 
     def gradient(objective):
         margins = [term.margins(point) for term in objective.terms]
@@ -213,6 +215,22 @@ def test_a_few_passes_reach_the_solution_on_all_rows(loss):
     assert np.mean((passed.model.scores(X) > 0) != (whole.model.scores(X) > 0)) < 0.02  # Minima are local.
 
 
+def test_a_visit_to_a_reserve_of_all_rows_is_as_good_as_a_pass(monkeypatch):
+    monkeypatch.setattr(band, "BAND_BYTES", 1_000 * 6 * 8)
+    monkeypatch.setattr(band, "_MOST_RESERVE_SHARE", 2.0)
+    X, given, _ = clusters(12_000)
+    source, settings, costs = in_blocks(X, given, 3), LargeMarginSettings(), np.array([[2.0, 50.0, 3.0]])
+    space = fit_space(source, settings)
+    formulation = formulate(space, settings)
+    first, second = np.random.default_rng(0).normal(size=(2, 1, formulation.coordinates.n_parameters)) / 2
+    stand_ins = band.StandIns(space, formulation, costs)
+    stand_ins.by_pass(first[0])
+    visited = stand_ins.by_visit(second[0])
+    exact = formulation.objective(Design.of_sample(space.sample, formulation.coordinates), costs)
+    assert_allclose(visited(second), exact(second))
+    assert (source.meter.passes, len(visited.terms[1].X)) == (2, pytest.approx(1_000, rel=0.1))
+
+
 @pytest.mark.usefixtures("small_band")
 def test_the_band_keeps_its_budget_when_every_row_is_on_a_kink():
     _, given, truth = clusters(20_000)
@@ -221,13 +239,13 @@ def test_the_band_keeps_its_budget_when_every_row_is_on_a_kink():
     space = fit_space(Source.of_arrays(X, given), settings)
     formulation = formulate(space, settings)
     point = formulation.points(np.array([[2.0, 0, 0, 0, 0, -1]]))[0]
-    stand_in = band.stand_in(space, formulation, np.ones((1, 3)), point)
+    stand_in = band.StandIns(space, formulation, np.ones((1, 3))).by_pass(point)
     assert stand_in.terms[1].X.nbytes == pytest.approx(band.BAND_BYTES, rel=0.1)
 
 
 @pytest.mark.usefixtures("small_band")
 def test_the_pass_limit_is_reported(monkeypatch):
-    monkeypatch.setattr(band, "MAX_PASSES", 1)
+    monkeypatch.setattr(refine, "MAX_PASSES", 1)
     result = fit_from_small_sample(Source.of_arrays(*clusters(8_000)[:2]))
     assert not result.converged
     assert "refining passes" in result.warnings[0]
@@ -273,7 +291,7 @@ class StoppingCheckpoint:
 def test_a_stopped_fit_goes_on_to_the_same_scores(saves):
     X, given, _ = clusters(8_000)
     first, again, written = in_blocks(X, given, 2), in_blocks(X, given, 2), {}
-    expected = fit_from_small_sample(first, C1=[1.0])
+    expected = fit_from_small_sample(first, Hooks(lambda *_: None), C1=[1.0])
     hooks = Hooks(
         lambda block, model, scores: written.update({block.index: scores}), StoppingCheckpoint(saves)
     )
@@ -281,7 +299,7 @@ def test_a_stopped_fit_goes_on_to_the_same_scores(saves):
         fit_from_small_sample(in_blocks(X, given, 2), hooks, C1=[1.0])
     assert fit_from_small_sample(again, hooks, C1=[1.0]).history == expected.history
     assert np.array_equal(np.concatenate([written[0], written[1]]), expected.model.scores(X))
-    assert again.meter.passes == first.meter.passes + 1 - (saves == 3)
+    assert again.meter.passes == first.meter.passes - (saves == 3)
 
 
 # Tuning.

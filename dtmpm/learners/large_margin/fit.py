@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, project
+from dtmpm.core.arrays import Floats, Matrix, project
 from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.engine.sample import Sample
-from dtmpm.engine.source import Source
+from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError, Remedy
-from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, write_scores
+from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, Sink, write_scores
 from dtmpm.learners.calibration import fit_sharpness
-from dtmpm.learners.large_margin.band import BAND_WIDTH, MAX_PASSES, refine
+from dtmpm.learners.large_margin.band import BAND_WIDTH, StandIns
 from dtmpm.learners.large_margin.problem import Design, Formulation, fit_coordinates
+from dtmpm.learners.large_margin.refine import MAX_PASSES, refine
 from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from dtmpm.learners.large_margin.starts import start_functions
 from dtmpm.learners.large_margin.tuning import Candidate, candidates, choose, estimate_errors
@@ -62,13 +63,21 @@ def _fit_two_classes(settings: LargeMarginSettings, source: Source, space: Space
         checkpoint, "large-margin-sample", partial(_fit_sample, sample, formulation, chosen, settings)
     )
     point, values, converged = on_sample["point"], on_sample["values"], on_sample["converged"]
+    make_model, is_written = partial(_model, space, formulation), False
     if not sample.is_whole:
-        progress = refine(space, formulation, chosen.costs, point, settings, checkpoint)
+        stand_ins = StandIns(space, formulation, chosen.costs)
+        progress, is_written = refine(
+            stand_ins,
+            point,
+            settings,
+            checkpoint,
+            lambda at: hooks.sink and partial(_write, make_model(at), hooks.sink),
+        )
         point, values, converged = progress.best, progress.values, progress.converged
-    weights, intercept = formulation.coordinates.f(point)
-    scores = project(sample.X, weights) + intercept
-    model = Model(space.maps, weights, np.array(intercept), fit_sharpness(scores, sample.y))
-    write_scores(source, model, hooks.sink)
+    model = make_model(point)
+    if not is_written:
+        write_scores(source, model, hooks.sink)
+    scores = project(sample.X, model.weights) + model.intercept
     warnings = [] if converged else [_limit_warning(len(values) - 1, settings)]
     return Fit(
         model,
@@ -83,6 +92,16 @@ def _fit_two_classes(settings: LargeMarginSettings, source: Source, space: Space
         },
         warnings=[*warnings, _COLLAPSED] if has_collapsed(scores[~sample.labeled]) else warnings,
     )
+
+
+def _model(space: Space, formulation: Formulation, point: Floats) -> Model:
+    weights, intercept = formulation.coordinates.f(point)
+    scores = project(space.sample.X, weights) + intercept
+    return Model(space.maps, weights, np.array(intercept), fit_sharpness(scores, space.sample.y))
+
+
+def _write(model: Model, sink: Sink, block: Block, mapped: Matrix) -> None:
+    sink(block, model, project(mapped, model.weights) + model.intercept)
 
 
 def formulate(space: Space, settings: LargeMarginSettings) -> Formulation:
