@@ -51,7 +51,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def of_classes(cls, y: Ints, n_classes: int) -> "Targets":
-        return cls(y.astype(np.int32).reshape(-1, 1), np.ones((len(y), 1)), np.ones(len(y)), n_classes)
+        return cls(y.astype(np.int32).reshape(-1, 1), np.ones((len(y), 1)), np.ones(len(y)), int(n_classes))
 
 
 class Grown(NamedTuple):

@@ -22,7 +22,7 @@ from dtmpm.labeling.project.log import Entry, require_class
 from dtmpm.labeling.project.signoff import current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import suggest_among
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import AutoSettings, PoolFit
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
@@ -37,10 +37,14 @@ class Refit(NamedTuple):
     digest: str
     classes: tuple[str, ...]
     row_numbers: Ints
-    fit: Fit
+    stages: PoolFit
+
+    @property
+    def fit(self) -> Fit:
+        return self.stages.fit
 
     def probabilities(self, X: Matrix) -> Floats:
-        return self.fit.model.probabilities(self.fit.model.scores(X))
+        return self.stages.model.probabilities(self.stages.model.scores(X))
 
     def doubts(self) -> list[Doubt]:
         return rank_doubts(*self.fit.held_out) if self.fit.held_out else []
@@ -101,8 +105,8 @@ class Advisor:
             rows, y = labels.row_numbers, class_numbers(labels.spellings, labeled.classes)
             examples = Examples(self.features(rows), y, rows, labels.origins, len(labeled.classes))
             settings = AutoSettings(random_state=pool.seed)
-            fit = fit_on_pool(pool, examples, settings, Names(labeled.classes, labeled.encoding.feature_name))
-            self._refit = Refit(digest, labeled.classes, rows, fit)
+            stages = PoolFit(pool, examples, settings, Names(labeled.classes, labeled.encoding.feature_name))
+            self._refit = Refit(digest, labeled.classes, rows, stages)
         return self._refit
 
     def suggest(
@@ -119,7 +123,7 @@ class Advisor:
         labeled = [row for row, entry in entries.items() if entry.label]
         closed = {*entries, *(audit.rows if audit else ())}
         rows = np.union1d(pool.row_numbers, np.array(labeled, np.int64))
-        model, skip = refit.fit.model if refit else None, closed.difference(labeled)
+        model, skip = refit.stages.model if refit else None, closed.difference(labeled)
         found = suggest_among(
             self.features(rows),
             rows,

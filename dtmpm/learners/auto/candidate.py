@@ -19,12 +19,17 @@ from dtmpm.learners.auto.view import View
 
 _ENOUGH_SCORES, _ENOUGH_ROWS = 50_000, 300
 
+Finalists = Mapping[
+    str, tuple[float, float]
+]  # The priors that did best on the first labels, with their settings.
+
 
 @dataclass(frozen=True)
 class Task:
     """`regs` are the noise levels that the priors try, and `n_rows` the rows that the model must label.
 
     In an audition, `examples` are only a `share` of the labels, and a limit on labels should shrink with it.
+    `finalists` are those of a fit whose first labels were the same.
     """
 
     view: View
@@ -34,6 +39,7 @@ class Task:
     seed: int
     pool: Pool | None = None
     share: float = 1.0
+    finalists: Finalists | None = None
 
 
 class Part(NamedTuple):
@@ -62,6 +68,7 @@ class Predictor:
     maps: tuple[FeatureMap, ...] = ()
     reg: float | None = None
     baseline: "Predictor | None" = None
+    finalists: Finalists | None = None
 
     @classmethod
     def single(

@@ -70,17 +70,19 @@ def _imitating_trees(
     """Add one tree at a time to `rough`, in place. None is shown the first `checked` rows."""
     from dtmpm.core.growing import Binned, Growth, Targets
 
-    binned, rng = Binned.of(columns, _BINS), np.random.default_rng(seed)
-    growth = Growth(n_tried=_TRIED_COLUMNS, least_leaf=_LEAST_LEAF, most_depth=_DEPTH)
-    rows, wanted = np.arange(len(columns))[::-1], _attention(model, scores)
+    wanted = _attention(model, scores)
     offset = np.average((scores - rough)[checked:], axis=0, weights=wanted[checked:])
     rough += offset
-    for number in range(_MOST_TREES):
+    # With few labels the curved terms weigh little, and this tree of one leaf is often enough.
+    yield Tree(np.zeros(1, np.int32), np.zeros(1), np.full((1, 2), -1), offset[None])
+    binned, rng, rows = Binned.of(columns, _BINS), np.random.default_rng(seed), np.arange(len(columns))[::-1]
+    growth = Growth(n_tried=_TRIED_COLUMNS, least_leaf=_LEAST_LEAF, most_depth=_DEPTH)
+    for _ in range(_MOST_TREES):
         weights = np.maximum(wanted, _attention(model, rough))
         targets = Targets.of_values(weights[:, None] * (scores - rough), weights)
         grown = growth.grow(binned, targets, rows, len(rows) - checked, rng)
         rough += _RATE * grown.values[grown.leaves]
-        yield Tree(*grown[:3], _RATE * grown.values + offset * (number == 0))
+        yield Tree(grown.columns, grown.cuts, grown.children, _RATE * grown.values)
 
 
 def _safe_margin(model: Model, scores: Floats, rough: Floats) -> float:

@@ -31,7 +31,7 @@ def learning_curve(ensemble: Ensemble, result: Assessment) -> list[dict[str, flo
         fewer = examples.at(np.arange(count))
         if count < _LEAST_LABELS or np.count_nonzero(fewer.class_counts) < 2:
             break
-        if (refitted := candidate.fit(replace(task, examples=fewer))) is None:
+        if (refitted := candidate.fit(replace(task, examples=fewer, finalists=predictor.finalists))) is None:
             break
         scores = combined([(refitted, 1.0)]).scores(examples.X[: len(weights)]).reshape(len(weights), -1)
         # Fewer labels may have more judged rows, or fewer. A row that taught the refit counts only held out.

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,14 +74,78 @@ def fit_on_pool(
 
     Of two classes, the first may have no label.
     """
-    _require_classes(examples.class_counts, settings)
-    n_labeled, examples = n_labeled or len(examples), examples.shuffled(pool.seed)
-    fit = (_fit_classes if examples.class_counts[0] else _fit_one_class)(pool, examples, settings, names)
-    if len(examples) < n_labeled:
-        fit.warnings.append(
-            f"Only {len(examples):,} of the {n_labeled:,} labels, drawn at random, were fitted."
-        )
-    return fit
+    return PoolFit(pool, examples, settings, names, n_labeled).fit
+
+
+class PoolFit:
+    """A fit in two stages, each made when it is first asked for: the `model`, then the whole `fit`.
+
+    The first is enough to rank the pool's rows. The second adds the learning curve, the warnings, and the
+    cheap likeness of the model that a long pass needs.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        examples: Examples,
+        settings: AutoSettings,
+        names: Names = NO_NAMES,
+        n_labeled: int = 0,
+    ) -> None:
+        _require_classes(examples.class_counts, settings)
+        self._pool, self._settings, self._names = pool, settings, names
+        self._n_labeled, self._examples = n_labeled or len(examples), examples.shuffled(pool.seed)
+
+    @cached_property
+    def model(self) -> Model:
+        return self._draft.model if self._examples.class_counts[0] else self.fit.model
+
+    @cached_property
+    def fit(self) -> Fit:
+        if self._examples.class_counts[0]:
+            fit = _finished(self._draft, self._settings, self._names)
+        else:
+            fit = _fit_one_class(self._pool, self._examples, self._settings, self._names)
+        if (n_fitted := len(self._examples)) < self._n_labeled:
+            fit.warnings.append(
+                f"Only {n_fitted:,} of the {self._n_labeled:,} labels, drawn at random, were fitted."
+            )
+        return fit
+
+    @cached_property
+    def _draft(self) -> "_Draft":
+        return _Draft.of(self._pool, self._examples, self._settings)
+
+
+class _Draft(NamedTuple):
+    """`found` is what the labels say of the ensemble, and `result` the same at the cut asked for."""
+
+    pool: Pool
+    examples: Examples
+    ensemble: Ensemble
+    unlabeled: Matrix
+    found: Assessment
+    result: Assessment
+    ratio: float | None
+
+    @classmethod
+    def of(cls, pool: Pool, examples: Examples, settings: AutoSettings) -> "_Draft":
+        ensemble, given = _fit_allowed(pool, settings, examples), settings.class_ratio
+        ratio = None if given == "auto" else float(examples.y.mean() if isinstance(given, str) else given)
+        # A given ratio is kept on the whole pool; an estimate needs fewer rows.
+        unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if ratio is None else None]]
+        result = found = assess(ensemble, pool, examples, unlabeled)
+        if ratio is not None:
+            result = found.cut_at(ratio)
+        elif settings.goal == "balanced":
+            result = found.balanced()
+        return cls(pool, examples, ensemble, unlabeled, found, result, ratio)
+
+    @property
+    def model(self) -> Model:
+        model = self.ensemble.model
+        intercept = np.asarray(model.intercept - self.result.cuts.reshape(model.intercept.shape))
+        return replace(model, intercept=intercept, sharpness=self.result.sharpness)
 
 
 def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> None:
@@ -94,34 +158,30 @@ def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> No
         )
 
 
-def _fit_classes(pool: Pool, examples: Examples, settings: AutoSettings, names: Names) -> Fit:
-    ensemble = _fit_allowed(pool, settings, examples)
-    # A given ratio is kept on the whole pool; an estimate needs fewer rows.
-    unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if settings.class_ratio == "auto" else None]]
-    result = assess(ensemble, pool, examples, unlabeled)
-    baseline = result.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.held)
-    details: dict[str, Any] = {"learning_curve": learning_curve(ensemble, result)}
+def _finished(draft: _Draft, settings: AutoSettings, names: Names) -> Fit:
+    pool, examples, ensemble, unlabeled, found, result, ratio = draft
+    baseline = found.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.held)
+    details: dict[str, Any] = {"learning_curve": learning_curve(ensemble, found)}
     warnings = list(leak_doubts(pool, examples, names))
-    if (given := settings.class_ratio) != "auto":
-        details["class_ratio"] = ratio = float(examples.y.mean() if isinstance(given, str) else given)
-        warnings += ratio_doubts(ratio, result.shares.intervals[1])
-        result = result.cut_at(ratio)
+    if ratio is not None:
+        details["class_ratio"] = ratio
+        warnings += ratio_doubts(ratio, found.shares.intervals[1])
     elif settings.goal == "balanced":
-        result, baseline = result.balanced(), baseline.balanced()
+        baseline = baseline.balanced()
     if not isinstance(settings.reg, str):
         details["reg"] = float(settings.reg)
     warnings += doubts(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
     order = np.argsort(examples.row_numbers[: examples.n_judged])
     held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.held_probabilities[order])
     details = _details(ensemble, result, baseline, len(examples)) | details
-    fit = Fit(_final_model(ensemble, result, pool), 1, True, [], details, warnings, held_out)
+    fit = Fit(_for_a_pass(draft.model, ensemble, pool), 1, True, [], details, warnings, held_out)
     return with_student(fit, pool)
 
 
 def _fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names: Names) -> Fit:
     given = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
     completed, share = with_other_class(pool, examples, partial(_fit_allowed, pool, settings), given)
-    fit = _fit_classes(pool, completed.shuffled(pool.seed), settings, names)
+    fit = _finished(_Draft.of(pool, completed.shuffled(pool.seed), settings), settings, names)
     name = names.of_classes(2)[1]
     assumption = (
         f"Only one class, {name!r}, has labels. The result assumes that they are typical of it, and that the "
@@ -140,10 +200,7 @@ def _fit_allowed(pool: Pool, settings: AutoSettings, examples: Examples) -> Ense
     return fit_ensemble(pool, examples, candidates, REGS if is_free else [float(settings.reg)])
 
 
-def _final_model(ensemble: Ensemble, result: Assessment, pool: Pool) -> Model:
-    model = ensemble.model
-    intercept = np.asarray(model.intercept - result.cuts.reshape(model.intercept.shape))
-    model = replace(model, intercept=intercept, sharpness=result.sharpness)
+def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:
     curved = [predictor for predictor, weight in ensemble.used if predictor.maps]
     if pool.n_rows < CASCADE_ROWS or {predictor.view.span.kind for predictor in curved} != {TABLE_SPAN}:
         return model

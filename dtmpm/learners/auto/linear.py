@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dtmpm.core.arrays import Floats, Matrix, dense
-from dtmpm.learners.auto.candidate import Part, Predictor, Task, rows_to_score
+from dtmpm.learners.auto.candidate import Finalists, Part, Predictor, Task, rows_to_score
 from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.priors import ONE_COLUMN_PRIOR, Prior, build_priors
 from dtmpm.learners.auto.trials import Setting, Trial, run_trials, single_column_trial
@@ -22,7 +22,7 @@ _OFFSETS = (0.02, 0.5)  # The intercept's variance over the scores': even classe
 _TRUST = 0.6  # Held-out predictions share their training labels, so they overstate the evidence.
 _SCREENING_LABELS = 200
 _SCREENING_PER_CLASS = 5
-_FINALISTS = 4
+_FINALISTS = 2  # Four gain nothing with 2,000 labels.
 _HOPELESS = 25.0  # In nats behind the best.
 # The graph makes labelling many times slower, so it must earn its place, the more so on many rows.
 _LEAST_GRAPH_SHARE, _LEAST_GRAPH_SHARE_IF_LARGE = 0.1, 0.8
@@ -71,33 +71,36 @@ def fit_priors(task: Task) -> Predictor:
     has_columns = view.preparation.has_own_columns and len(view.center) <= WIDE_BASIS
     few = max(_SCREENING_LABELS, _SCREENING_PER_CLASS * examples.n_classes)
     grid = [Setting(*setting) for setting in product(task.regs, _OFFSETS)]
-    n_held = rows_to_score(examples.n_scores) if len(y) > few else examples.n_judged
-    fitted = [pair for prior in priors for pair in attempt(prior, few, grid, n_held)]
+    finalists = None
     if len(y) > few:
+        n_held = rows_to_score(examples.n_scores)
+        finalists = task.finalists or _finalists(
+            [pair for each in priors for pair in attempt(each, few, grid, n_held)]
+        )
+        chosen = [(prior, Setting(*finalists[prior.name])) for prior in priors if prior.name in finalists]
         fitted = [
-            pair
-            for prior, trial in _finalists(fitted)
-            for pair in attempt(prior, len(y), [trial.setting], examples.n_judged)
+            pair for prior, setting in chosen for pair in attempt(prior, len(y), [setting], examples.n_judged)
         ]
-    elif examples.n_classes == 2 and has_columns and task.regs == REGS:
-        fitted.append((ONE_COLUMN_PRIOR, single_column_trial(bases[BASELINE].values, y, REGS[0])))
+    else:
+        fitted = [pair for prior in priors for pair in attempt(prior, few, grid, examples.n_judged)]
+        if examples.n_classes == 2 and has_columns and task.regs == REGS:
+            fitted.append((ONE_COLUMN_PRIOR, single_column_trial(bases[BASELINE].values, y, REGS[0])))
     plain = [(prior, trial) for prior, trial in fitted if prior.loadings and prior.is_plain]
     average = _average(task, bases, _worth_their_cost(fitted, task.n_rows))
-    return replace(average, baseline=_average(task, bases, plain))
+    return replace(average, baseline=_average(task, bases, plain), finalists=finalists)
 
 
-def _finalists(fitted: Fitted) -> Fitted:
+def _finalists(fitted: Fitted) -> Finalists:
     """Return the priors that did best on a few labels, and the baseline, each at its best setting."""
-    best: dict[str, tuple[Prior, Trial]] = {}
+    best: dict[str, Trial] = {}
     for prior, trial in sorted(fitted, key=lambda pair: -pair[1].evidence.sum()):
-        best.setdefault(prior.name, (prior, trial))
-    ranked = list(best.values())
-    bar = ranked[0][1].evidence.sum() - _HOPELESS
-    return [
-        (prior, trial)
-        for rank, (prior, trial) in enumerate(ranked)
-        if prior.name == BASELINE or (rank < _FINALISTS and trial.evidence.sum() > bar)
-    ]
+        best.setdefault(prior.name, trial)
+    bar = max(trial.evidence.sum() for trial in best.values()) - _HOPELESS
+    return {
+        name: trial.setting
+        for rank, (name, trial) in enumerate(best.items())
+        if name == BASELINE or (rank < _FINALISTS and trial.evidence.sum() > bar)
+    }
 
 
 def _worth_their_cost(fitted: Fitted, n_rows: int) -> Fitted:

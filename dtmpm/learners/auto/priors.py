@@ -16,7 +16,7 @@ ONE_COLUMN = "one column"
 _BESIDE_SPLIT = 0.2  # How much the labels may tilt a split.
 _LEAST_ROUGHNESS = 0.003
 _LIKELY = 3.0  # The odds of a prior that suits many kinds of data, against one that suits few.
-_ONE_OF_THE_SPLITS = 0.5  # They are three tries at one bet.
+_ONE_OF_THE_SPLITS = 0.5  # They are two tries at one bet.
 
 
 class Loading(NamedTuple):
@@ -98,7 +98,7 @@ def build_priors(view: View, variances: Mapping[str, Floats]) -> list[Prior]:
             ),
             Prior("main directions", meaning, (by_rank(0.6),)),
         ]
-    for index, ordinal in zip(range(view.splits.shape[1]), ["first", "second", "third"], strict=False):
+    for index, ordinal in zip(range(view.splits.shape[1]), ["first", "second"], strict=False):
         loadings = Loading(SPLITS, slice(index, index + 1), np.ones(1)), by_rank(1.0, _BESIDE_SPLIT**2)
         meaning = "the classes are two clusters that TMPM finds without labels"
         priors.append(Prior(f"{ordinal} split", meaning, loadings, _ONE_OF_THE_SPLITS))

@@ -6,13 +6,13 @@ from dtmpm.core.arrays import Floats, Mask
 from dtmpm.core.moments import Moments
 from dtmpm.learners.tmpm.rounds import Band, Problem, Training
 
-N_SPLITS = 3
+_N_SPLITS = 2  # A third gains 0.01 points with 20 labels.
 _ROUNDS = 30
 
 
 def tmpm_splits(points: Floats) -> Floats:
     """Return a column of weights for each leading axis, found from the two clusters along it."""
-    return np.column_stack([_tmpm_split(points, axis) for axis in range(min(N_SPLITS, points.shape[1]))])
+    return np.column_stack([_tmpm_split(points, axis) for axis in range(min(_N_SPLITS, points.shape[1]))])
 
 
 def _tmpm_split(points: Floats, axis: int) -> Floats:
