@@ -22,3 +22,15 @@ def test_one_command_times_every_part_and_draws_the_plot(data_dir, tmp_path):
     assert 0 < ours["waiting_seconds"] < ours["seconds"]
     assert results.keys() == {"scale", "predict", "audit", "ingest", "memory"}
     assert (tmp_path / "out/results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_quick_benchmark_marks_the_figures_that_miss_their_targets(data_dir):
+    command = [sys.executable, "-m", "pipelines.benchmarks.speed.quick", data_dir, "--rows", "3000"]
+    output = subprocess.check_output([*command, "--parts", "fits"], cwd=Path(__file__).parents[2], text=True)
+    figures = [line[66:].split() for line in output.splitlines()[1:-1]]
+    assert len(figures) == 21
+    assert all(
+        (float(value) > float(most)) == bool(mark)
+        for value, most, *mark in figures
+        if float(value) != float(most)
+    )

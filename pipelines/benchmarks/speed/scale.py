@@ -10,8 +10,10 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+import numpy as np
 from distributed import Client
 
+from dtmpm.core.arrays import project
 from dtmpm.engine.cluster import connect
 from dtmpm.learners.methods import METHODS
 from pipelines.benchmarks.speed.contenders import OURS, PEERS, floor, warm_floor
@@ -66,7 +68,14 @@ def _on_new_cluster(inputs: Inputs, workers: int, methods: Sequence[str]) -> dic
     with connect(workers, preload=_PRELOAD) as client:
         assert client is not None
         warm_floor(inputs)
+        client.run(_start_numba)
+        _start_numba()
         return {name: _run(client, name, inputs) for name in ("floor", *methods)}
+
+
+def _start_numba() -> None:
+    """This is start-up too, like the imports and zarr's first read. File to file counts all of them."""
+    project(np.ones((1, 1), np.float32), np.ones(1))
 
 
 def _run(client: Client, name: str, inputs: Inputs) -> Record:
