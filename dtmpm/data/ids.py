@@ -38,8 +38,10 @@ def loose_ids(ids: pa.Array) -> pa.Array:
 def find_ids(source: Source, ids: Collection[str]) -> dict[str, list[Found]]:
     """Return the rows that have each id or, failing that, the id as a spreadsheet may have spelt it."""
     wanted = loose_ids(pa.array(list(ids), pa.string()))
+    numbers = [int(key) for key in wanted.to_pylist() if re.fullmatch(r"-?[0-9]{1,19}", key)]
+    whole = pa.array([number for number in numbers if abs(number) < 2**63], pa.int64())
     alike = defaultdict(list)
-    for found in source.scan(partial(_find, wanted), "Finding ids", reads_features=False):
+    for found in source.scan(partial(_find, wanted, whole), "Finding ids", reads_features=False):
         for key, row in found:
             alike[key].append(row)
     return {
@@ -50,11 +52,11 @@ def find_ids(source: Source, ids: Collection[str]) -> dict[str, list[Found]]:
     }
 
 
-def _find(wanted: pa.Array, block: Block) -> list[tuple[str, Found]]:
+def _find(wanted: pa.Array, whole: pa.Array, block: Block) -> list[tuple[str, Found]]:
+    """`whole` holds those of the `wanted` ids that are whole numbers."""
     ids = block.part.ids()  # type: ignore[attr-defined]
     if pa.types.is_integer(ids.type):
-        numbers = [int(key) for key in wanted.to_pylist() if re.fullmatch(r"-?[0-9]{1,19}", key)]
-        keys, wanted = ids, pa.array([number for number in numbers if abs(number) < 2**63], ids.type)
+        keys, wanted = ids, whole
     else:
         keys = loose_ids(ids)
     rows = np.flatnonzero(pc.is_in(keys, wanted).to_numpy(zero_copy_only=False))
