@@ -1,13 +1,17 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import ThreadpoolController
 
+from dtmpm.core.blas import one_blas_thread
 from tests.plugins import NoSkips, Passed
 from tests.shell import Shell
 
 SLOW_FOLDERS = {"pipelines", "system"}
+INNER_FOLDERS = {"core", "features", "learners"}
 SLOW_FIXTURES = {"browser", "cluster", "data_dir"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -17,6 +21,20 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _own_vector_cache(tmp_path_factory):
     os.environ["DTMPM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _references_on_one_thread():
+    """scikit-learn's OpenMP threads spin for minutes on a busy machine."""
+    for library in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        library.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _parts_as_a_learner_runs_them(request):
+    """These tests call what lies beneath the learners, where spare BLAS threads would only spin."""
+    with one_blas_thread() if request.path.parent.name in INNER_FOLDERS else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from dtmpm import MPM, TMPM, AutoLabeler, LargeMargin, Project
 from dtmpm.core.blas import one_blas_thread
+from dtmpm.engine.source import Source
+from dtmpm.learners.methods import METHODS, make_settings
 from tests.generated import two_gaussians
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
@@ -35,6 +37,14 @@ def blas_threads():
 @pytest.mark.parametrize("estimator", [AutoLabeler(), TMPM(), LargeMargin(), MPM(kernel="rbf")], ids=repr)
 def test_an_estimator(estimator):
     assert_same_on_any_threads(lambda _: estimator.fit(X, Y).decision_function(X))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_learner(method):
+    def weights(_):
+        return METHODS[method].learner(Source.of_arrays(X, Y), make_settings(method, {})).model.weights
+
+    assert_same_on_any_threads(weights)
 
 
 def test_a_command(dtmpm):

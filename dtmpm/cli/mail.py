@@ -290,11 +290,12 @@ def _write(
 
 @contextmanager
 def _cluster(args: argparse.Namespace, mail_bytes: int) -> Iterator[None]:
-    from dtmpm.engine.cluster import connect, require_visible
+    from dtmpm.engine.cluster import connect, prefer_processes, require_visible
     from dtmpm.files import absolute
     from dtmpm.mail.folders import is_remote
 
     with connect(args.workers, args.scheduler, size=_COST_OF_A_MAIL_BYTE * mail_bytes):
+        prefer_processes()
         require_visible(*map(absolute, [args.state, *filterfalse(is_remote, getattr(args, "archives", ()))]))
         yield
 

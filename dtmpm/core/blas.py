@@ -29,7 +29,7 @@ def preset_one_blas_thread() -> None:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Every face and every task computes inside this. The caller's own setting returns afterwards."""
+    """Every face, learner and task computes inside this. The caller's own setting returns afterwards."""
     if _is_preset:
         yield
         return

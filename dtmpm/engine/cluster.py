@@ -1,13 +1,14 @@
-"""Start a local Dask cluster or join a running one, and stop with a plain message if it cannot work."""
+"""Choose what runs a job: threads, or a new or running Dask cluster. Say plainly why one cannot work."""
 
 import json
 import logging
 import os
 import pkgutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,22 @@ from dask.utils import parse_timedelta
 
 from dtmpm import files
 from dtmpm.engine.health import check_scheduler, check_workers, holding_a_worker, watched
-from dtmpm.engine.local_cluster import local_cluster, use_one_thread
+from dtmpm.engine.local_cluster import local_cluster
 from dtmpm.engine.tasks import current_client
+from dtmpm.engine.threads import limit_threads, thread_count, using_threads
 from dtmpm.errors import InputError, JobError
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# Below this many bytes of features, one process is done before a cluster has started.
-SMALL_INPUT_BYTES = 2**28
+# The work, in bytes of features, from which a job gets threads, and from which it gets worker processes.
+# Those take seconds to start, so they pay early only for work that holds Python's lock.
+THREADS_FROM_BYTES = 2**24
+WORKERS_FROM_BYTES = 2**32
+WORKERS_FOR_PYTHON_FROM_BYTES = 2**28
+_MOST_THREADS = 8  # Each holds the lock for a part of its time, and a block of rows in memory.
+
+_leave_threads: ContextVar[Callable[[], None]] = ContextVar("leave_threads", default=lambda: None)
 
 
 @contextmanager
@@ -36,7 +44,7 @@ def connect(
     size: float = float("inf"),
     preload: Sequence[str] = (),
 ) -> Iterator["Client | None"]:
-    """Make a cluster current for the passes inside the block, unless the work is too small for one.
+    """Make a cluster current for the passes inside the block, or give them threads if the work is small.
 
     `size` is the work in bytes of features. `preload` names the modules that the tasks will need.
     A client that is already current is used as it is. Dask's configuration may name the scheduler.
@@ -44,8 +52,12 @@ def connect(
     if workers is None and scheduler is None:
         client = current_client()
         scheduler = dask.config.get("scheduler-address", None)
-        if client is not None or (scheduler is None and (size < SMALL_INPUT_BYTES or CPU_COUNT == 1)):
+        if client is not None:
             yield client
+            return
+        if scheduler is None and (size < WORKERS_FROM_BYTES or CPU_COUNT == 1):
+            with _in_this_process(size, preload):
+                yield None
             return
     opened = local_cluster(workers or CPU_COUNT) if scheduler is None else _join(scheduler)
     with _quiet_dask(), opened as client, _plain_failures():
@@ -54,9 +66,30 @@ def connect(
             check_workers(client)
             for module in preload:
                 client.run(pkgutil.resolve_name, f"{module}:__name__", on_error="ignore")
-            if scheduler is None:
-                client.run(use_one_thread, on_error="ignore")
             yield client
+
+
+@contextmanager
+def _in_this_process(size: float, preload: Sequence[str]) -> Iterator[None]:
+    with ExitStack() as stack:
+
+        def leave_threads() -> None:
+            if thread_count() > 1:
+                limit_threads(1)
+                if size >= WORKERS_FOR_PYTHON_FROM_BYTES:
+                    stack.enter_context(connect(CPU_COUNT, preload=preload))
+
+        stack.enter_context(using_threads(min(CPU_COUNT, _MOST_THREADS) if size >= THREADS_FROM_BYTES else 1))
+        stack.callback(_leave_threads.reset, _leave_threads.set(leave_threads))
+        yield
+
+
+def prefer_processes() -> None:
+    """Say that the job will now run Python for each row, which threads cannot share.
+
+    The rest of it gets a local cluster if it is large enough. A cluster that it has already stays.
+    """
+    _leave_threads.get()()
 
 
 def require_visible(*urls: str) -> None:

@@ -9,7 +9,6 @@ from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING
 
 import dask.config
-from threadpoolctl import threadpool_limits
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -40,11 +39,6 @@ def local_cluster(workers: int) -> Iterator["Client"]:
             )
             client = stack.enter_context(Client(stack.enter_context(cluster), direct_to_workers=True))
         yield client
-
-
-def use_one_thread() -> None:
-    """Run on a worker. Dask sets this too, but yields to an OMP_NUM_THREADS meant for one process."""
-    threadpool_limits(1)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from dask.utils import format_bytes
 
 from dtmpm.engine.tasks import current_client
+from dtmpm.engine.threads import limit_threads
 from dtmpm.errors import InputError
 
 
@@ -17,8 +18,12 @@ def memory_limit() -> int:
 
 
 def require_memory(needed: int, what: str, fix: str) -> None:
-    if needed > 2**26 and needed > (limit := memory_limit()):
+    """Each thread may need as much, so the job goes on with only as many as fit."""
+    if needed <= 2**26:
+        return
+    if needed > (limit := memory_limit()):
         raise InputError(
             f"{what} would need {format_bytes(needed)} of memory, "
             f"but {format_bytes(limit)} is available. {fix}"
         )
+    limit_threads(limit // needed)

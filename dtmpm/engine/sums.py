@@ -6,8 +6,10 @@ from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.engine.progress import tracked
 from dtmpm.engine.tasks import Calls, as_tasks, collected, current_client, run_tasks, submitted
+from dtmpm.engine.threads import on_threads
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -70,7 +72,7 @@ class Held(Generic[V]):
     def sum(self, step: Callable[[V], T]) -> T:
         """Return the sum of step(value) over the values."""
         if not self.groups:
-            return _total(_summed(map(step, self.values), 0))
+            return _total(_summed(on_threads(step, [(value,) for value in self.values]), 0))
         import dask
 
         # Under a name of their own, Dask learns that these are too quick to be worth moving.
@@ -80,6 +82,7 @@ class Held(Generic[V]):
         return _total(_merged(*collected(client, submitted(client, _few(sums)))))
 
 
+@one_blas_thread()
 def _visit(step: Callable[[V], T], values: list[V], start: int) -> list[_Node]:
     return _summed(map(step, values), start)
 
@@ -103,7 +106,7 @@ def sum_tasks(
         for _ in tracked(steps, title, len(calls)):
             pass
         return _total(nodes)
-    results = run_tasks(function, calls, title=title, local=True)
+    results = run_tasks(function, calls, title=title, local=local)
     return _total(_summed(results if held is None else _kept(results, held.values), 0))
 
 

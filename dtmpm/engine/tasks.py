@@ -1,4 +1,4 @@
-"""Run one function over many items, on the current Dask cluster if there is one."""
+"""Run one function over many items, on the current Dask cluster if there is one, or else in this process."""
 
 import os
 import sys
@@ -8,7 +8,9 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.engine.progress import tracked
+from dtmpm.engine.threads import on_threads
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -44,7 +46,7 @@ def run_tasks(
 
     A call may hold Dask `Delayed` values. Each task must depend only on its arguments and on stored
     data: one that is lost with its worker is run again. `function` is sent to the cluster once, so
-    bind large arguments to it with `functools.partial`. With `local`, no cluster is used.
+    bind large arguments to it with `functools.partial`. With `local`, no cluster or thread is used.
 
     A task costs the scheduler several milliseconds. Raise `most_per_task` for quick calls with small results.
     """
@@ -58,7 +60,7 @@ def run_tasks(
             partial(_on_local_scheduler, function), calls, _LOCAL_BATCH * (os.cpu_count() or 1)
         )
     else:
-        results = (function(*call) for call in calls)
+        results = (function(*call) for call in calls) if local else on_threads(function, calls)
     yield from tracked(results, title, len(calls))
 
 
@@ -105,6 +107,7 @@ def _listed(results: Iterable[T], start: int) -> list[T]:
     return list(results)
 
 
+@one_blas_thread()
 def _apply(function: _Opaque, finish: Finish, calls: Calls, start: int) -> Any:
     results = (
         function.value(*(item.value if isinstance(item, _Opaque) else item for item in call))
@@ -141,10 +144,8 @@ def as_tasks(
 
 def _on_local_scheduler(function: Callable[..., T], calls: Calls) -> Iterator[T]:
     import dask
-    from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1):  # Dask's threads already fill the cores.
-        results = dask.compute(*_delayed(function, ([call] for call in calls)).values())
+    results = dask.compute(*_delayed(function, ([call] for call in calls)).values())
     yield from chain.from_iterable(results)
 
 

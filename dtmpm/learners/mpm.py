@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, project
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.core.moments import Moments, column_variances, moments_by_group
 from dtmpm.core.mpm import REG_KINDS, regulariser_matrix, solve_mpm, worst_case_bound
 from dtmpm.engine.source import Block, Source, require_finite
@@ -44,6 +45,7 @@ class MPMSettings(RegularisedSettings):
         require_number("nu", self.nu, zero=True)
 
 
+@one_blas_thread()
 def fit_mpm(source: Source, settings: MPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     require_two_classes(source.class_counts)
     return fit_mpm_in(fit_space(source, settings, hooks.reads_all), source, settings, hooks)

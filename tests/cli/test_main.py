@@ -23,13 +23,20 @@ def imported_by(code, cwd=None):
 def test_help_imports_no_heavy_library():
     modules = imported_by("from dtmpm.cli.main import main; main(['--help']); main(['fit', '--help'])")
     assert "dtmpm.cli.fit" in modules
-    assert not modules & {"numpy", "pandas", "dask", "pyarrow", "fsspec"}
+    assert not modules & {"numpy", "pandas", "dask", "pyarrow", "fsspec", "numba"}
 
 
 def test_a_small_fit_needs_no_cluster_and_no_plots(table):
     modules = imported_by("from dtmpm.cli.main import main; main('fit t.csv --label kind --out run'.split())")
     assert Path("run/run.json").exists()
     assert not modules & {"matplotlib", "distributed"}
+
+
+def test_an_export_needs_no_learner_and_no_cluster(table, dtmpm):
+    dtmpm("fit t.csv --label kind --out run")
+    modules = imported_by("from dtmpm.cli.main import main; main('export run --out o.parquet'.split())")
+    assert Path("o.parquet").exists()
+    assert not modules & {"distributed", "lightgbm", "numba", "sklearn", "zarr"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

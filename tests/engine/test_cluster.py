@@ -8,7 +8,7 @@ from distributed import LocalCluster
 from threadpoolctl import threadpool_info
 
 from dtmpm.engine.cluster import connect, require_visible
-from dtmpm.engine.tasks import current_client
+from dtmpm.engine.tasks import current_client, run_tasks
 from dtmpm.errors import InputError, JobError
 
 
@@ -29,7 +29,7 @@ def test_local_workers_have_one_thread_listen_on_loopback_and_end(monkeypatch):
         assert list(client.nthreads().values()) == [1]
         (pid,) = client.run(os.getpid).values()
         assert client.submit(lambda: "dtmpm.learners.model" in __import__("sys").modules).result()
-        assert {pool["num_threads"] for pool in client.submit(threadpool_info).result()} == {1}
+        assert {pool["num_threads"] for pool in next(run_tasks(threadpool_info, [()], title=None))} == {1}
         sockets = [*psutil.Process(pid).net_connections(), *psutil.Process().net_connections()]
         assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
     assert not psutil.pid_exists(pid)

@@ -30,7 +30,8 @@ def test_classify_agrees_with_export(box, run):
 def test_classify_needs_no_heavy_library_and_no_lock(box):
     code = (
         "import sys; from dtmpm.cli.main import main; main(sys.argv[1:]);"
-        "print(*{'dask', 'distributed', 'pandas', 'pyarrow', 'sklearn', 'zarr'} & sys.modules.keys())"
+        "heavy = {'dask', 'distributed', 'numba', 'pandas', 'pyarrow', 'sklearn', 'zarr'};"
+        "print(*heavy & sys.modules.keys())"
     )
     large = generate(1, 1, seed=1)[0].raw + b" " * 2**22
     box.sync("--ham-cutoff", 0.5, "--spam-cutoff", 0.5)

@@ -25,13 +25,16 @@ from dtmpm.data.store.manifest import Transaction, digest, transaction
 from dtmpm.data.store.schema import STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment
 from dtmpm.data.store.tables import Store, open_store
-from dtmpm.engine.cluster import require_visible
+from dtmpm.engine.cluster import prefer_processes, require_visible
 from dtmpm.errors import InputError
 
 _NO_OPTIONS = TableOptions()
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _COMPRESSION_RATIO = 8
 _PARSING_COST = 4
+# With smaller files, or more columns, most of the time goes on Python's part in each.
+_SMALL_FILE_BYTES = 2**20
+_MANY_COLUMNS = 500
 
 
 def work_of_parsing(sources: Sequence[str]) -> int:
@@ -62,6 +65,8 @@ def ingest(
     if update and not append:
         raise InputError("--update replaces rows of a store that is added to. Give --append as well.")
     inputs = find_files(sources)
+    if sum(file.size for file in inputs) < _SMALL_FILE_BYTES * len(inputs):
+        prefer_processes()
     watch = Watch([file.url for file in inputs])
     require_visible(*(file.url for file in inputs))
     with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
@@ -193,6 +198,8 @@ def _is_stored(old: Store, written: list[Segment], update: bool) -> bool:
 
 def _read(intake: Intake, plan: Plan, numbers: Sequence[int]) -> tuple[Plan, Findings]:
     """Write some files as segments, and once more if later rows show that a column was misjudged."""
+    if len(plan.readings) > _MANY_COLUMNS:
+        prefer_processes()
     while True:
         findings = intake.write({number: plan.roles[number] for number in numbers}, plan.readings)
         locate = partial(findings.locate, intake.tables)

@@ -22,6 +22,7 @@ from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import SegmentWriter
 from dtmpm.data.store.segments import Segment
 from dtmpm.engine.tasks import current_client, run_tasks
+from dtmpm.engine.threads import is_abandoned, thread_count
 from dtmpm.errors import InputError
 
 _PROBED_IDS = 10_000  # Enough to show that --id names the wrong column; hashing them all is slow.
@@ -136,7 +137,7 @@ def _write_all(
     in_order: bool,
 ) -> Findings:
     client = current_client()
-    readers = max((sum(client.nthreads().values()) if client else 1) // max(len(tables), 1), 1)
+    readers = max((sum(client.nthreads().values()) if client else thread_count()) // max(len(tables), 1), 1)
     calls = [
         (number, piece, roles, table.decimal)
         for number, (table, roles) in tables.items()
@@ -174,7 +175,7 @@ def _write_piece(
     batches = piece(frozenset(at for at in (*words, roles.label, roles.id) if at is not None))
     findings = Findings()
     try:
-        while files.exists(_permit(store, folder)):
+        while files.exists(_permit(store, folder)) and not is_abandoned():
             if (batch := next(batches, None)) is None:
                 return findings
             findings.skipped.update(batch.skipped)

@@ -13,7 +13,7 @@ from scipy import sparse
 from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
-from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
+from dtmpm.data.encoding import EMPTY, NUMBER, TEXT, VECTOR, Encoding, word_counts
 from dtmpm.data.readers.label_gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
@@ -21,6 +21,7 @@ from dtmpm.data.store.arrays import ArraySpec
 from dtmpm.data.store.manifest import digest, is_marked, read_manifest
 from dtmpm.data.store.schema import EMBEDDINGS, STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment, SegmentRows
+from dtmpm.engine.cluster import prefer_processes
 from dtmpm.engine.source import Source, block_rows
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
@@ -159,6 +160,8 @@ class Store:
 
     def source(self, encoding: Encoding | None = None) -> Source:
         encoding = encoding or self.encoding
+        if any(column.kind == TEXT for column in encoding.used):
+            prefer_processes()
         first_index = None
         if self.encoding.header is None:
             first_index = (encoding if encoding.header is None else self.encoding).first_index
@@ -216,6 +219,7 @@ class Store:
     def hash_texts(self) -> None:
         """Store the words of the segments that lack them."""
         if any(column.has_words for column in self.encoding.used):
+            prefer_processes()
             calls = [(self.url, segment) for segment in self.segments]
             list(run_tasks(partial(_store_words, self.encoding), calls, title="Counting words"))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.core.spans import TABLE_SPAN
 from dtmpm.engine.source import NO_NAMES, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
@@ -57,6 +58,7 @@ class AutoSettings:
         require_count("random_state", self.random_state, least=0)
 
 
+@one_blas_thread()
 def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
     _require_classes(source.class_counts, settings)

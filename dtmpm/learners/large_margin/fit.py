@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Matrix, project
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.source import Block, Source
@@ -37,6 +38,7 @@ _COLLAPSED = (
 )
 
 
+@one_blas_thread()
 def fit_large_margin(source: Source, settings: LargeMarginSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     require_two_classes(source.class_counts)
     if len(source.class_counts) > 2 and settings.class_ratio not in (None, "labels"):

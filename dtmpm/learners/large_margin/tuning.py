@@ -16,6 +16,7 @@ from scipy.special import expit
 from dtmpm.core.arrays import Floats
 from dtmpm.core.dc import WIDTHS, descend
 from dtmpm.core.losses import Logistic
+from dtmpm.engine.cluster import prefer_processes
 from dtmpm.engine.sample import Sample
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.learners.large_margin.problem import Design, Formulation
@@ -115,6 +116,7 @@ def _refit_all(
     # Small problems are cheaper in large batches, and large ones spread better over workers.
     n_groups = int(np.ceil(len(distinct) * (rows.labeled.size + rows.unlabeled.size) / _TASK_VALUES))
     groups = np.array_split(distinct, min(n_groups, len(distinct)))
+    prefer_processes()
     refit = partial(_refit, rows, formulation, settings, unlabeled_p)
     results = list(run_tasks(refit, [(group,) for group in groups], title="Tuning"))
     return Refits(

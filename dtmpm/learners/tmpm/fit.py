@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dtmpm.core.arrays import project
+from dtmpm.core.blas import one_blas_thread
 from dtmpm.core.mpm import worst_case_bound
 from dtmpm.engine.select import cut_at_rank
 from dtmpm.engine.source import Source
@@ -46,6 +47,7 @@ class TMPMSettings(RegularisedSettings):
         require_count("max_iter", self.max_iter)
 
 
+@one_blas_thread()
 def fit_tmpm(source: Source, settings: TMPMSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     require_two_classes(source.class_counts)
     if len(source.class_counts) > 2 and not isinstance(settings.class_ratio, str):
