@@ -225,3 +225,13 @@ def test_several_connections_start_one_project_and_lose_no_label(tmp_path):
 def test_a_notebook_shows_class_names_as_text(project):
     project.label({"c-1": "<b>bold</b>"})
     assert "&lt;b&gt;bold&lt;/b&gt; 1" in project._repr_html_()
+
+
+def test_a_suggestion_does_not_depend_on_what_else_was_asked_of_the_refit(project, monkeypatch):
+    answer(project, project.suggest(40))
+    with monkeypatch.context() as patch:
+        patch.setattr("dtmpm.learners.auto.fit.learning_curve", None)  # Suggesting must not need it.
+        first = project.suggest(20).index.tolist()
+    progress, reopened = project.progress(), Project("p")
+    assert reopened.progress() == progress
+    assert reopened.suggest(20).index.tolist() == first

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 _LEAST_LABELS = 50
 _MOST_CLASSES = 12  # Each class needs trees of its own, and with more the forest does as well.
 _EXACT_CUTS = 1_000  # With fewer labels, random cuts overfit less.
-_BINS = 64
-_TRIED_SHARE = 0.3
+_LABELS_PER_BIN, _LEAST_BINS = 16, 64  # Finer bins take longer to search, and gain nothing.
+_TRIED_SHARE = 0.2  # Of the columns, at each node. More gain nothing.
+_LEAST_GAIN = 0.05  # Of a split. Without it, classes that are already told apart take most of the time.
 _RATE = 0.15
 _MOST_ROUNDS = 400
 _CHECK_EVERY = 10
@@ -29,9 +30,10 @@ def fit_boosting(task: Task) -> Predictor | None:
     examples, rng = task.examples, np.random.default_rng(task.seed)
     if len(examples) < _LEAST_LABELS or examples.n_classes > _MOST_CLASSES:
         return None
-    from dtmpm.core.growing import Binned
+    from dtmpm.core.growing import MOST_BINS, Binned
 
-    binned, y = Binned.of(tree_inputs(task.view.maps, examples.X), _BINS), examples.y[: examples.n_judged]
+    n_bins = int(np.clip(len(examples) // _LABELS_PER_BIN, _LEAST_BINS, MOST_BINS))
+    binned, y = Binned.of(tree_inputs(task.view.maps, examples.X), n_bins), examples.y[: examples.n_judged]
     folds = [(_rounds(binned, examples, train, test, rng), test) for train, test in examples.folds()]
     held, n_rounds, best = np.zeros((len(y), examples.n_scores)), 0, -np.inf
     while n_rounds < _MOST_ROUNDS:
@@ -73,6 +75,7 @@ def _rounds(
         least_leaf=int(np.clip(size / 4, 2, 20)),
         random_cuts=len(examples) < _EXACT_CUTS,
         ridge=1.0,
+        least_gain=_LEAST_GAIN,
     )
     scores = np.tile(_base_scores(examples.y[train], n_classes)[:, None], len(examples))
     is_member = examples.y == np.arange(n_classes)[-len(scores) :, None]

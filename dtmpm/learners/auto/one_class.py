@@ -17,7 +17,7 @@ from dtmpm.learners.auto.pool import Pool
 
 _CONTRASTS_PER_LABEL = 5
 _LEAST_CONTRASTS, _MOST_CONTRASTS = 100, 2_000
-_UPPER_PARTS = np.linspace(0.3, 0.7, 5)
+_UPPER_PARTS = np.linspace(0.4, 0.8, 5)  # Smaller parts hold too few labels, and larger ones other rows.
 _SHARE_LIMITS = (0.005, 0.98)
 _MARGIN = 0.15  # The part of the other rows, nearest to the class, that is too doubtful to stand for them.
 
