@@ -13,13 +13,15 @@ from dtmpm.learners.model import Model, Term, margins
 
 CASCADE_ROWS = 200_000
 
-_MOST_TREES = 24
-_DEPTH = 6
-_LEAST_LEAF = 30
+_MOST_TREES = 32
+_MOST_TREE_SCORES = 320  # Trees times scores; bounds the time with many classes.
+_DEPTH = 8
+_LEAST_LEAF = 20
 _TRIED_COLUMNS = 60
 _BINS = 32
 _RATE = 0.5
 _RIDGE = 0.01
+_FLOAT32_NOISE = 1e-5  # A column that varies by less, relative to its size, gets no slope.
 _CHECKED_SHARE = 0.3
 _TOLERATED_LOSS = 0.001  # In accuracy, as the full model's probabilities reckon it.
 _DOUBT_PER_TREE = 0.001  # A tree for every row costs about what the whole model does for this share of them.
@@ -57,7 +59,7 @@ def _least_squares(X: Floats, targets: Floats, weights: Floats) -> Floats:
     shares = weights / weights.sum()
     standard = X - shares @ X
     deviations = np.sqrt(np.vecdot(standard.T, standard.T) / len(X))
-    deviations[deviations <= 1e-9 * np.abs(X).max(axis=0)] = np.inf
+    deviations[deviations <= _FLOAT32_NOISE * np.abs(X).max(axis=0)] = np.inf
     standard *= np.sqrt(shares)[:, None]
     gram = standard.T @ standard / np.outer(deviations, deviations) + _RIDGE * np.eye(X.shape[1])
     moments = standard.T @ (np.sqrt(shares)[:, None] * targets) / deviations[:, None]
@@ -77,7 +79,7 @@ def _imitating_trees(
     yield Tree(np.zeros(1, np.int32), np.zeros(1), np.full((1, 2), -1), offset[None])
     binned, rng, rows = Binned.of(columns, _BINS), np.random.default_rng(seed), np.arange(len(columns))[::-1]
     growth = Growth(n_tried=_TRIED_COLUMNS, least_leaf=_LEAST_LEAF, most_depth=_DEPTH)
-    for _ in range(_MOST_TREES):
+    for _ in range(min(_MOST_TREES, _MOST_TREE_SCORES // scores.shape[1] + 1)):
         weights = np.maximum(wanted, _attention(model, rough))
         targets = Targets.of_values(weights[:, None] * (scores - rough), weights)
         grown = growth.grow(binned, targets, rows, len(rows) - checked, rng)
