@@ -22,6 +22,7 @@ from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.leaks import leak_doubts
 from dtmpm.learners.auto.linear import REGS
+from dtmpm.learners.auto.mixture import is_mixture, with_mixture
 from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
 from dtmpm.learners.auto.review import doubts, explain, ratio_doubts
@@ -199,7 +200,9 @@ def _fit_allowed(pool: Pool, settings: AutoSettings, examples: Examples) -> Ense
     # Whoever sets the noise level is tuning the linear models, and would not see it among the others.
     is_free = isinstance(settings.reg, str)
     candidates = [each for each in CANDIDATES if not each.is_curved or (settings.curved and is_free)]
-    return fit_ensemble(pool, examples, candidates, REGS if is_free else [float(settings.reg)])
+    if is_free:
+        return with_mixture(fit_ensemble(pool, examples, candidates))
+    return fit_ensemble(pool, examples, candidates, [float(settings.reg)])
 
 
 def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:
@@ -228,13 +231,14 @@ def fit_ensemble(
 
 def assess(ensemble: Ensemble, pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
     y = examples.y[: examples.n_judged]
-    return Assessment.of(_scores(ensemble, unlabeled), ensemble.held, y, Sampling.of(pool, examples))
+    found = Assessment.of(_scores(ensemble, unlabeled), ensemble.held, y, Sampling.of(pool, examples))
+    return found.as_scored() if is_mixture(ensemble) else found
 
 
 def assess_linear(pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
     """Say what the priors alone make of some rows. The papers' methods take their defaults from this."""
     examples = examples.shuffled(pool.seed)
-    return assess(fit_ensemble(pool, examples, [PRIORS]), pool, examples, unlabeled)
+    return assess(with_mixture(fit_ensemble(pool, examples, [PRIORS])), pool, examples, unlabeled)
 
 
 def _scores(ensemble: Ensemble, X: Matrix) -> Floats:

@@ -48,7 +48,8 @@ def fit_mixture(task: Task) -> Predictor | None:
     n_search = max(_SEARCH_ROWS, _ROWS_PER_COLUMN * view.axes.shape[1])
     if pool is None or examples.n_classes > _MOST_CLASSES or not examples.class_counts.all():
         return None
-    if pool.X.shape[0] < _ROWS_PER_COLUMN * view.axes.shape[1]:
+    # Compressing a column's tails stretches its middle, which then looks like a valley.
+    if view.preparation.is_bent or pool.X.shape[0] < _ROWS_PER_COLUMN * view.axes.shape[1]:
         return None
 
     def on_axes(X: Floats) -> Floats:
@@ -98,6 +99,10 @@ def with_mixture(ensemble: Ensemble) -> Ensemble:
                 [*ensemble.members, (MIXTURE, task, predictor)], np.append(0 * ensemble.weights, 1)
             )
     return ensemble
+
+
+def is_mixture(ensemble: Ensemble) -> bool:
+    return ensemble.members[-1][0] is MIXTURE
 
 
 def _nearest_means(X: Floats, means: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from dtmpm.core.arrays import Floats, Matrix, dense
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
-from dtmpm.features.scaling import ScalingMap, fit_scaling, shape_of
+from dtmpm.features.scaling import ScalingMap, TailMap, fit_scaling, shape_of
 
 BASELINE = "labels only"
 MEASUREMENTS = "measurements first"
@@ -27,6 +27,7 @@ class Preparation:
     returns maps, and weights on their output that give the same scores but for a constant. `lift` does
     so for weights on the coordinates alone, which need only those maps' first outputs.
     With `has_own_columns`, the baseline's are the user's own columns, standardised.
+    `is_bent` says that some coordinate is a compressed column.
     """
 
     maps: tuple[FeatureMap, ...]
@@ -35,6 +36,7 @@ class Preparation:
     lift: Callable[[Floats], Floats]
     description: str = ""
     has_own_columns: bool = False
+    is_bent: bool = False
 
 
 def prepare_table(X: Matrix, seed: int) -> Preparation:
@@ -58,6 +60,7 @@ def prepare_table(X: Matrix, seed: int) -> Preparation:
         scaling.inner_weights,
         _describe_table(width, scaling),
         has_own_columns=True,
+        is_bent=any(isinstance(each, TailMap) for each in scaling.maps),
     )
 
 
