@@ -58,7 +58,7 @@ class Assessment:
         return replace(self, pool=pool if len(pool) else held, held=held, cuts=np.zeros_like(self.cuts))
 
     def as_scored(self) -> "Assessment":
-        """Take the scores for true log-odds, so that the unlabelled rows alone give the cut and the shares."""
+        """Take the scores for true log-odds, so that the unlabelled rows give the cut and the shares."""
         values, cuts = softmax(by_class(self.pool), axis=1).mean(axis=0), np.zeros_like(self.cuts)
         reach = Z_95 * np.sqrt(2 * values * (1 - values) / len(self.pool))  # Sampled rows, and a fit to them.
         intervals = np.column_stack([values - reach, values + reach]).clip(0, 1)
