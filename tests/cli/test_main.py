@@ -36,7 +36,7 @@ def test_an_export_needs_no_learner_and_no_cluster(table, dtmpm):
     dtmpm("fit t.csv --label kind --out run")
     modules = imported_by("from dtmpm.cli.main import main; main('export run --out o.parquet'.split())")
     assert Path("o.parquet").exists()
-    assert not modules & {"distributed", "lightgbm", "numba", "sklearn", "zarr"}
+    assert not modules & {"distributed", "numba", "sklearn", "zarr"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 _LEAST_LABELS = 50
 _MOST_CLASSES = 12  # Each class needs trees of its own, and with more the forest does as well.
-_EXACT_CUTS = 1_000  # With fewer labels, random cuts overfit less.
 _LABELS_PER_BIN, _LEAST_BINS = 16, 64  # Finer bins take longer to search, and gain nothing.
 _TRIED_SHARE = 0.2  # Of the columns, at each node. More gain nothing.
+_LEAST_TRIED = 5  # With two, narrow tables lose up to half a point.
 _LEAST_GAIN = 0.05  # Of a split. Without it, classes that are already told apart take most of the time.
 _RATE = 0.15
 _MOST_ROUNDS = 400
@@ -70,10 +70,9 @@ def _rounds(
 
     size, n_classes, rows = len(examples) ** 0.5, examples.n_classes, np.concatenate([train, test])
     growth = Growth(
-        n_tried=max(round(_TRIED_SHARE * len(binned.bins)), 2),
+        n_tried=max(round(_TRIED_SHARE * len(binned.bins)), _LEAST_TRIED),
         most_leaves=int(np.clip(size / 3, 4, 63)),
         least_leaf=int(np.clip(size / 4, 2, 20)),
-        random_cuts=len(examples) < _EXACT_CUTS,
         ridge=1.0,
         least_gain=_LEAST_GAIN,
     )
