@@ -24,7 +24,7 @@ def write_archive(url: str, format_name: str, version: int, content: Mapping[str
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         # Members without a date make the same model give the same bytes.
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.features.anchors import AnchorMap
 from dtmpm.features.linear import LinearMap
 from dtmpm.features.trees import Tree, TreesMap, tree_inputs
 from dtmpm.learners.auto.view import View
@@ -25,6 +26,17 @@ _FLOAT32_NOISE = 1e-5  # A column that varies by less, relative to its size, get
 _CHECKED_SHARE = 0.3
 _TOLERATED_LOSS = 0.001  # In accuracy, as the full model's probabilities reckon it.
 _DOUBT_PER_TREE = 0.001  # A tree for every row costs about what the whole model does for this share of them.
+
+
+def anchors_apart(model: Model) -> Model:
+    """Make the linear part's search for neighbours the first term, as it costs more than any trees do."""
+    match model.maps:
+        case [*maps, AnchorMap() as anchors]:
+            own, near = np.split(model.weights, [len(anchors.basis)])
+            only_near = np.concatenate([0 * own, near]).reshape(anchors.n_outputs, -1)
+            term = Term(1.0, (*model.maps, LinearMap(only_near)))
+            return replace(model, maps=tuple(maps), weights=own, terms=(term, *model.terms))
+    return model
 
 
 def with_cascade(model: Model, costly: int, view: View, X: Matrix, seed: int) -> Model:

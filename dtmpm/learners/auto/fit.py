@@ -16,7 +16,7 @@ from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.audition import auditioned
 from dtmpm.learners.auto.candidate import Candidate, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS
-from dtmpm.learners.auto.cascade import CASCADE_ROWS, with_cascade
+from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
@@ -206,10 +206,14 @@ def _fit_allowed(pool: Pool, settings: AutoSettings, examples: Examples) -> Ense
 
 
 def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:
-    curved = [predictor for predictor, weight in ensemble.used if predictor.maps]
-    if pool.n_rows < CASCADE_ROWS or {predictor.view.span.kind for predictor in curved} != {TABLE_SPAN}:
+    if pool.n_rows < CASCADE_ROWS:
         return model
-    return with_cascade(model, len(curved), curved[0].view, pool.X[pool.order], pool.seed)
+    views, apart = [predictor.view for predictor, _ in ensemble.used if predictor.maps], anchors_apart(model)
+    if apart is not model:
+        views.insert(0, ensemble.used[0][0].view)
+    if {view.span.kind for view in views} != {TABLE_SPAN}:
+        return model
+    return with_cascade(apart, len(views), views[0], pool.X[pool.order], pool.seed)
 
 
 def fit_ensemble(

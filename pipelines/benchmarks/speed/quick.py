@@ -32,7 +32,7 @@ class Figure(NamedTuple):
     most: float
 
     def __str__(self) -> str:
-        return f"{self.name:<66}{self.value:>8.2f}{self.most:>8g}  {'MISSED' * (self.value > self.most)}"
+        return f"{self.name:<66}{self.value:>8.2f}{self.most:>8g}  {'MISSED' if self.value > self.most else ''}"
 
 
 def fits(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
