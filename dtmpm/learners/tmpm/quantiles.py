@@ -11,7 +11,7 @@ from dtmpm.core.leverage import Leverage, nearness
 from dtmpm.core.ranking import Cut, cut_after, leading, window_around
 from dtmpm.learners.tmpm.band import ConvergenceCheck, RowFilter, Rule, Sieve
 
-BAND_BYTES = 3 * 2**22  # Twice this makes a fit of a million rows a fifth slower, and saves no pass.
+BAND_BYTES = 3 * 2**22  # Twice this made fits of a million rows a fifth slower, and saved no pass.
 ROOMY = 4  # Bands that the driver takes where a narrower one would cost a pass.
 _LEAST_SAMPLE_REACH = 16
 

@@ -32,7 +32,8 @@ class Figure(NamedTuple):
     most: float
 
     def __str__(self) -> str:
-        return f"{self.name:<66}{self.value:>8.2f}{self.most:>8g}  {'MISSED' if self.value > self.most else ''}"
+        verdict = "  MISSED" if self.value > self.most else ""
+        return f"{self.name:<66}{self.value:>8.2f}{self.most:>8g}{verdict}"
 
 
 def fits(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
