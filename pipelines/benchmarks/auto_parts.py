@@ -1,12 +1,11 @@
-"""Measure what each part of `auto` adds, its warning about guessing, a refit's cost, and many classes.
+"""Measure what each part of `auto` adds, its warning about guessing, and many classes.
 
-    python -m pipelines.benchmarks.auto_parts ablation|warning|refit|classes DATA_FOLDER
+    python -m pipelines.benchmarks.auto_parts ablation|warning|classes DATA_FOLDER
 
 docs/results-auto.md describes the protocols.
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -22,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from dtmpm.learners.auto import fit as auto
 from dtmpm.learners.auto import linear
 from dtmpm.learners.auto.candidates import CANDIDATES
-from dtmpm.learners.auto.pool import draw_pool_and_examples
 from dtmpm.learners.auto.priors import build_priors
 from dtmpm.learners.large_margin.fit import fit_large_margin
 from dtmpm.learners.large_margin.settings import LargeMarginSettings
@@ -89,31 +87,12 @@ def _warned(fit) -> float:
     return 100 * any("by guessing" in text for text in fit.warnings)
 
 
-def refit(tables: list[Table]) -> Iterator[dict]:
-    settings = auto.AutoSettings()
-    for table, count in product(tables, (20, 100)):
-        rows = draw_labels(table.y, count + 20, FIRST_SEED)
-        first = table.source(rows[:count])[0]
-        if len(first.class_counts) < 2:
-            continue
-        later = draw_pool_and_examples(table.source(rows)[0], 0)[1]
-        started = time.process_time()
-        pool, examples = draw_pool_and_examples(first, 0)
-        auto.fit_on_pool(pool, examples, settings).model.scores(table.X)
-        between = time.process_time()
-        auto.fit_on_pool(pool, later, settings)
-        yield {
-            "labels": count,
-            "refit, % of the first fit": 100 * (time.process_time() - between) / (between - started),
-        }
-
-
 def classes(_: list[Table]) -> Iterator[dict]:
     return map(many_classes, (200, 1_000))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ablation, warning, refit, classes)}
+    parts = {part.__name__: part for part in (ablation, warning, classes)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of data sets")

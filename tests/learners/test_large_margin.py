@@ -81,10 +81,11 @@ def test_without_unlabelled_rows_a_tight_coupling_gives_the_svm():
     )
 
 
-def test_the_defaults_mean_the_same_however_many_unlabelled_rows_there_are():
+def test_the_default_costs_mean_the_same_however_many_unlabelled_rows_there_are():
     X, given, _ = clusters(210)
     rows = np.concatenate([np.arange(10), np.tile(np.arange(10, 210), 20)])
-    few, many = fit(X, given, standardize=False), fit(X[rows], given[rows], standardize=False)
+    # The default start learns from the unlabelled rows, so it need not lead to the same local minimum.
+    few, many = (fit(X[some], given[some], standardize=False, start="svm") for some in (slice(None), rows))
     assert many.details["objective"] == pytest.approx(few.details["objective"], rel=1e-2)
     assert np.mean((few.model.scores(X) > 0) != (many.model.scores(X) > 0)) < 0.01
 

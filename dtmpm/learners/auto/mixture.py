@@ -12,6 +12,7 @@ from scipy.special import ndtr, softmax
 from dtmpm.core.arrays import Floats
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN
 from dtmpm.engine.source import apply_maps
+from dtmpm.features.geometry import distinct_rows
 from dtmpm.learners.auto.candidate import Candidate, Predictor, Task, as_scores, log_likelihoods
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.view import AXES, axis_deviations, orthonormalising
@@ -49,13 +50,16 @@ def fit_mixture(task: Task) -> Predictor | None:
     if pool is None or examples.n_classes > _MOST_CLASSES or not examples.class_counts.all():
         return None
     # Compressing a column's tails stretches its middle, which then looks like a valley.
-    if view.preparation.is_bent or pool.X.shape[0] < _ROWS_PER_COLUMN * view.axes.shape[1]:
+    if view.preparation.is_bent:
         return None
 
     def on_axes(X: Floats) -> Floats:
         return (apply_maps(view.maps, X) - view.center) @ view.axes
 
     rows, labeled = on_axes(pool.X[pool.order[: n_search * 3 // 2]]), on_axes(examples.X[: examples.n_judged])
+    rows = rows[distinct_rows(rows)]  # A copy of a searched row is not unseen.
+    if len(rows) < _ROWS_PER_COLUMN * rows.shape[1]:
+        return None
     if np.vecdot(rows, rows).var() > _HEAVY_TAILS * 2 * (rows.shape[1] + 2):
         return None
     searched, unseen = np.split(rows, [len(rows) * 2 // 3])
