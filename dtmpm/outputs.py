@@ -12,7 +12,7 @@ from glob import has_magic
 from pathlib import Path
 
 from dtmpm import files
-from dtmpm.data.readers.label_files import holds_typed_labels
+from dtmpm.data.labels.files import holds_typed_labels
 from dtmpm.data.store.tables import is_store, open_store
 from dtmpm.errors import DtmpmWarning, InputError, JobError
 

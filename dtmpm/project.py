@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dtmpm.core.blas import one_blas_thread
-from dtmpm.data.readers.label_gaps import label_key
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.tasks import run_tasks

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionDtype
 from sklearn.utils import column_or_1d
 
-from dtmpm.data.readers.label_gaps import KEEP, MERGE
-from dtmpm.data.readers.markers import ValueClasses, count_labels, number_labels
+from dtmpm.data.labels.gaps import KEEP, MERGE
+from dtmpm.data.labels.values import ValueClasses, count_labels, number_labels
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.inputs import call, is_lazy, is_zarr, with_known_sizes

@@ -9,11 +9,11 @@ import pyarrow as pa
 from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix
 from dtmpm.core.origins import AUDIT, ORIGINS
-from dtmpm.data.answers import read_answers
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.label_files import MARK_PREFIX, read_label_files
-from dtmpm.data.readers.label_gaps import LabelRule, label_key
+from dtmpm.data.labels.answers import read_answers
+from dtmpm.data.labels.files import MARK_PREFIX, read_label_files
+from dtmpm.data.labels.gaps import LabelRule, label_key
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Source

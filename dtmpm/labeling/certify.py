@@ -13,8 +13,8 @@ import numpy as np
 
 from dtmpm.core.acceptance import LOOKS, error_bounds, least_sample
 from dtmpm.core.arrays import UNLABELED, Ints, Mask
-from dtmpm.data.readers.label_gaps import label_key
-from dtmpm.data.readers.labels import find_class
+from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError

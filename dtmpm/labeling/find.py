@@ -6,8 +6,8 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.hashing import row_uniforms
+from dtmpm.data.labels.classes import find_class
 from dtmpm.data.readers.header import listed
-from dtmpm.data.readers.labels import find_class
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.select import Scored, top_k
 from dtmpm.engine.source import Block

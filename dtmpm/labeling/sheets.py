@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.labels.files import MARK_PREFIX, name_in_sheet
 from dtmpm.data.readers.cells import csv_header, csv_rows, protect
-from dtmpm.data.readers.label_files import MARK_PREFIX, name_in_sheet
 from dtmpm.errors import InputError
 from dtmpm.outputs import keep_typed_labels, require_free
 from dtmpm.runs.rows import ids_of

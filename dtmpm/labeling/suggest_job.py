@@ -7,7 +7,7 @@ import numpy as np
 from dtmpm.core.origins import ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import Input, opened
-from dtmpm.data.labels import with_labels
+from dtmpm.data.labels.overlay import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
 from dtmpm.errors import InputError

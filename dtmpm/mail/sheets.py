@@ -10,8 +10,8 @@ from dtmpm.mail.verdicts import HAM, NAMES, SPAM
 
 def requests_in(sheet: str) -> list[LabelRequest]:
     """A sheet names a message by the `id` of `dtmpm suggest`, or by the `source` of `mail suggest`."""
+    from dtmpm.data.labels.files import read_label_files
     from dtmpm.data.readers.header import Header
-    from dtmpm.data.readers.label_files import read_label_files
 
     return [
         _request(sheet, name, label, origin)

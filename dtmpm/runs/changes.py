@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import Ints, Mask
 from dtmpm.data.ids import first_repeat, joined, positions_among
-from dtmpm.data.readers.labels import class_numbers
+from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dtmpm.data.readers.labels import find_class
+from dtmpm.data.labels.classes import find_class
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
 

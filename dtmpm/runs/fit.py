@@ -14,7 +14,7 @@ import numpy as np
 
 from dtmpm import __version__, files
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
-from dtmpm.data.labels import Labels, relabel, with_labels
+from dtmpm.data.labels.overlay import Labels, relabel, with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names

@@ -3,7 +3,7 @@ import io
 import pandas as pd
 import pytest
 
-from dtmpm.data.labels import with_labels
+from dtmpm.data.labels.overlay import with_labels
 from dtmpm.errors import InputError
 from tests.tabular import CLEAN, as_csv, contents, ingested, saved, with_batch_rows
 

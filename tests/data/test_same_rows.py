@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dtmpm.data.labels import read_labels, with_labels
+from dtmpm.data.labels.overlay import read_labels, with_labels
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.labeling.sheets import write_sheet
 from tests.tabular import contents, ingested, saved

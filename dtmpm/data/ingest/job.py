@@ -11,11 +11,11 @@ from dtmpm import files
 from dtmpm.data.embedding.job import FEW_ROWS, Embedded, embed_rows
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, settle_all
-from dtmpm.data.ingest.label_column import appended_classes, new_classes
 from dtmpm.data.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
 from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.ingest.updating import count_spellings, find_overlap, recount, replace_rows
 from dtmpm.data.ingest.writing import Findings, Intake, Watch
+from dtmpm.data.labels.column import appended_classes, new_classes
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.files import form_of, open_tables
 from dtmpm.data.readers.generated import LABEL, open_generated

@@ -11,9 +11,9 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.ids import first_repeat, joined, loose_ids, positions_among
 from dtmpm.data.ingest.writing import count_labels
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.columns import Words
-from dtmpm.data.readers.label_gaps import LabelRule
-from dtmpm.data.readers.labels import class_numbers
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import copy_rows

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm import files
+from dtmpm.data.labels.classes import require_few_classes
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
 from dtmpm.data.readers.columns import WORDS, Reading, Words, as_text, read_column
-from dtmpm.data.readers.label_gaps import label_key
-from dtmpm.data.readers.labels import require_few_classes
 from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import SegmentWriter

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.markers import ValueClasses, count_labels, number_labels
+from dtmpm.data.labels.values import ValueClasses, count_labels, number_labels
 from dtmpm.data.store.zarr_rows import ZarrRows, absent_chunks, row_blocks, warn_of_absent_chunks
 from dtmpm.engine.source import Block, Source
 from dtmpm.engine.tasks import run_tasks

@@ -12,9 +12,9 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import Column
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.columns import Numbers, Values, Words
-from dtmpm.data.readers.label_gaps import LabelRule
-from dtmpm.data.readers.labels import class_numbers
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
 from dtmpm.data.store.arrays import ArraySpec, read_array

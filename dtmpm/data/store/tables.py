@@ -14,7 +14,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import EMPTY, NUMBER, TEXT, VECTOR, Encoding, word_counts
-from dtmpm.data.readers.label_gaps import LabelRule
+from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec

@@ -10,8 +10,8 @@ import numpy as np
 from dtmpm import __version__
 from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import ORIGINS, RANDOM
-from dtmpm.data.labels import relabel
-from dtmpm.data.readers.labels import class_numbers
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.data.labels.overlay import relabel
 from dtmpm.engine.source import Block, Names
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.find import find_rows

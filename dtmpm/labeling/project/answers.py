@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from dtmpm import files
 from dtmpm.core.origins import AUDIT, ORIGINS, SUGGESTED
-from dtmpm.data.answers import read_answers
+from dtmpm.data.labels.answers import read_answers
+from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.files import MARK_PREFIX
+from dtmpm.data.labels.likeness import resembling
 from dtmpm.data.readers.cells import csv_header, csv_rows
-from dtmpm.data.readers.label_files import MARK_PREFIX
-from dtmpm.data.readers.labels import find_class
-from dtmpm.data.readers.likeness import resembling
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning
 from dtmpm.labeling.project.folder import Workspace

@@ -17,7 +17,7 @@ from dtmpm.core.origins import ORIGINS
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import TEXT
 from dtmpm.data.inputs import PROJECT_DATABASE, TABLES, Input, chosen_options, open_dataset
-from dtmpm.data.labels import Labels
+from dtmpm.data.labels.overlay import Labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.sources import find_files
 from dtmpm.engine.cluster import connect

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from dtmpm.core.origins import GIVEN, ORIGINS, RANDOM, SUGGESTED
+from dtmpm.data.labels.classes import find_class, require_few_classes
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.header import listed
-from dtmpm.data.readers.label_gaps import label_key
-from dtmpm.data.readers.labels import find_class, require_few_classes
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
 from dtmpm.labeling.project.database import Database, now

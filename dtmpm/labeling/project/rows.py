@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtmpm.data.answers import only_row
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.ids import find_ids
+from dtmpm.data.labels.answers import only_row
 from dtmpm.engine.progress import tracked
 from dtmpm.engine.source import row_spans
 from dtmpm.labeling.project.database import Database

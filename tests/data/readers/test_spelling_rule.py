@@ -5,8 +5,8 @@ import pytest
 
 from dtmpm import MPM
 from dtmpm.data.ingest.job import ingest
-from dtmpm.data.readers.label_gaps import LabelRule
-from dtmpm.data.readers.labels import class_numbers, settle_classes
+from dtmpm.data.labels.classes import class_numbers, settle_classes
+from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.errors import DtmpmWarning, InputError
 from tests.tabular import as_csv, contents, ingested, saved

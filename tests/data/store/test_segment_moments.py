@@ -6,7 +6,7 @@ import pytest
 
 from dtmpm.core.moments import Moments
 from dtmpm.data.ingest.job import ingest_blocks
-from dtmpm.data.labels import with_labels
+from dtmpm.data.labels.overlay import with_labels
 from dtmpm.data.store.tables import open_store
 from dtmpm.errors import DamagedDataError
 from dtmpm.learners import space

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from dtmpm.data.readers.likeness import likeness_key
+from dtmpm.data.labels.likeness import likeness_key
 from dtmpm.data.readers.spelling import category_key, name_key
 
 SAME, DIFFERENT, UNKNOWN = 1, -1, 0

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.origins import GIVEN, ORIGINS, Origins
-from dtmpm.data.answers import NO_OPTIONS, answers_by_file, label_rule
 from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.readers.labels import NO_RULE, class_numbers, group_spellings
+from dtmpm.data.labels.answers import NO_OPTIONS, answers_by_file, label_rule
+from dtmpm.data.labels.classes import NO_RULE, class_numbers, group_spellings
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source

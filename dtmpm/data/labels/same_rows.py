@@ -15,8 +15,8 @@ import pyarrow as pa
 from dtmpm.core.arrays import Ints, Mask
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import DATE, NUMBER, VECTOR
-from dtmpm.data.readers.label_files import LabelFile
-from dtmpm.data.readers.resaved import DIFFERENT, GARBLED, ISO_DATE, SAME, as_numbers, compare, shown_decimals
+from dtmpm.data.labels.files import LabelFile
+from dtmpm.data.labels.resaved import DIFFERENT, GARBLED, ISO_DATE, SAME, as_numbers, compare, shown_decimals
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.search import rows_holding
 from dtmpm.data.store.tables import Store

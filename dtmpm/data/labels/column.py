@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dtmpm.core.arrays import UNLABELED
 from dtmpm.data.ingest.updating import count_spellings
 from dtmpm.data.ingest.writing import Findings
+from dtmpm.data.labels.classes import Classes, class_numbers, find_class, settle_classes
+from dtmpm.data.labels.gaps import LabelRule, unlabeled_marker
 from dtmpm.data.readers.base import TableFile
-from dtmpm.data.readers.label_gaps import LabelRule, unlabeled_marker
-from dtmpm.data.readers.labels import Classes, class_numbers, find_class, settle_classes
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted, value_key
 from dtmpm.data.store.tables import Store

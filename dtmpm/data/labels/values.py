@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.readers.label_gaps import KEEP, LabelRule
-from dtmpm.data.readers.labels import MAX_CLASSES, Classes, class_numbers, find_class, settle_classes
+from dtmpm.data.labels.classes import MAX_CLASSES, Classes, class_numbers, find_class, settle_classes
+from dtmpm.data.labels.gaps import KEEP, LabelRule
 from dtmpm.errors import DtmpmWarning, InputError
 
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import NUMBER, Encoding
 from dtmpm.data.ids import Found, find_ids, rounded_id
-from dtmpm.data.readers.label_files import ROW_NUMBERS, LabelFile, read_label_files
-from dtmpm.data.readers.label_gaps import LabelRule, find_gaps
-from dtmpm.data.readers.labels import NO_RULE, class_numbers, find_class
+from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class
+from dtmpm.data.labels.files import ROW_NUMBERS, LabelFile, read_label_files
+from dtmpm.data.labels.gaps import LabelRule, find_gaps
+from dtmpm.data.labels.resaved import as_numbers
+from dtmpm.data.labels.same_rows import check_rows
 from dtmpm.data.readers.options import TableOptions
-from dtmpm.data.readers.resaved import as_numbers
 from dtmpm.data.readers.spelling import name_key, quoted
-from dtmpm.data.same_rows import check_rows
 from dtmpm.data.store.search import rows_holding
 from dtmpm.data.store.tables import Store
 from dtmpm.errors import DtmpmWarning, InputError, Remedy

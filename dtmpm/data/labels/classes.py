@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.readers.label_gaps import KEEP, MERGE, LabelRule, Spellings, find_gaps, label_key
-from dtmpm.data.readers.likeness import alike, is_truth_value, resembling
+from dtmpm.data.labels.gaps import KEEP, MERGE, LabelRule, Spellings, find_gaps, label_key
+from dtmpm.data.labels.likeness import alike, is_truth_value, resembling
 from dtmpm.data.readers.spelling import as_number, quoted, value_key
 from dtmpm.errors import DtmpmWarning, InputError, Remedy
 
