@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from dtmpm.data.labels.overlay import with_labels
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning, InputError
 from tests.tabular import CLEAN, as_csv, contents, ingested, saved, with_batch_rows
 
 
@@ -57,8 +57,28 @@ def test_without_an_id_column_ids_are_row_numbers(tmp_path):
         ("id,label\n1.23457E+17,ham\n", "rounded"),
         ("id,label\n009,ham\n009,spam\n", "both 'ham' and 'spam'"),
         ("key,verdict,x\n009,ham,1\n", "needs a header"),
+        ("id,label,score,probability\n009,ham,1,0.9\n", "model's predictions.*--with source"),
+        (",id,label,score,probability\n0,009,ham,1,0.9\n", "model's predictions"),
+        ("id,label,score,probability,label (original)\n009,ham,1,0.9,x\n", "model's predictions"),
+        ("id,label,score,probability,status\n009,ham,1,0.9,given\n011,ham,1,0.9,lent\n", "predictions"),
     ],
 )
 def test_a_bad_labels_file_is_refused(tmp_path, store, file, message):
     with pytest.raises(InputError, match=message):
         labeled(tmp_path, store, file)
+
+
+@pytest.mark.parametrize(
+    ("columns", "of_person", "of_model"),
+    [
+        ("status", "given", "accepted"),
+        ("status", "audited", "review"),
+        ("source", "given", "predicted"),
+        ("status,source", "audited,given", "accepted,predicted"),
+        ("source,status", "given,open", "predicted,given"),  # This status is the data's own.
+    ],
+)
+def test_an_export_gives_only_the_labels_of_people(tmp_path, store, columns, of_person, of_model):
+    export = f"id,label,score,probability,{columns}\n009,ham,1,0.9,{of_person}\n011,ham,1,0.9,{of_model}\n"
+    with pytest.warns(DtmpmWarning, match="is an export.*1, and not the other 1"):
+        assert labeled(tmp_path, store, export) == ["spam", "ham", "ham", "spam", None]

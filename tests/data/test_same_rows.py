@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dtmpm.data.labels.overlay import read_labels, with_labels
+from dtmpm.data.labels.answers import read_answers
+from dtmpm.data.labels.overlay import with_labels
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.labeling.sheets import write_sheet
 from tests.tabular import contents, ingested, saved
@@ -41,8 +42,8 @@ def sheet_of(folder, store, rows):
 
 
 def read(folder, store, file):
-    labels = read_labels(store, [saved(folder, file.to_csv(index=False))])
-    return dict(zip(labels.row_numbers.tolist(), labels.spellings, strict=True))
+    (answers,) = read_answers(store, [saved(folder, file.to_csv(index=False))])
+    return {row: answer.label for row, answer in answers.items()}
 
 
 def test_labels_follow_their_rows_when_a_table_without_ids_is_sorted(tmp_path, table):
@@ -91,7 +92,7 @@ def test_the_tables_own_ids_are_not_read_as_row_numbers(tmp_path, table, name, o
     for given in (file, file.assign(id=[3, 60])):
         with pytest.raises(InputError, match=f"--id='{name}'"):
             read(tmp_path, store, given)
-    for declared in (file.rename(columns={"id": "row"}), file.assign(score=1, probability=1)):
+    for declared in (file.rename(columns={"id": "row"}), file.assign(score=1, probability=1, source="given")):
         assert read(tmp_path, store, declared) == {3: "a", 9: "b"}
     assert read(tmp_path, store, sheet_of(tmp_path, store, [3, 9])) == {3: "r3", 9: "r9"}
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,8 @@ ROW_NUMBERS = "row"  # The name for a column that holds row numbers beyond doubt
 
 _EXPORT_COLUMNS = ["id", "label", "score", "probability"]
 _EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
+# The columns in which an export says where a label came from: the words for a person, and for the model.
+_PROVENANCE = {"status": ({"given", "audited"}, {"accepted", "review"}), "source": ({"given"}, {"predicted"})}
 _HEADER_BYTES = 2**16
 _ONE_COLUMN = Header(("features",))  # How a sheet shows sparse rows.
 
@@ -94,10 +97,16 @@ class _Columns:
         self._theirs = set(map(name_key, header.names))
         self._marks = {key: name for key, name in self._names.items() if key.startswith(MARK_PREFIX)}
         renamed = {"id (original)", "label (original)"} & self._names.keys() - self._theirs
-        self._is_sheet = bool(self._marks or renamed)
-        self._is_export = not self._is_sheet and list(self._names)[:4] == _EXPORT_COLUMNS
+        # A table may have a score and a probability of its own, but an export begins with them.
+        has_results = (
+            set(_EXPORT_COLUMNS) <= self._names.keys() and not set(_EXPORT_COLUMNS[2:]) <= self._theirs
+        )
+        self._is_export = not self._marks and (has_results or list(self._names)[:4] == _EXPORT_COLUMNS)
+        self._is_sheet = bool(self._marks or renamed) and not self._is_export
 
     def label_file(self) -> LabelFile:
+        if self._is_export:
+            self._table = self._rows_from_people()
         id_, label = self._id_column(), self._label_column()
         if id_ is None or label is None or id_ == label:
             names = f"{quoted(self._header.id or 'id')} and {quoted(self._header.label or 'label')}"
@@ -112,6 +121,31 @@ class _Columns:
         is_ours = self._is_sheet or self._is_export or name_key(id_) == ROW_NUMBERS
         ids, labels = (self._table[name].to_pylist() for name in (id_, label))
         return LabelFile(self._url, ids, labels, marks, self._shown({id_, label}), is_ours)
+
+    def _rows_from_people(self) -> pa.Table:
+        """A model that learnt from its own guesses would grow sure of its mistakes."""
+        verdicts = []
+        for column, (of_people, of_model) in _PROVENANCE.items():
+            name = self._find(column)
+            words = pc.utf8_lower(pc.utf8_trim_whitespace(self._table[name])) if name else None
+            # With other words, it is the data's own column of that name.
+            if words is not None and set(words.unique().to_pylist()) <= {*of_people, *of_model, ""}:
+                verdicts.append(pc.is_in(words, pa.array(of_people)))
+        remedy = "To vouch for rows yourself, put them in a file with only the columns id and label."
+        if not verdicts:
+            raise InputError(
+                f"{self._url} holds a model's predictions, and has no status or source to show which labels "
+                f"a person gave. Export it with `--with source`. {remedy}"
+            )
+        kept = self._table.filter(reduce(pc.or_, verdicts))
+        if left_out := self._table.num_rows - kept.num_rows:
+            warnings.warn(
+                f"{self._url} is an export, so only the labels that it marks as given or audited are read: "
+                f"{kept.num_rows:,}, and not the other {left_out:,}. {remedy}",
+                DtmpmWarning,
+                stacklevel=2,
+            )
+        return kept
 
     def _find(self, name: str | None) -> str | None:
         return None if name is None else self._names.get(name_key(name))
