@@ -94,9 +94,7 @@ def settle_classes(
     return Classes(classes.counts, doubts + classes.doubts)
 
 
-def group_spellings(
-    sources: Spellings, rule: LabelRule, known: Mapping[str, int], *, asking: bool = True
-) -> Classes:
+def group_spellings(sources: Spellings, rule: LabelRule, known: Mapping[str, int]) -> Classes:
     """Every spelling is a label. A class goes by its `known` or else its commonest spelling."""
     finder, counts = _Finder(known, rule), Counter(known)
     members: dict[str, Counter[str]] = defaultdict(Counter)
@@ -110,10 +108,9 @@ def group_spellings(
             members[name][spelling] += found[spelling]
             counts[name] += found[spelling]
             require_few_classes(len(counts))
-        if asking and rule.spellings is None:
+        if rule.spellings is None:
             doubts += _doubt_merges(where, met)
-        if asking:
-            doubts += _doubt_splits(where, {name: counts[name] for name in met}, earlier, rule)
+        doubts += _doubt_splits(where, {name: counts[name] for name in met}, earlier, rule)
     names = {name: name if name in known else _commonest_first(members[name])[0] for name in counts}
     return Classes(_in_order({names[name]: count for name, count in counts.items()}), doubts[: 2 * _LISTED])
 

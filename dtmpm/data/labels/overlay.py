@@ -94,12 +94,13 @@ class _Labeled:
 
 
 def with_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS) -> Dataset:
-    """Of the `options`, the character set and those about labels hold for the files too."""
-    return overlay(dataset, read_labels(dataset, files, options), options) if files else dataset
+    """Lay the labels of `files` over the dataset's own. Later files win.
 
-
-def read_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS) -> Labels:
-    """Later files win. A label is of unknown origin unless its sheet says otherwise."""
+    A label is of unknown origin unless its sheet says otherwise. A class that loses its last labelled row
+    is no longer a class. Of the `options`, the character set and those about labels hold for the files too.
+    """
+    if not files:
+        return dataset
     sheets = answers_by_file(dataset, files, options)
     winners = {row: (url, answer) for url, answers in sheets for row, answer in answers.items()}
     spellings: dict[str, Counter[str]] = {url: Counter() for url, _ in sheets}
@@ -110,7 +111,7 @@ def read_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = 
         spellings[url][label] += 1
     labels, rule = Labels.of(by_row), label_rule(dataset, options)
     own = _own_labels(dataset, labels.row_numbers)
-    doubts = group_spellings(spellings, rule, _kept(dataset, own)).doubts
+    counts, doubts = group_spellings(spellings, rule, _kept(dataset, own))
     is_new = (own == UNLABELED) | (own != class_numbers(labels.spellings, dataset.classes, rule))
     new_rows = set(labels.row_numbers[is_new].tolist())
     for url, answers in sheets:
@@ -120,13 +121,6 @@ def read_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = 
             doubts.append(DtmpmWarning(f"{url} adds nothing: its rows already have those labels."))
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
-    return labels
-
-
-def overlay(dataset: Dataset, labels: Labels, options: TableOptions = NO_OPTIONS) -> Dataset:
-    """Lay `labels` over the dataset's own. A class that loses its last labelled row is no longer a class."""
-    rule, kept = label_rule(dataset, options), _kept(dataset, _own_labels(dataset, labels.row_numbers))
-    counts = group_spellings({"": Counter(labels.spellings)}, rule, kept, asking=False).counts
     counts = {name: count for name, count in counts.items() if count}
     given = class_numbers(labels.spellings, list(counts), rule)
     return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins)
