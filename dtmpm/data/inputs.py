@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from pkgutil import resolve_name
 from typing import Any
 
 from dtmpm import files
@@ -24,7 +23,6 @@ STORE, ZARR, TABLES, MAIL = "store", "zarr", "tables", "mail state"
 RUN_MANIFEST, RUN_UNFINISHED = "run.json", "unfinished.json"
 PROJECT_DATABASE = "project.sqlite"
 RUN_STORE = "store"  # Where in its folder a run keeps the tables that it was fitted on.
-_OPEN_MAIL = "dtmpm.mail.dataset:open_mail_dataset"  # By name, since mail is built on this layer.
 _NO_OPTIONS = TableOptions()
 _FOR_LABELS = ("unlabeled", "spellings")
 _FOR_LABEL_FILES = (*_FOR_LABELS, "charset")
@@ -52,7 +50,7 @@ class Input:
         if self.kind == ZARR:
             group = ForeignGroup(self.urls[0])
             return work_of_pass(group.n_rows, group.encoding.n_features, is_sparse=False)
-        source = (resolve_name(_OPEN_MAIL) if self.kind == MAIL else open_store)(self.urls[0]).source()
+        source = (_open_mail if self.kind == MAIL else open_store)(self.urls[0]).source()
         return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
 
     @property
@@ -91,10 +89,17 @@ def open_dataset(
             raise InputError(f"{flag} applies to tables, and {data.urls[0]} is not one. Leave it out.")
     require_visible(*data.urls)
     if data.kind == MAIL:
-        return resolve_name(_OPEN_MAIL)(data.urls[0], store)
+        return _open_mail(data.urls[0], store)
     if data.kind == STORE:
         return open_store(data.urls[0])
     return ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
+
+
+def _open_mail(folder: str, copy: str = "") -> Dataset:
+    # Mail is built on this layer. The import contract lists this as its one exception.
+    from dtmpm.mail.dataset import open_mail_dataset
+
+    return open_mail_dataset(folder, copy)
 
 
 def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:
