@@ -1,32 +1,31 @@
-"""What all the estimators share: turning X and y into a source, and a model into predictions."""
+"""What all the estimators share: a learner run on X and y, and its model turned into predictions."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import dask
-import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
 from dtmpm.core.blas import one_blas_thread
+from dtmpm.data.held.dataset import HeldDataset, Reader
+from dtmpm.data.held.opening import LearntColumns, open_alike, open_to_learn
+from dtmpm.data.held.pairing import paired, warn_of_lost_order
+from dtmpm.data.held.wording import as_deed
+from dtmpm.data.labels.targets import Targets, with_the_rest
 from dtmpm.data.readers.frames import recognised
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.row_order import has_fixed_order
-from dtmpm.engine.source import Block, Names, Source, require_finite
+from dtmpm.engine.source import Block, Names, require_finite
 from dtmpm.errors import DtmpmWarning, InputError, wording
-from dtmpm.estimators.inputs import LabeledRows, Reader, RowBlocks, call, call_later
-from dtmpm.estimators.pairing import paired, warn_of_lost_order
-from dtmpm.estimators.reading import ReadsX
-from dtmpm.estimators.targets import with_the_rest
-from dtmpm.estimators.wording import as_deed
 from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.base import Fit, Hooks
@@ -37,7 +36,7 @@ from dtmpm.learners.summary import as_json, summarise
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Labeler(ClassifierMixin, ReadsX):
+class Labeler(ClassifierMixin, BaseEstimator):
     """A subclass is a dataclass like this one that names its settings class and its learner.
 
     Its fields are its parameters: those of the settings, and those in `_not_settings`.
@@ -60,15 +59,19 @@ class Labeler(ClassifierMixin, ReadsX):
         doubts: list[DtmpmWarning] = []
         with wording(as_deed), one_blas_thread():
             X, y, in_order = paired(recognised(X), y, doubts)
-            rows, targets = self._learn_rows(X, y, doubts)
+            rows, targets, columns = open_to_learn(
+                X, y, self._targets, self._table_options(), partial(validate_data, self), doubts
+            )
+            self.encoding_ = columns.encoding
+            vars(self).update({f"{k}_": found for k, found in columns._asdict().items() if found is not None})
             classes, n_labels = targets.classes(doubts), targets.class_counts
             if len(classes) == 1 and self._takes_one_class:
                 classes, n_labels = with_the_rest(classes), (0, *n_labels)
             for doubt in doubts:  # Before the fit, which they may be a reason to stop.
                 warnings.warn(doubt, stacklevel=2)
-            numbers = targets.numbered(classes)
+            rows = replace(rows, labels=targets.numbered(classes), class_counts=n_labels)
             names = Names(list(map(_spelt, classes.tolist())), self._feature_name)
-            source = replace(self._source(rows, numbers, n_labels), names=names)
+            source = replace(rows.source(), names=names)
             assigned = np.empty(0 if rows.is_lazy else source.n_rows, np.int32)
             hooks = Hooks(sink=None if rows.is_lazy else partial(_keep_classes, assigned))
             fit = type(self)._learner(source, settings, hooks)
@@ -78,7 +81,7 @@ class Labeler(ClassifierMixin, ReadsX):
         self.n_passes_ = source.meter.passes
         for name, value in fit.details.items():
             setattr(self, f"{name}_", value)
-        self.transduction_ = self._apply(_labels, rows, numbers) if rows.is_lazy else classes[assigned]
+        self.transduction_ = self._apply(_labels, rows) if rows.is_lazy else classes[assigned]
         if not in_order:
             self.order_is_lost_ = True
         counts = None if rows.is_lazy else np.bincount(assigned, minlength=len(classes))
@@ -124,13 +127,13 @@ class Labeler(ClassifierMixin, ReadsX):
         with wording(as_deed):
             X, y, in_order = paired(recognised(X), y, doubts)
             rows = self._rows(X)
-            numbers = self._targets(y, rows.sizes).numbered(self.classes_)
+            rows = replace(rows, labels=self._targets(y, rows.sizes).numbered(self.classes_))
         for doubt in doubts:
             warnings.warn(doubt, stacklevel=2)
         if sample_weight is not None and not in_order:
             raise InputError("X comes from a shuffle, so weights cannot be matched to its rows. Persist it.")
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        tallies = self._source(rows, numbers, ()).scan(partial(_tally, self.model_, weights), None)
+        tallies = rows.source().scan(partial(_tally, self.model_, weights), None)
         right, total = np.sum(list(tallies), axis=0)
         if total == 0:
             raise InputError("No row has a label to score against.")
@@ -153,6 +156,11 @@ class Labeler(ClassifierMixin, ReadsX):
             origin[0, : len(offsets)] -= offsets
         return np.reshape(self.model_.linear_scores(origin), -1)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -169,12 +177,26 @@ class Labeler(ClassifierMixin, ReadsX):
             values["random_state"] = int(check_random_state(self.random_state).randint(2**31))
         return self._settings(**values)
 
-    def _source(self, rows: RowBlocks, numbers: list[Any], class_counts: tuple[int, ...]) -> Source:
-        parts = [call(LabeledRows, reader, y) for reader, y in zip(rows.readers, numbers, strict=True)]
-        spans = self.encoding_.spans if self.encoding_ else ()
-        return Source(
-            parts, rows.sizes, rows.n_features, class_counts, rows.is_sparse, rows.in_memory, spans=spans
+    def _table_options(self) -> TableOptions:
+        return TableOptions()
+
+    @property
+    def _feature_name(self) -> Callable[[int], str]:
+        if self.encoding_ is not None:
+            return self.encoding_.feature_name
+        return (
+            list(self.feature_names_in_).__getitem__ if hasattr(self, "feature_names_in_") else "x{}".format
         )
+
+    def _targets(self, y: Any, sizes: Sequence[int]) -> Targets:
+        return Targets.of(y, sizes, self.unlabeled, self.spellings)
+
+    def _rows(self, X: Any) -> HeldDataset:
+        columns = LearntColumns._make(getattr(self, f"{name}_", None) for name in LearntColumns._fields)
+        if (encoding := columns.encoding) is not None and encoding.embedding:
+            columns = columns._replace(encoding=encoding.with_model_at(self._table_options().embedding_model))
+        names = list(getattr(self, "feature_names_in_", ()))
+        return open_alike(X, columns, names, self.n_features_in_, partial(validate_data, self, reset=False))
 
     def _predicted(self, output: Callable[..., NDArray[Any]], X: Any) -> Any:
         check_is_fitted(self)
@@ -184,23 +206,10 @@ class Labeler(ClassifierMixin, ReadsX):
                 X = X.persist()
             return self._apply(output, self._rows(recognised(X)))
 
-    def _apply(
-        self, output: Callable[..., NDArray[Any]], rows: RowBlocks, numbers: list[Any] | None = None
-    ) -> Any:
-        """Return output(...) for every block, joined: lazily for lazy rows."""
-        given = numbers or [None] * len(rows.sizes)
-        starts = np.cumsum([0, *rows.sizes]).tolist()
-        step = partial(_apply_to_block, output, self.model_, self.classes_)
-        if not rows.is_lazy:
-            return np.concatenate(list(map(step, rows.readers, starts, given)))
+    def _apply(self, output: Callable[..., NDArray[Any]], rows: HeldDataset) -> Any:
         no_scores = np.empty((0,) if len(self.classes_) == 2 else (0, len(self.classes_)))
         empty = output(self.model_, self.classes_, no_scores, None)
-        shared = dask.delayed(step, pure=False, traverse=False)
-        blocks = [
-            da.from_delayed(call_later(shared, reader, start, y), (size, *empty.shape[1:]), meta=empty)
-            for reader, start, size, y in zip(rows.readers, starts, rows.sizes, given, strict=False)
-        ]
-        return da.concatenate(blocks)
+        return rows.map_blocks(partial(_apply_to_block, output, self.model_, self.classes_), empty)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -68,9 +68,7 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
     if run is not None:
         estimator.summary_ = run.summary
     estimator.encoding_ = encoding = _encoding(about["encoding"])
-    if encoding and encoding.is_plain:
-        estimator.gap_fills_ = np.array([column.fill for column in encoding.used])
-    elif encoding and encoding.header:
+    if encoding and encoding.header and not encoding.is_plain:
         # A run counts the features after encoding, and scikit-learn the columns before it.
         estimator.n_features_in_ = len(encoding.header.inputs)
         if encoding.header.named and not hasattr(estimator, "feature_names_in_"):

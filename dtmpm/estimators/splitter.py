@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.data.labels.targets import Targets
 from dtmpm.errors import InputError
-from dtmpm.estimators.targets import Targets
 from dtmpm.learners.checks import require_count
 
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from dtmpm.data.labels.targets import Targets
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.mpm import MPM, TMPM
-from dtmpm.estimators.targets import Targets
 from dtmpm.features.kernel import DEFAULT_WIDTH
 from dtmpm.learners.checks import require_count, require_number
 from dtmpm.learners.validation import REGS, WIDTHS, Trial, best_trial, try_regs

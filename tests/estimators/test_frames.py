@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from dtmpm import TMPM
+from dtmpm.data.held import frames
+from dtmpm.data.held.frames import FrameSurvey, needs_encoding
 from dtmpm.data.readers.frames import as_frame
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.errors import InputError
-from dtmpm.estimators import frames
-from dtmpm.estimators.frames import FrameSurvey, needs_encoding
 from tests.tabular import CLEAN, FEATURES
 
 

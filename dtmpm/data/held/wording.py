@@ -1,4 +1,4 @@
-"""An estimator has few options, so most remedies are things to do to X or y."""
+"""Held rows come with few options, so most remedies are things to do to X or y."""
 
 from dtmpm.errors import Remedy, as_argument
 

@@ -11,6 +11,10 @@ import pandas as pd
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, readings_of, settle, settle_all
+from dtmpm.data.held.dataset import HeldDataset, Reader, read_span
+from dtmpm.data.held.lazy import call, call_later, is_lazy
+from dtmpm.data.held.pairing import fingerprint, unchanged
+from dtmpm.data.held.wording import as_deed
 from dtmpm.data.ingest.plan import Plan, plan_new
 from dtmpm.data.ingest.summary import left_out, row_counters
 from dtmpm.data.readers.base import TableFile
@@ -21,9 +25,6 @@ from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, wording
-from dtmpm.estimators.inputs import Reader, RowBlocks, call, call_later, is_lazy, read_span
-from dtmpm.estimators.pairing import fingerprint, unchanged
-from dtmpm.estimators.wording import as_deed
 
 Place = tuple[int, int]  # Of a Dask frame's part, its partition; of a pandas frame's, its first row.
 Convert = Callable[[Place, pd.DataFrame], Matrix]
@@ -78,7 +79,7 @@ class FrameSurvey:
     def means(self) -> Floats:
         return np.array([tally.mean for tally in self.tallies.values()])
 
-    def rows(self, encoding: Encoding | None) -> RowBlocks:
+    def rows(self, encoding: Encoding | None) -> HeldDataset:
         """Return the features, matching columns by name. Without an encoding, the columns are numbers."""
         lazy = is_lazy(self.frame)
         convert = _as_matrix if encoding is None else _encoder(self.frame, encoding)
@@ -86,8 +87,11 @@ class FrameSurvey:
         reader = _on_demand if lazy or (encoding and encoding.embedding) else _at_once
         places = _places(self.frame, len(self.parts))
         readers = [call(reader, convert, *pair) for pair in zip(places, self.parts, strict=True)]
-        width = len(self.frame.columns) if encoding is None else encoding.n_features
-        return RowBlocks(readers, self.sizes, width, bool(encoding and encoding.is_sparse), lazy, not lazy)
+        if encoding is None:
+            return HeldDataset(readers, self.sizes, len(self.frame.columns), False, lazy, not lazy)
+        return HeldDataset(
+            readers, self.sizes, encoding.n_features, encoding.is_sparse, lazy, not lazy, encoding.spans
+        )
 
 
 def learn_encoding(survey: FrameSurvey, doubts: list[DtmpmWarning]) -> Encoding | None:

@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionDtype
 from sklearn.utils import column_or_1d
 
+from dtmpm.data.held.lazy import call, is_lazy, is_zarr, with_known_sizes
+from dtmpm.data.held.pairing import fingerprint, unchanged
 from dtmpm.data.labels.gaps import KEEP, MERGE
 from dtmpm.data.labels.values import ValueClasses, count_labels, number_labels
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.estimators.inputs import call, is_lazy, is_zarr, with_known_sizes
-from dtmpm.estimators.pairing import fingerprint, unchanged
-from dtmpm.learners.checks import require_choice
+from dtmpm.errors import DtmpmWarning, InputError, SettingError
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Targets:
 
     @classmethod
     def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any, spellings: str | None = None) -> "Targets":
-        if spellings is not None:
-            require_choice("spellings", spellings, (MERGE, KEEP))
+        if spellings not in (None, MERGE, KEEP):
+            raise SettingError("spellings", f"must be one of {MERGE!r}, {KEEP!r}, not {spellings!r}.")
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         if is_lazy(y):

@@ -1,7 +1,5 @@
-"""Any supported X as blocks of rows, without loading a Dask or zarr array."""
+"""Held rows as a dataset in blocks. A Dask or zarr array is not loaded."""
 
-import operator
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,12 +8,15 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.spans import Span
+from dtmpm.data.held.lazy import call, call_later, is_zarr, with_known_sizes
 from dtmpm.data.store.zarr_rows import as_floats, row_blocks
-from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.engine.source import Source, block_rows, row_spans
 from dtmpm.errors import InputError
 from dtmpm.files import absolute, join
 
@@ -23,8 +24,11 @@ Reader = Callable[..., Matrix]
 
 
 @dataclass(frozen=True)
-class RowBlocks:
-    """Each of `readers` is a function like `Part.features`, or a Dask `Delayed` that gives one."""
+class HeldDataset:
+    """For each block, `readers` has a function like `Part.features`, and any `labels` its class numbers.
+
+    Either may be a Dask `Delayed` that gives one. Unlike stored rows, these have no ids and no identity.
+    """
 
     readers: Sequence[Any]
     sizes: Sequence[int]
@@ -32,43 +36,49 @@ class RowBlocks:
     is_sparse: bool = False
     is_lazy: bool = False
     in_memory: bool = False
+    spans: tuple[Span, ...] = ()
+    labels: Sequence[Any] = ()
+    class_counts: tuple[int, ...] = ()
 
-    def filled(self, fills: Floats) -> "RowBlocks":
+    def source(self) -> Source:
+        parts = [call(_HeldPart, read, y) for read, y in zip(self.readers, self.labels, strict=True)]
+        return Source(
+            parts,
+            self.sizes,
+            self.n_features,
+            self.class_counts,
+            self.is_sparse,
+            self.in_memory,
+            spans=self.spans,
+        )
+
+    def map_blocks(
+        self, step: Callable[[Reader, int, Ints | None], NDArray[Any]], empty: NDArray[Any]
+    ) -> Any:
+        """Join step(reader, first row, labels) of every block: if lazy, in a Dask array like `empty`."""
+        labels = self.labels or [None] * len(self.sizes)
+        starts = np.cumsum([0, *self.sizes]).tolist()
+        if not self.is_lazy:
+            return np.concatenate(list(map(step, self.readers, starts, labels)))
+        shared = dask.delayed(step, pure=False, traverse=False)
+        blocks = [
+            da.from_delayed(call_later(shared, reader, start, y), (size, *empty.shape[1:]), meta=empty)
+            for reader, start, size, y in zip(self.readers, starts, self.sizes, labels, strict=False)
+        ]
+        return da.concatenate(blocks)
+
+    def filled(self, fills: Floats) -> "HeldDataset":
         """Return the same dense rows, with each NaN replaced by its column's value in `fills`."""
         return replace(self, readers=[call(partial, _filled, fills, reader) for reader in self.readers])
 
 
 @dataclass(frozen=True)
-class LabeledRows:
-    """A `Part` made of a reader and its rows' class numbers."""
-
+class _HeldPart:
     features: Reader
     y: Ints
 
     def labels(self) -> Ints:
         return self.y
-
-
-def is_zarr(value: Any) -> bool:
-    return "zarr" in sys.modules and isinstance(value, sys.modules["zarr"].Array)
-
-
-def is_lazy(value: Any) -> bool:
-    return dask.is_dask_collection(value) or is_zarr(value)
-
-
-def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function now or, if an argument is a Dask `Delayed`, when that is computed."""
-    return call_later(function, *arguments) if any(map(is_lazy, arguments)) else function(*arguments)
-
-
-def call_later(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Impure tasks get fresh keys, so rewritten data never meets a result cached from the old.
-    values = [
-        value if is_lazy(value) else dask.delayed(value, pure=False, traverse=False)
-        for value in (function, *arguments)
-    ]
-    return dask.delayed(operator.call, pure=False)(*values)
 
 
 def column_means(X: Floats) -> tuple[Floats, bool]:
@@ -91,40 +101,18 @@ def _filled(fills: Floats, read: Reader, rows: Ints | None = None) -> Matrix:
     return np.where(gaps, fills.astype(X.dtype), X) if (gaps := np.isnan(X)).any() else X
 
 
-def with_known_sizes(array: Any) -> da.Array:
-    """Return a Dask array, frame or series as an array whose chunk sizes are known."""
-    if not isinstance(array, da.Array):
-        # Dask's own `lengths=True` fails on Parquet files, whose partitions it merges on the way.
-        nullable = array.ndim == 1 and not isinstance(array.dtype, np.dtype)
-        empty = array._meta.to_numpy(object if nullable else None)
-        blocks = [part.to_numpy(empty.dtype) for part in array.to_delayed()]
-        shape = (np.nan, *empty.shape[1:])
-        array = da.concatenate([da.from_delayed(block, shape, meta=empty) for block in blocks])
-    if not np.isnan(array.shape).any():
-        return array
-    # Dask's `compute_chunk_sizes` mixes up blocks: it cuts long task names short, and they collide.
-    grid = array.to_delayed()
-    shapes = np.reshape(
-        dask.compute(*(call_later(np.shape, block) for block in grid.flat)), (*grid.shape, -1)
-    )
-    chunks = [
-        np.moveaxis(shapes[..., axis], axis, 0).reshape(n, -1)[:, 0] for axis, n in enumerate(grid.shape)
-    ]
-    return da.Array(array.dask, array.name, tuple(tuple(sizes.tolist()) for sizes in chunks), meta=array)
-
-
-def rows_in_memory(X: Matrix) -> RowBlocks:
+def rows_in_memory(X: Matrix) -> HeldDataset:
     if X.shape[0] == 0:
         raise InputError("X has no rows.")
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     spans = row_spans(X.shape[0], block_rows())
     readers = [partial(read_span, X, slice(*span)) for span in spans]
-    return RowBlocks(
+    return HeldDataset(
         readers, [stop - start for start, stop in spans], X.shape[1], sparse.issparse(X), in_memory=True
     )
 
 
-def lazy_rows(X: Any) -> RowBlocks:
+def lazy_rows(X: Any) -> HeldDataset:
     X = X if is_zarr(X) else with_known_sizes(X)
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
@@ -135,10 +123,12 @@ def lazy_rows(X: Any) -> RowBlocks:
 
         url = join(absolute(X.store.root), X.path).rstrip("/") if isinstance(X.store, LocalStore) else None
         readers, sizes = row_blocks(X, url)
-        return RowBlocks(readers, sizes, X.shape[1], is_lazy=True, in_memory=isinstance(X.store, MemoryStore))
+        return HeldDataset(
+            readers, sizes, X.shape[1], is_lazy=True, in_memory=isinstance(X.store, MemoryStore)
+        )
     blocks = X.to_delayed()
     readers = [dask.delayed(_reader_of_blocks, pure=False)(*row) for row in blocks]
-    return RowBlocks(readers, X.chunks[0], X.shape[1], sparse.issparse(X._meta), is_lazy=True)
+    return HeldDataset(readers, X.chunks[0], X.shape[1], sparse.issparse(X._meta), is_lazy=True)
 
 
 def _reader_of_blocks(*blocks: Matrix) -> Reader:
