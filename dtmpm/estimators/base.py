@@ -63,7 +63,9 @@ class Labeler(ClassifierMixin, BaseEstimator):
                 X, y, self._targets, self._table_options(), partial(validate_data, self), doubts
             )
             self.encoding_ = columns.encoding
-            vars(self).update({f"{k}_": found for k, found in columns._asdict().items() if found is not None})
+            for name, found in columns._asdict().items():
+                if found is not None:
+                    setattr(self, f"{name}_", found)
             classes, n_labels = targets.classes(doubts), targets.class_counts
             if len(classes) == 1 and self._takes_one_class:
                 classes, n_labels = with_the_rest(classes), (0, *n_labels)
