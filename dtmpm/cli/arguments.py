@@ -95,7 +95,7 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
     )
     group.add_argument("--delimiter", metavar="CHAR", help="the character between columns")
     group.add_argument("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
-    group.add_argument("--charset", metavar="NAME", help="the character set of files that are not Unicode")
+    group.add_argument("--charset", metavar="NAME", help="the character set of text files (default: UTF-8)")
     group.add_argument(
         "--sheet", metavar="NAME", help="a workbook's sheet, a database's table or a zip's file"
     )

@@ -1,7 +1,6 @@
 """Parse a message's structure and decode its text, within limits, whatever is wrong with it."""
 
 import binascii
-import codecs
 import re
 from collections.abc import Iterator
 from email.message import Message
@@ -18,21 +17,6 @@ MAX_HEADER_CHARACTERS = 2_000
 
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]+)[^?\s]*\?([bBqQ])\?([^?]*)\?=(?:\s+(?==\?))?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-# Mail that declares one of these is, in practice, written in its superset.
-_SUPERSETS = {
-    "ascii": "utf-8",
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "iso8859-1": "cp1252",
-    "iso8859-9": "cp1254",
-    "iso8859-11": "cp874",
-    "shift_jis": "cp932",
-    "tis-620": "cp874",
-}
-_CODE_PAGE = re.compile(r"^(?:windows|win|cp|ms|ibm)[-_]?(?=\d+$)")
-_NOT_CHARSETS = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
 
 
 class _TooComplex(Exception):
@@ -82,22 +66,11 @@ def parse(message: bytes) -> tuple[Message, str | None]:
 
 
 def decode(content: bytes, charset: str | None) -> str:
-    """Read text in its declared charset, or as UTF-8 if there is no such charset."""
-    try:
-        name = _codec_name(charset or "utf-8")
-        return content.decode("utf-8" if name in _NOT_CHARSETS else _SUPERSETS.get(name, name), "replace")
-    except (LookupError, ValueError):
-        return content.decode("utf-8", "replace")
-
-
-def _codec_name(charset: str) -> str:
-    """Mail programs also use the web's names, private `x-` names and many spellings of a code page."""
-    try:
-        return codecs.lookup(charset).name
-    except LookupError:
-        known = webencodings.lookup(charset)
-        spelling = _CODE_PAGE.sub("cp", charset.strip().lower().removeprefix("x-"))
-        return codecs.lookup(known.codec_info.name if known else spelling).name
+    """Read text in its declared charset, or else as UTF-8."""
+    declared = webencodings.lookup(charset) if charset and charset.isascii() else None
+    # The web reads a few rare charsets as "replacement", which would let a sender hide every word.
+    is_readable = declared is not None and declared.name != "replacement"
+    return webencodings.decode(content, declared if is_readable else webencodings.UTF8)[0]
 
 
 def charset_of(part: Message) -> str | None:
@@ -120,10 +93,10 @@ def _runs(value: bytes, charset: str | None) -> list[tuple[bytearray, str | None
     """Cut a header into runs of one charset; senders split characters between encoded words.
 
     `email.header.decode_header` would do, but it garbles 8-bit text beside an encoded word, and
-    `email.headerregistry` cannot be told the supersets.
+    `email.headerregistry` does not know the names that mail gives to charsets.
     """
     if value.isascii() and b"\x1b" not in value:
-        charset = "ascii"  # Even if the body is in UTF-16.
+        charset = None  # Even if the body is in UTF-16.
     pieces = _ENCODED_WORD.split(value)
     runs = [(bytearray(pieces[0]), charset)]
     for name, encoding, text, plain in zip(*(pieces[start::4] for start in (1, 2, 3, 4)), strict=True):

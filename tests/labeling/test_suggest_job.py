@@ -58,7 +58,7 @@ def fill_in(sheet, answers):
     rows = list(csv.reader(sheet.read_text("utf-8-sig").splitlines()))
     for row, answer in zip(rows[1:], answers, strict=False):
         row[1] = answer
-    with sheet.open("w", encoding="cp1252", newline="") as file:
+    with sheet.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=";").writerows([map(as_a_spreadsheet_saves, row) for row in rows])
 
 

@@ -55,7 +55,7 @@ def test_subjects(header, subject):
 
 
 @pytest.mark.parametrize(
-    "charset", [b"DEFAULT_CHARSET", b"hex", b"idna", b"a\0b", b"\xff", b'""', b"undefined"]
+    "charset", [b"DEFAULT_CHARSET", b"hex", b"idna", b"a\0b", b"\xff", b'""', b"iso-2022-kr"]
 )
 def test_an_unknown_charset_is_read_as_utf8(charset):
     assert "café" in found(b"Content-Type: text/plain; charset=" + charset + "\n\ncafé".encode())
@@ -164,11 +164,9 @@ def test_no_message_raises(messages):
         ("x-gbk", "gbk", "你好"),
         ("x-euc-jp", "euc_jp", "こんにちは"),
         ("Shift_JIS", "cp932", "㈱髙島"),
-        ("x-windows-949", "cp949", "똠방"),
-        ("cp-850", "cp850", "Größe"),
-        ("win-1251", "cp1251", "Привет"),
+        ("ks_c_5601-1987", "cp949", "똠방"),
+        ("x-cp1251", "cp1251", "Привет"),
         ("x-mac-cyrillic", "mac-cyrillic", "Привет"),
-        ("iso-2022-kr", "iso2022_kr", "안녕"),
     ],
 )
 def test_charsets_are_known_by_the_names_that_mail_gives_them(declared, codec, text):

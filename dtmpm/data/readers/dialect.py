@@ -45,7 +45,7 @@ class Dialect:
 def sniff(head: bytes, url: str, request: Request) -> Dialect:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
     options = request.options
-    lines = io.StringIO(head.decode("utf-8-sig"), newline="").readlines()
+    lines = io.StringIO(head.decode(), newline="").readlines()
     quoting = options.delimiter not in (None, "\t") or not _has_bare_quotes(lines)
     delimiter = (options.delimiter or _delimiter(lines, request.known.delimiter)) if quoting else "\t"
     rows, ends = _split(lines, delimiter, 1000, quoting)
@@ -69,7 +69,7 @@ def sniff(head: bytes, url: str, request: Request) -> Dialect:
             else decimal_mark(columns, delimiter, url, request.known)
         ),
         layout,
-        start or 3 * head.startswith(b"\xef\xbb\xbf"),
+        start,
         title_lines=sum(any(row) for row in rows[: layout.top]),
         numeric=tuple(map(_are_plain, columns)),
         varied=tuple(len(column) > 0.9 * len(body) for column in columns),

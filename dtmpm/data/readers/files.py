@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from dtmpm.data.readers.arrow import open_arrow
 from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
-from dtmpm.data.readers.charset import SAMPLE_BYTES, charset_of
 from dtmpm.data.readers.decimal_mark import DecimalDoubt
 from dtmpm.data.readers.delimited import open_delimited
 from dtmpm.data.readers.excel import open_workbook
@@ -43,6 +42,7 @@ _COMPRESSIONS = {
 _ZIP_MAGIC = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
+_SAMPLE_BYTES = 2**18
 _MOST_TOPS_KEPT = 64  # The driver holds each, at about a megabyte, until the files are read.
 _LEAST_FILES_FOR_TASKS = 8
 
@@ -129,22 +129,18 @@ def _members(file: InputFile) -> list[str]:
 
 
 def _open_text(file: TextFile, request: Request) -> TableFile:
-    with file.open(SAMPLE_BYTES // 4) as stream:
-        start = stream.read(SAMPLE_BYTES)
+    with file.open(_SAMPLE_BYTES) as stream:
+        start = stream.read(_SAMPLE_BYTES)
     if start[257:263] in (b"ustar\0", b"ustar ") or any(re.match(m, start) for m in (*_BINARY, _ZIP_MAGIC)):
         raise InputError(f"{file.url} is packed, and only text is read from a packed file. Unpack it.")
-    charset, doubt = charset_of(start, request.options.charset or request.known.charset, file.url)
-    file = file.in_charset(charset, start)
+    file = file.in_charset(request.options.charset or request.known.charset or "utf-8", start)
     head = file.head()
     if _MARKUP.match(head):
         raise InputError(f"{file.url} is XML or HTML, not a table. Save it as CSV or Parquet.")
     if is_svmlight(head):
         return open_svmlight(file, head)
     file.require_text(head)
-    table = (open_json if is_json(head) else open_delimited)(file, head, request)
-    if doubt is None:
-        return table
-    return replace(table, form=replace(table.form, charset=charset), notes=(doubt, *table.notes))
+    return (open_json if is_json(head) else open_delimited)(file, head, request)
 
 
 def _with_constants(table: TableFile, constants: Mapping[str, str | None]) -> TableFile:

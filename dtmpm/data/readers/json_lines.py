@@ -21,8 +21,7 @@ from dtmpm.errors import InputError
 
 MAX_DOCUMENT_BYTES = 2**27
 _RUN_BYTES = 2**25
-_BOM = b"\xef\xbb\xbf"
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
+_START = re.compile(rb'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
 
 
 def is_json(head: bytes) -> bool:
@@ -30,7 +29,7 @@ def is_json(head: bytes) -> bool:
 
 
 def open_json(file: TextFile, head: bytes, request: Request) -> TableFile:
-    if not re.match(rb"(\xef\xbb\xbf)?\s*\{[^\n]*\}[ \t\r]*(\n|$)", head):
+    if not re.match(rb"\s*\{[^\n]*\}[ \t\r]*(\n|$)", head):
         file = _as_lines(file)
         head = file.head()
     records = list(_records(file, Lines(0, 0, head, False)))
@@ -55,14 +54,15 @@ def open_json(file: TextFile, head: bytes, request: Request) -> TableFile:
 
 def _as_lines(file: TextFile) -> TextFile:
     """Convert an array of records, or records that are indented over several lines."""
-    content = next(file.blocks(MAX_DOCUMENT_BYTES + 1))
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise InputError(
-            f"{file.url} is over the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB for JSON that is not "
-            "one record a line. Save it as JSON Lines."
-        )
+    content = b""
+    for block in file.blocks(MAX_DOCUMENT_BYTES + 1):
+        if len(content := content + block) > MAX_DOCUMENT_BYTES:
+            raise InputError(
+                f"{file.url} is over the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB for JSON that is not "
+                "one record a line. Save it as JSON Lines."
+            )
     file.require_text(content)
-    text, decoder, blank = content.decode("utf-8-sig"), json.JSONDecoder(), re.compile(r"\s*")
+    text, decoder, blank = content.decode(), json.JSONDecoder(), re.compile(r"\s*")
     records, at = [], 0
     try:
         while (at := blank.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -91,11 +91,11 @@ def _not_records(url: str) -> InputError:
 
 
 def _records(file: TextFile, lines: Lines) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(lines.text.removeprefix(_BOM).split(b"\n")):
+    for number, line in enumerate(lines.text.split(b"\n")):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            record = json.loads(line.decode())
             if not isinstance(record, dict):
                 raise ValueError("it is no object")
             yield dict(_flattened(record))

@@ -1,7 +1,6 @@
 """Cut a text file, compressed or not, into runs of whole records in UTF-8."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -9,16 +8,20 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import webencodings
 
 from dtmpm.data.readers.base import CutInsideQuotes
 from dtmpm.data.readers.input_file import InputFile
+from dtmpm.data.readers.options import named_charset
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError, Remedy
 
 MAX_LINE_BYTES = 2**25
@@ -27,6 +30,7 @@ _MAX_RUN_BYTES = 2**26
 _HEAD_BYTES = 2**18
 _MAX_READ_AHEAD = 2**23
 _MAX_LANES = 4
+_WESTERN = "windows-1252"  # What Excel saves in western Europe and the Americas.
 _UNPACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
     None: lambda stream: stream,
     "gzip": gzip.open,
@@ -38,12 +42,16 @@ _UNPACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
 
 @dataclass(frozen=True)
 class TextFile:
-    """`charset` is None for UTF-8 that can be used as it lies. `member` is the file within a zip."""
+    """`charset` is None for UTF-8 that can be used as it lies, from the offset `origin` on.
+
+    `member` is the file within a zip.
+    """
 
     source: InputFile
     compression: str | None = None
     charset: str | None = None
     member: str = ""
+    origin: int = 0
 
     @property
     def url(self) -> str:
@@ -56,8 +64,6 @@ class TextFile:
                 yield (
                     self._member(stream) if self.compression == ZIP else _UNPACKERS[self.compression](stream)
                 )
-        except UnicodeError:
-            raise self.wrong_charset() from None
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError) as error:
             if self.compression is None or getattr(error, "errno", None):
                 raise
@@ -70,17 +76,29 @@ class TextFile:
             raise InputError(f"{self.url} needs a password or an unusual compression. Unpack it.") from None
 
     def in_charset(self, name: str, start: bytes) -> "TextFile":
-        """`start` shows whether its line ends need translating."""
-        is_utf8 = codecs.lookup(name).name in ("ascii", "utf-8", "utf-8-sig")
-        return replace(self, charset=None if is_utf8 and (b"\n" in start or b"\r" not in start) else name)
+        """`start` shows if a byte-order mark overrides `name`, and if line ends need translating."""
+        text, charset = webencodings.decode(start[:3], named_charset(name))
+        if charset.name == "utf-8" and (b"\n" in start or b"\r" not in start):
+            return replace(self, origin=0 if text else len(start[:3]))
+        return replace(self, charset=charset.name)
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        with self.open(size if self.compression or self.charset else 0) as stream:
-            if self.charset is None:
+        if self.charset is None:
+            with self.open(size if self.compression else 0) as stream:
+                stream.read(self.origin)
                 yield from iter(partial(stream.read, size), b"")
-            else:
-                text = io.TextIOWrapper(stream, self.charset)
-                yield from map(str.encode, iter(partial(text.read, size), ""))
+            return
+        try:
+            yield from (text.encode() for text in self._decoded(size, "strict") if text)
+        except UnicodeError:
+            raise self.wrong_charset() from None
+
+    def _decoded(self, size: int, errors: str) -> Iterator[str]:
+        decoder = webencodings.IncrementalDecoder(named_charset(self.charset or "utf-8"), errors)
+        lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+        with self.open(size) as stream:
+            for block in chain(iter(partial(stream.read, size), b""), [b""]):
+                yield lines.decode(block, final=len(block) < size)
 
     def head(self) -> bytes:
         """Return the first lines: enough to see the layout, and all of a small file."""
@@ -114,23 +132,40 @@ class TextFile:
         """Check the first bytes of the file, as `blocks` gives them."""
         try:
             head.decode()
-        except UnicodeDecodeError as error:
+        except UnicodeDecodeError:
             if b"\0" not in head:
-                raise self.wrong_charset(head.count(b"\n", 0, error.start) + 1) from None
+                raise self.wrong_charset() from None
         else:
             if 20 * head.count(b"\0") <= len(head):
                 return
         raise InputError(
-            f"{self.url} is not CSV, JSON Lines, Parquet, Arrow, Excel, SQLite, .npy or svmlight.",
-            Remedy("charset", when="if it is text, to name its character set"),
+            f"{self.url} is not CSV, JSON Lines, Parquet, Arrow, Excel, SQLite, .npy or svmlight. "
+            "If it is text, save it as UTF-8, or",
+            Remedy("charset", when="to name its character set"),
         )
 
-    def wrong_charset(self, line: int | None = None) -> InputError:
-        problem = f"{self.url}{f', line {line:,},' if line else ''} is not {self.charset or 'UTF-8'} text."
-        example = ", such as windows-1252" if codecs.lookup(self.charset or "utf-8").name == "utf-8" else ""
-        return InputError(
-            f"{problem} Save it as UTF-8, or", Remedy("charset", when=f"to name its character set{example}")
-        )
+    def wrong_charset(self) -> InputError:
+        problem = f"{self.url} is not {self.charset or 'UTF-8'} text."
+        if fault := self._first_undecodable():
+            problem = f"{self.url}, line {fault[0]:,}, is not {self.charset or 'UTF-8'} text: {fault[1]}."
+        remedy = Remedy("charset", when="to name its character set")
+        if not replace(self, charset=_WESTERN)._first_undecodable():  # Never advise what would fail too.
+            remedy = Remedy("charset", _WESTERN, "if it is Western European, or else its own character set")
+        return InputError(f"{problem} Save it as UTF-8, or", remedy)
+
+    def _first_undecodable(self) -> tuple[int, str] | None:
+        """Return the number of the first line that cannot be decoded, and its text around the fault."""
+        line = 1
+        # The text may hold replacement characters of its own, so a fault is where two readings differ.
+        readings = (self._decoded(_HEAD_BYTES, errors) for errors in ("replace", "ignore"))
+        with suppress(UnicodeError):
+            for marked, unmarked in zip(*readings, strict=True):
+                if marked != unmarked:
+                    at = next(at for at, mark in enumerate(marked) if mark != unmarked[at : at + 1])
+                    shown = marked[max(marked.rfind("\n", 0, at) + 1, at - 40) :].partition("\n")[0]
+                    return line + marked.count("\n", 0, at), quoted(shown)
+                line += marked.count("\n")
+        return None
 
 
 class Lines(NamedTuple):
@@ -155,6 +190,7 @@ def plan_runs(
         # Each lane would download the whole of a remote file.
         lanes = min(readers, _MAX_LANES) if source.size > _HEAD_BYTES and not source.is_downloaded else 1
         return [partial(_lane, file, start, size, delimiter, lane, lanes) for lane in range(lanes)]
+    start += file.origin
     count = max(round((source.size - start) / size), 1)
     cuts = [start + (source.size - start) * number // count for number in range(count + 1)]
     beyond_top = replace(file, source=replace(source, top=b""))
@@ -178,11 +214,11 @@ def _range(file: TextFile, number: int, start: int, stop: int, delimiter: str | 
             text += _rest_of_line(file, stream)
     if _open_quote(text, delimiter) is not None:
         raise CutInsideQuotes
-    yield Lines(number, start, text, start + len(text) >= file.source.size)
+    yield Lines(number, start - file.origin, text, start + len(text) >= file.source.size)
 
 
 def _rest_of_line(file: TextFile, stream: IO[bytes]) -> bytes:
-    offset = stream.tell()
+    offset = stream.tell() - file.origin
     if len(rest := stream.readline(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
         raise file.line_too_long(offset)
     return rest

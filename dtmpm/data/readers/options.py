@@ -4,9 +4,21 @@ import codecs
 from dataclasses import dataclass, replace
 from typing import Any
 
+import webencodings
+
 from dtmpm.errors import InputError
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+def named_charset(name: str) -> webencodings.Encoding:
+    """Python's names count too: the web has none for DOS code pages, and stores hold such as cp932."""
+    try:
+        charset = webencodings.lookup(name) or webencodings.Encoding(name, codecs.lookup(name))
+        "".encode(charset.codec_info.name)  # Some codecs, such as hex, are not for text.
+    except (LookupError, ValueError):
+        raise InputError(f"--charset {name} is unknown. Try utf-8, utf-16 or windows-1252.") from None
+    return charset
 
 
 @dataclass(frozen=True)
@@ -69,9 +81,4 @@ class TableOptions:
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
         if self.charset is not None:
-            try:
-                "".encode(codecs.lookup(self.charset).name)
-            except LookupError:
-                raise InputError(
-                    f"--charset {self.charset} is unknown. Try utf-8, utf-16 or windows-1252."
-                ) from None
+            named_charset(self.charset)

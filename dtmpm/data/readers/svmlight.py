@@ -22,9 +22,7 @@ _FIRST_PAIR = re.compile(rb"[^\s,;:]+[ \t]+\d+:[-+.\deEinfa]+([ \t]+\d+:|\s*$)")
 
 
 def is_svmlight(head: bytes) -> bool:
-    lines = [
-        _IGNORED.sub(b"", line).strip() for line in head.removeprefix(b"\xef\xbb\xbf").splitlines()[:200]
-    ]
+    lines = [_IGNORED.sub(b"", line).strip() for line in head.splitlines()[:200]]
     with_pairs = [line for line in lines if len(line.split(None, 1)) > 1 or re.search(b"[,;]", line)]
     return bool(with_pairs) and _FIRST_PAIR.match(with_pairs[0]) is not None
 
@@ -42,7 +40,7 @@ def _batches(
     file: TextFile, runs: Callable[[], Iterator[Lines]], verbatim: frozenset[int]
 ) -> Iterator[Batch]:
     for run in runs():
-        text = run.text.removeprefix(b"\xef\xbb\xbf")
+        text = run.text
         if b"#" in text or b"qid:" in text:
             text = _IGNORED.sub(b"", text)
         lines = pc.split_pattern(pa.array([text], pa.binary()), "\n").flatten()
@@ -50,7 +48,8 @@ def _batches(
             rows = _parse(lines)
         except ValueError:
             at, problem = _first_fault(lines)
-            line = quoted(lines[at].as_py().decode(errors="replace"))
+            file.require_text(lines[at].as_py())
+            line = quoted(lines[at].as_py().decode())
             raise InputError(
                 f"{file.url}, line {file.line_at(run.offset) + at:,}: {line} {problem}"
             ) from None

@@ -20,7 +20,8 @@ LATER = {
     "order shown": ("a,b\n13/01/2024,1\n", {}, "a,b\n01/02/2024,1\n", "2024-02-01"),
     "order given": ("a,b\n24/01/13,1\n", {"date_order": "ymd"}, "a,b\n25/02/01,1\n", "2025-02-01"),
     "charset": (RUSSIAN.encode("cp1251"), {"charset": "cp1251"}, "a,b\nщи,3\n".encode("cp1251"), "щи"),
-    "charset, then UTF-8": (RUSSIAN.encode("cp1251"), {"charset": "cp1251"}, "a,b\nщи,3\n", "щи"),
+    "charset, then a mark": (RUSSIAN.encode("cp1251"), {"charset": "cp1251"}, "\ufeffa,b\nщи,3\n", "щи"),
+    "Python's charset": (RUSSIAN.encode("cp855"), {"charset": "cp855"}, "a,b\nщи,3\n".encode("cp855"), "щи"),
     "delimiter": ("a~b\n1~2\n", {"delimiter": "~"}, "a~b\n3~4\n", 3),
     "header": ("1,2\n5,6\n", {"header": True}, "1,2\n7,8\n", 7),
     "no header": ("x,p\ny,q\n", {"header": False}, "y,p\n", "y"),
@@ -70,7 +71,9 @@ def test_a_run_remembers_for_predict(dtmpm, tmp_path):
     assert [line.split(",")[1] for line in (tmp_path / "new.csv").read_text().split()[1:]] == ["a", "b"]
 
 
-NATIONAL = {
+WORDS = {
+    "windows-1252": "déjà reçu \u2013 5 €",
+    "cp850": "Größe",
     "cp1250": "nieważne zgłoszenie, błędny adres",
     "cp1251": "жилищный кредит",
     "cp1253": "εγκρίθηκε",
@@ -81,26 +84,35 @@ NATIONAL = {
 }
 
 
-@pytest.mark.parametrize("charset", NATIONAL)
-def test_a_national_charset_is_asked_for_by_a_name_that_works(tmp_path, charset):
-    content = f'a,b\n"{NATIONAL[charset]}",1\n'.encode(charset)
-    with pytest.raises(InputError, match="not UTF-8") as refusal:
+@pytest.mark.parametrize("charset", WORDS)
+def test_a_charset_is_read_only_when_it_is_named(tmp_path, charset):
+    content = f'a,b\n"{WORDS[charset]}",1\n'.encode(charset)
+    with pytest.raises(InputError, match=r"line 2, is not UTF-8 text: .*\ufffd.*--charset"):
         ingested(tmp_path, content)
-    named = refusal.value.remedies[0].value
-    assert last_value(ingested(tmp_path, content, charset=named).store) == NATIONAL[charset]
+    assert last_value(ingested(tmp_path, content, charset=charset).store) == WORDS[charset]
 
 
 @pytest.mark.parametrize(
-    "words",
-    [
-        "Müller café £5 \u2013",
-        "Tromsø Bodø Ålesund",
-        "Gebühr fällig Rückfrage",
-        "déjà reçu à Orléans",
-        "niño José",
-    ],
+    ("content", "advised"), [("café".encode("cp1252"), "windows-1252"), ("はい、".encode("cp932"), None)]
 )
-def test_western_text_needs_no_option(tmp_path, words):
-    summary = ingested(tmp_path, f"a,b\n{words},1\n".encode("cp1252"))
-    assert last_value(summary.store) == words
-    assert "seems to be windows-1252" in str(summary)
+def test_windows_1252_is_advised_unless_it_would_fail_too(tmp_path, content, advised):
+    with pytest.raises(InputError) as refusal:
+        ingested(tmp_path, b"a,b\n1," + content)
+    assert [remedy[:2] for remedy in refusal.value.remedies] == [("charset", advised)]
+
+
+def test_a_file_that_is_not_in_the_named_charset_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 3, is not windows-1252 text: '2,\ufffd'"):
+        ingested(tmp_path, b"a,b\r\n1,\xe9\r\n2,\x81\r\n", charset="cp1252")
+
+
+def test_a_store_in_one_charset_takes_rows_in_another_that_is_named(tmp_path):
+    url = ingested(tmp_path, RUSSIAN.encode("cp1251"), charset="cp1251").store.url
+    store = ingest([saved(tmp_path, "a,b\nщи,3\n")], url, TableOptions(charset="utf-8"), append=True).store
+    assert last_value(store) == "щи"
+
+
+@pytest.mark.parametrize("name", ["western", "hex", "\udcff"], ids=ascii)
+def test_an_unknown_charset_is_refused(name):
+    with pytest.raises(InputError, match="is unknown"):
+        TableOptions(charset=name)

@@ -55,8 +55,8 @@ SAVED = {
     "sep line": "sep=;\n" + EUROPEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
-    "utf-32": CLEAN.encode("utf-32"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "byte-order mark and cr": (CLEAN + "Total,12.5,2000,,,\n").replace("\n", "\r").encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip("\n"),
@@ -163,22 +163,15 @@ def test_lists_with_commas_do_not_outvote_decimal_points(tmp_path):
     assert contents(store).X[:, 0].tolist() == [0.5, 0.5, 1.5]
 
 
-@pytest.mark.parametrize("charset", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("word", ["é", "½", "£ net", "“so”", "Åre"])
-def test_one_rare_character_is_read_in_any_character_set(tmp_path, charset, word):
-    store = ingested(tmp_path, f"n,word\n1,{word}\n".encode(charset)).store
-    assert store.encoding.columns[1].categories == (word,)
-
-
-def test_a_file_that_begins_with_plain_english_is_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.files.SAMPLE_BYTES", 1000)
-    text = "n,note\n" + "1,hello there my friend\n" * 50 + "2,café\n"
-    assert "café" in ingested(tmp_path, text).store.encoding.columns[1].categories
-
-
-def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8(tmp_path, monkeypatch):
-    monkeypatch.setattr("dtmpm.data.readers.files.SAMPLE_BYTES", len("n,word\n" + "1,é\n" * 4) + 4 + 3)
-    assert ingested(tmp_path, "n,word\n" + "1,é\n" * 9).store.encoding.columns[1].categories == ("é",)
+@pytest.mark.parametrize("charset", ["utf-8-sig", "utf-16"])
+def test_a_long_file_with_a_byte_order_mark_is_cut_between_its_rows(tmp_path, monkeypatch, charset):
+    with_batch_rows(monkeypatch, 20_000)
+    text = "".join(f"{n},é\r\n" for n in range(60_000))
+    store = ingested(tmp_path, text.encode(charset), header=False).store
+    assert np.array_equal(contents(store).X[:, 0], np.arange(60_000))
+    assert store.encoding.columns[1].categories == ("é",)
+    with pytest.raises(InputError, match="line 60,001: '3' has 1 values"):
+        ingested(tmp_path, (text + "3\r\n1,é\r\n").encode(charset), header=False)
 
 
 def test_a_second_column_of_a_needed_name_is_refused(tmp_path):
@@ -205,7 +198,8 @@ REFUSED = {
     "stray quotes": ('a,b\n1,"so\n2,no\n3,"well\n4,no\n', "line 2: a quote is opened"),
     "two decimal marks": ("a;b\n1,5;2.25\n2,5;3.75\n", "'1,5' in one column.*--decimal"),
     "truncated gzip": (gzip.compress(CLEAN.encode())[:-12], "truncated or damaged"),
-    "late charset": (LONG.encode() + b"\xe9,2\n", "--charset"),
+    "late charset": (LONG.encode() + b"\xe9,2\n", "line 300,002, .*--charset='windows-1252'"),
+    "utf-32": (CLEAN.encode("utf-32"), "save it as UTF-8"),
     "doubtful comma": ("a;b\n1,234;2\n5,678;3\n", "--decimal"),
     "late comma": (LONG.replace(",", ";") + "1,234;2\n", "row 300,001.*--decimal"),
     "doubtful dates": ("a,b\n01/02/2024,1\n03/04/2024,2\n", "--date-order"),
@@ -214,7 +208,7 @@ REFUSED = {
     "dirty first row": ("about 1,2,3\n" + "4,5,6\n" * 9, "data row 1.*'about 1'"),
     "too wide": (",".join("1" * 100_001), "limit is 100,000"),
     "markup": ("<html><table></table></html>", "is XML or HTML"),
-    "damaged utf-8": ("a,b\né,1\nü,2\n".encode() + b"\xff,3\n", "line 4, is not UTF-8"),
+    "damaged utf-8": ("a,b\né,1\n\ufffd,2\n".encode() + b"\xff,3\n", "line 4, is not UTF-8"),
     "archive": (b"PK\x03\x04" + bytes(30), "workbook"),
     "parquet": (b"PAR1\x15\x04" + bytes(30), "damaged Parquet"),
 }
