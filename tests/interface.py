@@ -1,15 +1,36 @@
-"""What programs can rely on, as JSON values. `python -m tests.interface` prints it, to keep at a release."""
+"""What the manual lets programs rely on. `python -m tests.interface` prints it, to keep at a release."""
 
 import argparse
 import inspect
 import json
+import re
+from pathlib import Path
 
 import dtmpm
 from dtmpm.cli.main import build_parser
 
+# The manual promises these by saying that the estimators follow scikit-learn.
+SKLEARN = {"predict_proba", "split", "get_n_splits"}
+
 
 def describe():
     return {**_names(), **_commands("dtmpm", build_parser())}
+
+
+def documented(interface):
+    """Keep the names that the manual shows as code. The others are free to change."""
+    root = Path(__file__).parents[1]
+    manual = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
+    shown = SKLEARN | set(re.findall(r"[\w-]+", " ".join(re.findall(r"(?s)```.*?```|`.*?`", manual))))
+
+    def is_shown(name):
+        return shown.issuperset(re.split("[ .]", name))
+
+    return {
+        name: {part: value for part, value in parts.items() if is_shown(part)}
+        for name, parts in interface.items()
+        if is_shown(name)
+    }
 
 
 def _names():
@@ -47,12 +68,14 @@ def _commands(name, parser):
             for word, command in action.choices.items():
                 found |= _commands(f"{name} {word}", command)
             continue
-        for flag in action.option_strings or [action.dest]:
+        for flag in action.option_strings:
             found[name][flag] = "no value" if action.nargs == 0 else "value"
             found[name] |= {f"{flag} {choice}": "choice" for choice in action.choices or ()}
     return found
 
 
 if __name__ == "__main__":
-    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(describe().items())]
+    lines = [
+        f"{json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(documented(describe()).items())
+    ]
     print("{\n" + ",\n".join(lines) + "\n}")

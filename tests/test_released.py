@@ -1,4 +1,4 @@
-"""What each release offered is still there, and what it stored gives what it gave then."""
+"""What each release stored gives what it gave then, and the documented interface is still there."""
 
 import json
 import shutil
@@ -143,11 +143,6 @@ def test_a_mail_state_of_version_2_keeps_its_verdicts_and_labels(dtmpm, second):
     assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 16, "spam": 4})
 
 
-@pytest.mark.parametrize("release", [1, 2])
-def test_every_name_argument_command_and_flag_is_kept(release):
-    released, now = json.loads((FIXTURES / f"release-{release}-interface.json").read_text()), describe()
-    if (
-        release == 1
-    ):  # The default start was a cause of wrong results. The paper's own can still be asked for.
-        released["LargeMargin"]["start"] = "keyword, default 'search'"
+def test_every_documented_name_argument_command_and_flag_is_kept():
+    released, now = json.loads((FIXTURES / "interface.json").read_text()), describe()
     assert {name: {key: now[name].get(key) for key in parts} for name, parts in released.items()} == released
