@@ -53,7 +53,9 @@ def test_other_data_is_refused_but_can_start_afresh(dtmpm, stopped):
 
 def test_resume_starts_a_missing_run_and_leaves_a_finished_one(dtmpm, table):
     command = "fit t.csv --label kind --out run --resume"
-    assert dtmpm.json(command) == dtmpm.json(command)
+    summary, finished = dtmpm.json(command), sorted(os.listdir("run"))
+    assert dtmpm.json(command) == summary
+    assert sorted(os.listdir("run")) == finished  # Each attempt has a folder of its own.
     assert "other options" in dtmpm.fails(command, "--seed=1")
     Path("more.csv").write_text("id,label\n100,no\n")
     assert "other data or labels" in dtmpm.fails(command, "--labels=more.csv")

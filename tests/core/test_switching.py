@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dtmpm.core.moments import Moments
@@ -43,8 +43,7 @@ def test_switches_raise_kappa_and_stop_only_when_no_pair_is_left(positives, nega
     scores, positive = problem(positives, negatives)
     scores += np.pi * 1e-3 * scores**2 / 60  # Keeps midpoints off the means, where rounding would decide.
     before = separation_of(scores, positive)
-    if before.kappa <= 1e-9:
-        return
+    assume(before.kappa > 1e-9)
     demoted, promoted = choose(scores, positive, before, 1.0)
     if len(demoted):
         switched = separation_of(scores, after(positive, demoted, promoted))

@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from dtmpm.core.moments import Moments
@@ -35,11 +35,11 @@ def test_a_row_on_its_own_side_is_recruited_as_the_partner_of_a_stuck_one():
     assert (found.n_objections, found.recruits.band().row_numbers.tolist()) == (1, [2])
 
 
-@settings(max_examples=300)
-@given(st.lists(ROW, max_size=8))
+@settings(max_examples=60, suppress_health_check=[HealthCheck.filter_too_much])
+@given(st.lists(ROW, min_size=2, max_size=8))
 def test_a_review_objects_whenever_an_outside_row_is_in_a_pair(rows):
     scores, assigned, in_band = map(np.array, zip((5, True, True), (-5, False, True), *rows, strict=True))
     scores = scores + np.random.default_rng(0).normal(size=len(scores)) / 100
     pairs = switchable_pairs(scores, assigned, np.ones(len(scores), bool))
-    if any(not in_band[[i, j]].all() for i, j in pairs):
-        assert review_of(scores, assigned, in_band).n_objections > 0
+    assume(any(not in_band[[i, j]].all() for i, j in pairs))
+    assert review_of(scores, assigned, in_band).n_objections > 0

@@ -18,8 +18,10 @@ def estimate_ratio(scores, held, truth):
     return estimate_shares(scores[:, None], held[:, None], truth.astype(int), unknown, -np.inf)
 
 
-@pytest.mark.parametrize("ratio", [0.02, 0.2, 0.5])
-def test_ten_labels_a_class_do_not_hide_the_ratio(ratio):
+@pytest.mark.parametrize(
+    ("ratio", "least_cut", "most_cut"), [(0.02, 1.5, 4.5), (0.2, 0, 2), (0.5, -0.6, 0.6)]
+)
+def test_ten_labels_a_class_do_not_hide_the_ratio(ratio, least_cut, most_cut):
     rng, estimates = np.random.default_rng(0), []
     for _ in range(10):
         scores, truth = scored(rng, 4_000, ratio)
@@ -28,7 +30,9 @@ def test_ten_labels_a_class_do_not_hide_the_ratio(ratio):
         estimates.append(estimate_ratio(scores, scores[rows], truth[rows]))
     assert sum(low <= ratio <= high for low, high in (each.intervals[1] for each in estimates)) >= 8
     assert np.median([each.values[1] for each in estimates]) == pytest.approx(ratio, rel=0.2, abs=0.015)
-    assert ratio == 0.5 or sum(each.picked > 0.5 and each.cuts[0] > 0 for each in estimates) >= 7
+    # The best cut is log((1 - ratio) / ratio). Even labels betray picking only if the classes are uneven.
+    assert sum(least_cut < each.cuts[0] < most_cut for each in estimates) >= 7
+    assert sum((each.picked > 0.5) == (ratio < 0.5) for each in estimates) >= 7
 
 
 def test_more_random_labels_narrow_the_interval_and_leave_the_cut_alone():

@@ -81,7 +81,9 @@ def test_curved_classes_are_fitted_with_any_number_of_labels(cases):
     """Here a curved candidate leads, and it is the one that the learning curve refits."""
     X = np.random.default_rng(0).normal(size=(1_500, 3))
     truth = (X[:, 0] * X[:, 1] > 0).astype(int)
-    for n_labels in sorted({case[0] for case in cases if case[0] >= 200}):
+    counts = sorted({case[0] for case in cases if case[0] >= 200})
+    assert counts
+    for n_labels in counts:
         source = Source.of_arrays(X, np.where(np.arange(len(X)) < n_labels, truth, -1))
         fit = METHODS["auto"].learner(source, make_settings("auto", {}), NO_HOOKS)
         assert np.mean(fit.model.classes(fit.model.scores(X)) != truth) < 0.25

@@ -105,8 +105,14 @@ class Killed(BaseException):
     """Nothing catches this, and `apply` has no clean-up that touches the mailbox or the journal."""
 
 
+def finish(account, *options):
+    """A killed run and its repeat are two runs, which take an undo each."""
+    while account.apply(*options)["run"]:
+        pass
+
+
 def killed_at(limit, account, *options):
-    """Stop just before or after the `limit`th change to the mailbox or the journal. Return if it came."""
+    """Die at the `limit`th start or end of a change to the mailbox or the journal. Return if it came."""
     moments = count()
 
     def dying(function):
@@ -126,7 +132,7 @@ def killed_at(limit, account, *options):
         for owner, name in [(os, "rename"), (Journal, "add"), *commands]:
             patch.setattr(owner, name, dying(getattr(owner, name)))
         try:
-            account.apply(*options)
+            finish(account, *options)
         except Killed:
             return True
     return False
@@ -138,12 +144,11 @@ def survives_kills(account, limits):
     junked = before | {one: [("Junk", set())] for one in account.spam}
     for limit in limits:
         for options, expected in (((), junked), (["--undo"], before)):
-            killed_at(limit, account, *options)
+            assert killed_at(limit, account, *options)
             assert account.contents().keys() == before.keys()
             if limit % 2:
                 assert account.sync()["labels"] == labels
-            while account.apply(*options)["run"]:
-                pass
+            finish(account, *options)
             assert account.contents() == expected
     assert account.sync()["labels"] == labels
 

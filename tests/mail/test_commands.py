@@ -21,7 +21,9 @@ def require(program):
 def test_classify_agrees_with_export(box, run):
     box.label("--spam", box.unlabeled("ham")[0])
     box.sync()
-    for path, row in list(box.rows().items())[26:40]:
+    rows = list(box.rows().items())[26:40]
+    assert len(rows) == 14
+    for path, row in rows:
         status, out, _ = run("classify", "--state", box.state, "--json", stdin=Path(path).read_bytes())
         assert (status, json.loads(out)["verdict"]) == (0, row["verdict"])
         assert json.loads(out)["spam_probability"] == pytest.approx(float(row["spam_probability"]), abs=1e-5)
