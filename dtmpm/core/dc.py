@@ -41,16 +41,16 @@ def descend(
     tol: float,
     max_iter: int,
     widths: Sequence[float] = WIDTHS,
-    held: int | None = None,
+    pinned: int | None = None,
     guesses: Floats | None = None,
 ) -> Descent:
     """Lower the true objective from `starts`. A stage ends when a round gains less than `tol` of it.
 
-    There is a stage for each width, after one in which the parameter at `held` keeps its start.
+    There is a stage for each width, after one in which the parameter at `pinned` keeps its start.
     `guesses` only speed up the first convex step; they do not change its solution.
     """
     objective = with_penalty_floor(objective)
-    stages = _stages(objective, widths, held)
+    stages = _stages(objective, widths, pinned)
     best, previous = starts.copy(), starts.copy()
     trial = starts.copy() if guesses is None else np.where(stages[0][0].free, guesses, starts)
     values, first_steps = [objective(best)], starts
@@ -75,9 +75,11 @@ def descend(
     return Descent(best, values, rounds, finished == len(stages), first_steps)
 
 
-def _stages(objective: Objective, widths: Sequence[float], held: int | None) -> list[tuple[Objective, float]]:
+def _stages(
+    objective: Objective, widths: Sequence[float], pinned: int | None
+) -> list[tuple[Objective, float]]:
     is_smooth = not any(term.loss.kinks for term in objective.terms)
     stages = [(objective, width) for width in (widths[-1:] if is_smooth else widths)]
-    if held is None or not objective.free[held]:
+    if pinned is None or not objective.free[pinned]:
         return stages
-    return [(replace(objective, free=np.arange(len(objective.free)) != held), widths[0]), *stages]
+    return [(replace(objective, free=np.arange(len(objective.free)) != pinned), widths[0]), *stages]

@@ -13,7 +13,7 @@ from dtmpm.core.losses import Loss
 
 
 @dataclass(frozen=True)
-class Term:
+class LossTerm:
     """The sum over rows of weight x loss(sign x score). No `signs` means that all are +1.
 
     `X` may have fewer columns than there are parameters; it then acts on the first ones.
@@ -24,8 +24,8 @@ class Term:
     weights: Floats
     signs: Floats | None = None
 
-    def __getitem__(self, problems: Ints | Mask) -> "Term":
-        return Term(
+    def __getitem__(self, problems: Ints | Mask) -> "LossTerm":
+        return LossTerm(
             self.loss, self.X, self.weights[problems], None if self.signs is None else self.signs[problems]
         )
 
@@ -49,14 +49,14 @@ class Objective:
     Parameters that are not `free` keep the value they start with.
     """
 
-    terms: tuple[Term, ...]
+    terms: tuple[LossTerm, ...]
     penalty: Floats
     linear: Floats
     free: Mask
     constant: float = 0.0
 
     @classmethod
-    def of(cls, terms: tuple[Term, ...], penalty: Floats) -> "Objective":
+    def of(cls, terms: tuple[LossTerm, ...], penalty: Floats) -> "Objective":
         return cls(terms, penalty, np.zeros_like(penalty), np.ones(penalty.shape[1], dtype=bool))
 
     def __getitem__(self, problems: Ints | Mask) -> "Objective":
@@ -91,7 +91,7 @@ class Objective:
 class ConvexStep:
     """An objective in which only the convex part of each term's loss counts."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[LossTerm, ...]
     penalty: Floats
     linear: Floats
     free: Mask

@@ -19,8 +19,8 @@ class Probit:
     """Posterior mean `weights`, and the mean and variance of each row's score given the other labels."""
 
     weights: Floats
-    held_mean: Floats
-    held_variance: Floats
+    loo_mean: Floats
+    loo_variance: Floats
 
 
 def fit_probit(X: Floats, signs: Floats) -> Probit:
@@ -34,7 +34,7 @@ def fit_probit(X: Floats, signs: Floats) -> Probit:
         shifts += step * (new_shifts - shifts)
         previous = mean / np.sqrt(1 + variance)
         fit = _posterior(X, precisions, shifts)
-        mean, variance = fit.held_mean, fit.held_variance
+        mean, variance = fit.loo_mean, fit.loo_variance
         if np.mean((mean / np.sqrt(1 + variance) - previous) ** 2) < _TOLERANCE**2:
             break
     return fit

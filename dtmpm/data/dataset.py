@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
+from dtmpm.data.embedding.demand import Unembedded, read_unembedded
 from dtmpm.data.encoding import Encoding
 from dtmpm.engine.source import Part, Source, peek, stored_moments
 
@@ -31,6 +32,9 @@ class Relabelled:
 
     def peek(self, rows: Ints) -> Matrix:
         return peek(self.part, rows)
+
+    def unembedded(self, rows: Ints | None = None) -> Unembedded:
+        return read_unembedded(self.part, rows)
 
     def ids(self) -> pa.Array:
         return self.part.ids()

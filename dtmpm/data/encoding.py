@@ -1,6 +1,6 @@
 """The fitted map from a table's columns to features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
-from dtmpm.data.embedding.demand import Demand
+from dtmpm.data.embedding.demand import Demand, Unembedded
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.readers.columns import Numbers, Values, Words, as_text
 from dtmpm.data.readers.header import Header
@@ -191,20 +191,33 @@ class Encoding:
 
     def encode(self, rows: Columns, cache: str | None = None) -> Matrix:
         """Return float32 features. Embedded texts are kept in the folder `cache`, or else in the user's."""
-        parts = [self._encode_span(span, rows, cache) for span in self.spans] or [self._encode_table(rows)]
+        return self._encode(rows, {name: each.vectors() for name, each in self._demands(rows, cache).items()})
+
+    def unembedded(self, rows: Columns, cache: str | None = None) -> Unembedded:
+        """Do the same, but embed nothing."""
+        return Unembedded(self._encode(rows, {}), list(self._demands(rows, cache).values()))
+
+    def _demands(self, rows: Columns, cache: str | None) -> dict[str, Demand]:
+        return {
+            span.name: Demand(self.embedding, cache, partial(distinct_texts, rows, self.named(span.name)))
+            for span in self.spans
+            if self.embedding and span.embedded
+        }
+
+    def _encode(self, rows: Columns, vectors: Mapping[str, Floats]) -> Matrix:
+        parts = [self._encode_span(span, rows, vectors) for span in self.spans] or [self._encode_table(rows)]
         if len(parts) == 1:
             return parts[0]
         return sparse.hstack(list(map(_as_csr, parts)), format="csr") if self.is_sparse else np.hstack(parts)
 
-    def _encode_span(self, span: Span, rows: Columns, cache: str | None) -> Matrix:
+    def _encode_span(self, span: Span, rows: Columns, vectors: Mapping[str, Floats]) -> Matrix:
         if span.kind == TABLE_SPAN:
             return self._encode_table(rows)
         column, shape = self.named(span.name), (rows.n_rows, span.stop - span.start)
         if span.kind == WORDS_SPAN:
             return word_counts(rows, column)
         if self.embedding and span.embedded:
-            vectors = Demand(self.embedding, cache, partial(distinct_texts, rows, column)).vectors()
-            return sparse.csr_array(shape, dtype=np.float32) if vectors is None else vectors
+            return vectors[span.name] if span.name in vectors else sparse.csr_array(shape, dtype=np.float32)
         values = rows.column(column.name)
         return (
             values.values

@@ -200,6 +200,11 @@ class Source:
     def n_outputs(self) -> int:
         return self.maps[-1].n_outputs if self.maps else self.n_features
 
+    @property
+    def is_embedded(self) -> bool:
+        """Whether reading a row may embed its text. The parts then also offer to read it `unembedded`."""
+        return any(span.embedded for span in self.spans)
+
     def mapped(self, maps: Sequence[RowMap]) -> "Source":
         """Return a view whose features go through further maps."""
         return replace(self, maps=(*self.maps, *maps))

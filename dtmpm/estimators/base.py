@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.blas import one_blas_thread
-from dtmpm.data.held.dataset import HeldDataset, Reader
+from dtmpm.data.held.dataset import HeldDataset
 from dtmpm.data.held.opening import LearntColumns, open_alike, open_to_learn
 from dtmpm.data.held.pairing import paired, warn_of_lost_order
 from dtmpm.data.held.wording import as_deed
-from dtmpm.data.labels.targets import Targets, with_the_rest
+from dtmpm.data.labels.targets import LabelBlocks, with_the_rest
 from dtmpm.data.readers.frames import recognised
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
@@ -29,7 +29,7 @@ from dtmpm.errors import DtmpmWarning, InputError, wording
 from dtmpm.features.kernel import Kernel
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.base import Fit, Hooks
-from dtmpm.learners.model import Model
+from dtmpm.learners.model import Embeds, Model, ScoringPlan
 from dtmpm.learners.scoring import read_scores
 from dtmpm.learners.space import SpaceSettings
 from dtmpm.learners.summary import as_json, summarise
@@ -190,8 +190,8 @@ class Labeler(ClassifierMixin, BaseEstimator):
             list(self.feature_names_in_).__getitem__ if hasattr(self, "feature_names_in_") else "x{}".format
         )
 
-    def _targets(self, y: Any, sizes: Sequence[int]) -> Targets:
-        return Targets.of(y, sizes, self.unlabeled, self.spellings)
+    def _targets(self, y: Any, sizes: Sequence[int]) -> LabelBlocks:
+        return LabelBlocks.of(y, sizes, self.unlabeled, self.spellings)
 
     def _rows(self, X: Any) -> HeldDataset:
         columns = LearntColumns._make(getattr(self, f"{name}_", None) for name in LearntColumns._fields)
@@ -211,7 +211,9 @@ class Labeler(ClassifierMixin, BaseEstimator):
     def _apply(self, output: Callable[..., NDArray[Any]], rows: HeldDataset) -> Any:
         no_scores = np.empty((0,) if len(self.classes_) == 2 else (0, len(self.classes_)))
         empty = output(self.model_, self.classes_, no_scores, None)
-        return rows.map_blocks(partial(_apply_to_block, output, self.model_, self.classes_), empty)
+        is_embedded = any(span.embedded for span in rows.spans)
+        plan = self.model_.plan(is_sparse=rows.is_sparse, is_embedded=is_embedded)
+        return rows.map_blocks(partial(_apply_to_block, output, self.model_, plan, self.classes_), empty)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -248,19 +250,14 @@ def _tally(model: Model, weights: Floats | None, block: Block) -> tuple[float, f
 
 @one_blas_thread()
 def _apply_to_block(
-    output: Callable[..., NDArray[Any]],
-    model: Model,
-    classes: NDArray[Any],
-    read: Reader,
-    start: int,
-    given: Ints | None,
+    output: Callable[..., NDArray[Any]], model: Model, plan: ScoringPlan, classes: NDArray[Any], block: Block
 ) -> NDArray[Any]:
-    def read_finite(rows: Ints | None) -> Matrix:
-        X = read(rows)
-        require_finite(X, start + (np.arange(X.shape[0]) if rows is None else rows))
-        return X
-
-    return output(model, classes, read_scores(model, read_finite), given)
+    if plan.embeds is Embeds.NOTHING:
+        require_finite(X := block.features(), block.row_numbers)
+        scores = plan.scores(X)
+    else:  # The rows are read in batches, and a bad value shows in its score.
+        require_finite(scores := read_scores(plan, block), block.row_numbers)
+    return output(model, classes, scores, block.labels())
 
 
 def _scores(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | None) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.labels.targets import Targets
+from dtmpm.data.labels.targets import LabelBlocks
 from dtmpm.errors import InputError
 from dtmpm.learners.checks import require_count
 
@@ -63,7 +63,7 @@ class LabeledKFold(BaseCrossValidator):
             yield np.delete(np.arange(len(numbers)), labeled[held_out]), labeled[held_out]
 
     def _class_numbers(self, y: Any) -> Ints:
-        targets = Targets.of(y, [0 if y is None else len(y)], self.unlabeled, self.spellings)
+        targets = LabelBlocks.of(y, [0 if y is None else len(y)], self.unlabeled, self.spellings)
         classes = targets.classes([])
         if len(classes) == 0:
             raise InputError("No row is labelled. Label at least two rows of each class.")

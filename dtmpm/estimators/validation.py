@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from dtmpm.data.labels.targets import Targets
+from dtmpm.data.labels.targets import LabelBlocks
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.estimators.mpm import MPM, TMPM
 from dtmpm.features.kernel import DEFAULT_WIDTH
@@ -48,7 +48,9 @@ def fit_on_validation(
         for value in values:
             require_number(f"Each of {name}", value, zero=name == "regs")
     n_validation = sum(
-        Targets.of(y_validation, [len(y_validation)], estimator.unlabeled, estimator.spellings).class_counts
+        LabelBlocks.of(
+            y_validation, [len(y_validation)], estimator.unlabeled, estimator.spellings
+        ).class_counts
     )
 
     def fit(reg: float, gamma: float | None) -> Estimator:

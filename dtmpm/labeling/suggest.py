@@ -6,7 +6,6 @@ but say nothing of class shares or error, so some of each batch are drawn at ran
 """
 
 from collections.abc import Collection
-from contextlib import nullcontext
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.origins import RANDOM, SUGGESTED
 from dtmpm.core.ranking import best
-from dtmpm.data.embedding.demand import vectors_put_off
+from dtmpm.data.embedding.demand import read_unembedded
 from dtmpm.engine.select import Scored
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.errors import InputError
@@ -49,9 +48,11 @@ def suggest_rows(
     rate, size = _budget(source.n_labeled)
     skipped = np.fromiter(skip, np.int64)
     # Embedding is too slow for every row of a large table, so look among those that a fit has embedded.
-    is_sparing = model is not None and model.spares_vectors
+    is_sparing = model is not None and model.shortcut is not None and model.shortcut.spares_vectors
     share = POOL_ROWS / source.n_rows if is_sparing else 1.0
-    scans = source.scan(partial(_scan_block, model, rate, size, seed, skipped, share), "Suggesting")
+    skips_vectors = model is None and source.is_embedded
+    scan_block = partial(_scan_block, model, rate, size, seed, skipped, share, skips_vectors)
+    scans = source.scan(scan_block, "Suggesting")
     return _choose(reduce(partial(_merged, size), scans), model, count, size)
 
 
@@ -121,12 +122,19 @@ def _doubt(model: Model | None, X: Matrix) -> Floats:
 
 
 def _scan_block(
-    model: Model | None, label_rate: float, size: int, seed: int, skip: Ints, share: float, block: Block
+    model: Model | None,
+    label_rate: float,
+    size: int,
+    seed: int,
+    skip: Ints,
+    share: float,
+    skips_vectors: bool,
+    block: Block,
 ) -> _Shortlists:
     labeled = block.labels() != UNLABELED
     rows = np.flatnonzero(labeled | (row_uniforms(block.row_numbers, seed) < share))
-    with vectors_put_off() if model is None else nullcontext():
-        X = block.features(None if len(rows) == block.size else rows)
+    wanted = None if len(rows) == block.size else rows
+    X = read_unembedded(block.part, wanted).X if skips_vectors else block.features(wanted)
     return _shortlists(model, label_rate, size, seed, skip, X, block.row_numbers[rows], labeled[rows])
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
-from dtmpm.learners.model import Model
-from dtmpm.learners.scoring import read_scores
+from dtmpm.learners.model import Model, ScoringPlan
+from dtmpm.learners.scoring import plan_pass, read_scores
 
 Sink = Callable[[Block, Model, Floats], None]
 """Stores one block's scores. It runs on a worker, perhaps more than once; the last call counts."""
@@ -71,11 +71,11 @@ class Fit:
 def write_scores(source: Source, model: Model, sink: Sink | None) -> None:
     """Make the last pass of a learner that has no check of its own to make in it."""
     if sink is not None:
-        for _ in source.scan(partial(_write_block, model, sink), "Labelling"):
+        for _ in source.scan(partial(_write_block, model, plan_pass(model, source), sink), "Labelling"):
             pass
 
 
-def _write_block(model: Model, sink: Sink, block: Block) -> None:
-    scores = read_scores(model, block.features)
+def _write_block(model: Model, plan: ScoringPlan, sink: Sink, block: Block) -> None:
+    scores = read_scores(plan, block)
     require_finite(scores, block.row_numbers)
     sink(block, model, scores)

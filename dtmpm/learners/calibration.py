@@ -1,4 +1,4 @@
-"""Turn scores into probabilities: find the log-odds per unit of score, a model's `sharpness`."""
+"""Turn scores into probabilities: find the log-odds per unit of score, a model's `logit_scale`."""
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -6,12 +6,12 @@ from scipy.special import log_softmax, softmax
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 
 _LOG_FACTORS = np.linspace(-4, 4, 81)
-_DOUBT = 0.5  # In the log of the sharpness, before any label is seen.
+_PRIOR_DEVIATION = 0.5  # In the log of the scale, before any label is seen.
 _CUT_DISCOUNT = 0.4
 _MAX_LABELS = 10_000
 
 
-def fit_sharpness(scores: Floats, y: Ints) -> float:
+def fit_logit_scale(scores: Floats, y: Ints) -> float:
     """Calibrate a two-class model on the rows that it was trained on; y may hold UNLABELED."""
     labeled = y != UNLABELED
     positive = np.where(labeled, y == 1, scores > 0)
@@ -22,20 +22,20 @@ def fit_sharpness(scores: Floats, y: Ints) -> float:
     # Two Gaussians would give gap / variance, but cutting the scores in two has hidden their overlap.
     usual = _CUT_DISCOUNT * gap / max(variance, 0.01 * gap**2)
     rows = np.flatnonzero(labeled)[:: 1 + labeled.sum() // _MAX_LABELS]
-    sharpness = held_out_sharpness(scores[rows], y[rows], np.ones(len(rows)), usual)
+    logit_scale = held_out_logit_scale(scores[rows], y[rows], np.ones(len(rows)), usual)
     # An overfitted model scores its own labels further from the cut than other rows.
     own, others = np.abs(scores[labeled]).mean(), np.abs(scores[~labeled]).sum() / max((~labeled).sum(), 1)
-    return float(sharpness * (others / own if 0 < others < own else 1.0))
+    return float(logit_scale * (others / own if 0 < others < own else 1.0))
 
 
-def held_out_sharpness(scores: Floats, y: Ints, row_weights: Floats, usual: float) -> float:
-    """Start from the `usual` sharpness and move as far as the labels `y` of these scores demand.
+def held_out_logit_scale(scores: Floats, y: Ints, row_weights: Floats, usual: float) -> float:
+    """Start from the `usual` scale and move as far as the labels `y` of these scores demand.
 
-    A few labels are often all on the right side, and the likeliest sharpness would then be infinite.
+    A few labels are often all on the right side, and the likeliest scale would then be infinite.
     """
     columns = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
     own_class = np.arange(len(y)), y
     fits = [
         row_weights @ log_softmax(factor * columns, 1)[own_class] for factor in usual * np.exp(_LOG_FACTORS)
     ]
-    return float(usual * np.exp(softmax(fits - 0.5 * (_LOG_FACTORS / _DOUBT) ** 2) @ _LOG_FACTORS))
+    return float(usual * np.exp(softmax(fits - 0.5 * (_LOG_FACTORS / _PRIOR_DEVIATION) ** 2) @ _LOG_FACTORS))

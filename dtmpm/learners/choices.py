@@ -22,8 +22,8 @@ from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import assess_linear
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.view import principal_axes
+from dtmpm.learners.rounds import Problem, train_on_sample
 from dtmpm.learners.space import Space
-from dtmpm.learners.tmpm.rounds import Problem, train_on_sample
 
 _REGS = (100.0, 10.0, 1.0, 0.1, 0.01, 0.001)  # In mean column variances; ties go to the first.
 _SAMPLE_ROWS = 4_000

@@ -1,20 +1,21 @@
 """What every learner produces: a linear model on mapped features, to which other terms may add."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, frozen, kernel_rows, project
-from dtmpm.engine.source import apply_maps, mapped_pieces
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
 from dtmpm.features.linear import LinearMap
-from dtmpm.features.plans import NO_TREES, ColumnPlan, TreePlan, require_sound
+from dtmpm.features.plans import NO_TREES
 from dtmpm.features.scaling import column_plan
 from dtmpm.features.trees import TreesMap
-from dtmpm.features.words import WordsMap
+from dtmpm.learners.linear_part import MapByMap, OneLoop
 
 
 class Term(NamedTuple):
@@ -24,70 +25,108 @@ class Term(NamedTuple):
     maps: tuple[FeatureMap, ...]
 
 
+class Shortcut(NamedTuple):
+    """Cheap `terms` that imitate a model's own, and stand for them in every row that is not doubtful.
+
+    A row is doubtful if they leave its likeliest class less than `safe_margin` ahead.
+    With `spares_vectors`, neither they nor the model's linear part read an embedded vector.
+    """
+
+    terms: tuple[Term, ...]
+    safe_margin: float
+    spares_vectors: bool = False
+
+
+class Embeds(Enum):
+    """The rows whose texts a pass must embed."""
+
+    NOTHING = auto()
+    DOUBTFUL_ROWS = auto()
+    EVERY_ROW = auto()
+
+
+@dataclass(frozen=True)
+class ScoringPlan:
+    """A model compiled for one kind of rows. A pass makes it once, and hands it to every block.
+
+    Every row gets `linear` and the `first_terms`. Where those leave a margin under `safe_margin`, the
+    `doubtful_terms` take the place of all that was added to the linear scores.
+    """
+
+    linear: MapByMap | OneLoop
+    first_terms: Sequence[Term]
+    doubtful_terms: Sequence[Term]
+    safe_margin: float | None  # None if no row is scored twice.
+    embeds: Embeds
+
+    def scores(self, X: Matrix) -> Floats:
+        linear, scores = self._first(X)
+        if len(doubtful := self._doubtful(scores)):
+            scores[doubtful] = _with_terms(linear[doubtful], self.doubtful_terms, X[doubtful])
+        return scores
+
+    def first_scores(self, X: Matrix) -> tuple[Floats, Ints]:
+        """Return the cheap scores, and the doubtful rows, for which they do not stand."""
+        _, scores = self._first(X)
+        return scores, self._doubtful(scores)
+
+    def _first(self, X: Matrix) -> tuple[Floats, Floats]:
+        linear, added = self.linear(X)
+        return linear, _with_terms(linear if added is None else linear + added, self.first_terms, X)
+
+    def _doubtful(self, scores: Floats) -> Ints:
+        if self.safe_margin is None:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(margins(scores) < self.safe_margin)
+
+
 @dataclass(frozen=True)
 class Model:
     """Scores are maps(X) @ weights + intercept, plus the `terms`.
 
     With two classes `weights` is a vector, `intercept` has no dimensions, and a positive score means
-    class 1. With more there is a column for each class and the highest score wins. `sharpness`
+    class 1. With more there is a column for each class and the highest score wins. `logit_scale`
     turns scores into log-odds, so the likeliest class is always the predicted one.
-
-    `rough_terms`, if any, are a cheap likeness of `terms`. They stand for them in the rows where they
-    leave the likeliest class at least `safe_margin` ahead. With `spares_vectors`, those rows are
-    scored without their embedded vectors.
     """
 
     maps: tuple[FeatureMap, ...]
     weights: Floats
     intercept: Floats
-    sharpness: float = 1.0
+    logit_scale: float = 1.0
     terms: tuple[Term, ...] = ()
-    rough_terms: tuple[Term, ...] = ()
-    safe_margin: float = 0.0
-    spares_vectors: bool = False
+    shortcut: Shortcut | None = None
 
     def scores(self, X: Matrix) -> Floats:
-        linear, scores = self._first_scores(X)
-        if not self.rough_terms:
-            return _with_terms(linear, self.terms, X)
-        doubtful = np.flatnonzero(margins(scores) < self.safe_margin)
-        scores[doubtful] = _with_terms(linear[doubtful], self.terms, X[doubtful])
-        return scores
+        """Score rows at hand. Return (rows,) for two classes, and else (rows, classes)."""
+        return self.plan(is_sparse=sparse.issparse(X)).scores(X)
 
     def linear_scores(self, X: Matrix) -> Floats:
-        return replace(self, rough_terms=())._first_scores(X)[0]
+        return Model(self.maps, self.weights, self.intercept).scores(X)
 
-    def _first_scores(self, X: Matrix) -> tuple[Floats, Floats]:
-        """Return the linear scores, and those with the rough terms added."""
-        plan = None if sparse.issparse(X) else column_plan(self.maps, X.shape[1])
-        match self.rough_terms:
-            case [(1.0, [LinearMap() as slopes]), (1.0, [TreesMap() as trees]), *others] if plan:
-                linear, added = self._in_one_loop(X, plan, slopes.weights, trees.plan(plan.n_inputs))
-                return linear, _with_terms(linear + added, others, X)
-        if not self.maps:
-            linear = project(X, self.weights) + self.intercept
-        elif plan:
-            linear = self._in_one_loop(X, plan, np.empty((plan.n_inputs, 0)), NO_TREES)[0]
-        else:
-            # Rows of words stay with SciPy, so that judging one message does not wait for a kernel to load.
-            form = sparse.csr_array if any(isinstance(step, WordsMap) for step in self.maps) else np.asarray
-            pieces = [project(form(piece), self.weights) for piece in mapped_pieces(self.maps, X)]
-            linear = np.concatenate(pieces) + self.intercept
-        return linear, _with_terms(linear, self.rough_terms, X)
+    def plan(self, *, is_sparse: bool, is_embedded: bool = False) -> ScoringPlan:
+        """With `is_embedded`, the rows are yet to be read, and reading one embeds its text."""
+        embeds = Embeds.EVERY_ROW if is_embedded else Embeds.NOTHING
+        if self.shortcut is None:
+            linear, _ = self._linear_part(is_sparse, ())
+            return ScoringPlan(linear, self.terms, (), None, embeds)
+        if is_embedded and self.shortcut.spares_vectors:
+            embeds = Embeds.DOUBTFUL_ROWS
+        linear, first_terms = self._linear_part(is_sparse, self.shortcut.terms)
+        return ScoringPlan(linear, first_terms, self.terms, self.shortcut.safe_margin, embeds)
 
-    def _in_one_loop(
-        self, X: Floats, plan: ColumnPlan, slopes: Floats, trees: TreePlan
-    ) -> tuple[Floats, Floats]:
-        from dtmpm.features.row_kernels import score_rows
-
-        X, directions = kernel_rows(X, plan.n_inputs), frozen(np.atleast_2d(self.weights.T), np.float64)
-        require_sound(directions.shape[1] == plan.n_outputs and len(slopes) == plan.n_inputs)
-        require_sound(max(slopes.shape[1], trees.outputs.max(initial=0) + 1) <= len(directions))
-        linear, added = np.zeros((2, len(X), len(directions)))
-        scratch = np.empty(plan.n_outputs, X.dtype), trees.scratch()
-        score_rows(X, plan, directions, frozen(slopes.T, np.float64), trees, scratch, linear, added)
-        shape = len(X), *self.weights.shape[1:]
-        return linear.reshape(shape) + self.intercept, added.reshape(shape)
+    def _linear_part(
+        self, is_sparse: bool, cheap: Sequence[Term]
+    ) -> tuple[MapByMap | OneLoop, Sequence[Term]]:
+        """Return the fastest way to the linear scores, and the `cheap` terms that it does not take along."""
+        columns = None if is_sparse else column_plan(self.maps, len(self.weights))
+        match cheap:
+            case [(1.0, [LinearMap() as slopes]), (1.0, [TreesMap() as trees]), *others] if columns:
+                tree_plan = trees.plan(columns.n_inputs)
+                return OneLoop.of(columns, self.weights, self.intercept, slopes.weights, tree_plan), others
+        if columns and self.maps:
+            no_slopes = np.empty((columns.n_inputs, 0))
+            return OneLoop.of(columns, self.weights, self.intercept, no_slopes, NO_TREES), cheap
+        return MapByMap(self.maps, self.weights, self.intercept), cheap
 
     def classes(self, scores: Floats, given: Ints | None = None) -> Ints:
         """Return class numbers; where `given` has a label, that label stands."""
@@ -96,10 +135,35 @@ class Model:
 
     def probabilities(self, scores: Floats) -> Floats:
         """Return one column for each class."""
-        bounded = np.clip(np.nan_to_num(scores), -1e100, 1e100) * self.sharpness
+        bounded = np.clip(np.nan_to_num(scores), -1e100, 1e100) * self.logit_scale
         logits = np.stack([np.zeros(len(scores)), bounded]) if scores.ndim == 1 else bounded.T
         odds = np.exp(logits - logits.max(axis=0))
         return (odds / odds.sum(axis=0)).T
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the model under the keys that files have, which never change."""
+        shortcut = self.shortcut or Shortcut((), 0.0)
+        return {
+            "maps": self.maps,
+            "weights": self.weights,
+            "intercept": self.intercept,
+            "sharpness": self.logit_scale,
+            "terms": self.terms,
+            "rough_terms": shortcut.terms,
+            "safe_margin": shortcut.safe_margin,
+            "spares_vectors": shortcut.spares_vectors,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Model":
+        """Format 1 has only the linear part."""
+        linear = stored["maps"], stored["weights"], stored["intercept"], stored["sharpness"]
+        shortcut = None
+        if stored.get("rough_terms"):
+            shortcut = Shortcut(
+                stored["rough_terms"], stored["safe_margin"], stored.get("spares_vectors", False)
+            )
+        return cls(*linear, stored.get("terms", ()), shortcut)
 
 
 def margins(scores: Floats) -> Floats:

@@ -12,7 +12,7 @@ from dtmpm.core.moments import Moments, column_variances, moments_by_group
 from dtmpm.core.mpm import REG_KINDS, regulariser_matrix, solve_mpm, worst_case_bound
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
-from dtmpm.learners.calibration import fit_sharpness
+from dtmpm.learners.calibration import fit_logit_scale
 from dtmpm.learners.checks import require_choice, require_number
 from dtmpm.learners.choices import choose_mpm_reg
 from dtmpm.learners.model import Model
@@ -68,7 +68,10 @@ def _fit_two_classes(settings: MPMSettings, source: Source, space: Space, hooks:
     separation = solve_mpm(positive, negative, regulariser)
     scores = project(space.sample.X, separation.weights) + separation.intercept
     model = Model(
-        space.maps, separation.weights, np.array(separation.intercept), fit_sharpness(scores, space.sample.y)
+        space.maps,
+        separation.weights,
+        np.array(separation.intercept),
+        fit_logit_scale(scores, space.sample.y),
     )
     write_scores(source, model, hooks.sink)
     kappa = max(separation.kappa - settings.nu, 0.0)

@@ -41,8 +41,8 @@ def fit_classes(learn: TwoClassLearner, source: Source, space: Space, hooks: Hoo
         )
     model = Model(
         space.maps,
-        np.column_stack([fit.model.weights * fit.model.sharpness for fit in fits]),
-        np.array([fit.model.intercept * fit.model.sharpness for fit in fits]),
+        np.column_stack([fit.model.weights * fit.model.logit_scale for fit in fits]),
+        np.array([fit.model.intercept * fit.model.logit_scale for fit in fits]),
     )
     write_scores(source, model, hooks.sink)
     return Fit(

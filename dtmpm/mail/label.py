@@ -51,7 +51,10 @@ def label(folder: str, requests: Sequence[tuple], *, cluster: Cluster = nullcont
     """Apply `LabelRequest`s in order, all or none."""
     asked = [LabelRequest(*request) for request in requests]
     with writing(folder) as state:
-        finder, suggested = _Finder(state, [path for path, *_ in asked]), read_notes(folder, SUGGESTED_NOTES)
+        finder, suggested = (
+            _MessageFinder(state, [path for path, *_ in asked]),
+            read_notes(folder, SUGGESTED_NOTES),
+        )
         with cluster(finder.size):
             before = state.labels()
             labels = dict(before)
@@ -71,7 +74,7 @@ def label(folder: str, requests: Sequence[tuple], *, cluster: Cluster = nullcont
     return LabelSummary(changed, label_counts(labels), finder.problems)
 
 
-class _Finder:
+class _MessageFinder:
     """Turns what the user named into messages, and remembers where it read them."""
 
     def __init__(self, state: State, paths: Sequence[str]) -> None:

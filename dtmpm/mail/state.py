@@ -6,7 +6,7 @@ It changes by the same transactions as a store, so a run that is killed leaves t
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import filterfalse
 from typing import Any, TypeVar
 
@@ -134,12 +134,10 @@ class State:
         if (stored := self.read(kind)) is None:
             return None
         space = None if "maps" in stored else self.read("space")  # Version 1 kept its map apart.
-        return Model((space["map"],), **stored) if space else Model(**stored)
+        return Model.from_stored({"maps": (space["map"],), **stored} if space else stored)
 
     def with_model(self, model: Model | None, kind: str = "model") -> "State":
-        return self.with_piece(
-            kind, {part.name: getattr(model, part.name) for part in fields(model)} if model else None
-        )
+        return self.with_piece(kind, model.to_stored() if model else None)
 
     @property
     def piece_names(self) -> set[str]:

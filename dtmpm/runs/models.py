@@ -1,7 +1,6 @@
 """Model files."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from dtmpm.learners.model import Model
@@ -13,11 +12,10 @@ MODEL_VERSION = 2
 
 def write_model(url: str, model: Model, about: Mapping[str, Any]) -> None:
     """Save a model, whole or not at all. `about` may hold JSON values and arrays, at any depth."""
-    parts = {field.name: getattr(model, field.name) for field in fields(model)}
-    write_archive(url, MODEL_FORMAT, MODEL_VERSION, {"model": parts, "about": about})
+    write_archive(url, MODEL_FORMAT, MODEL_VERSION, {"model": model.to_stored(), "about": about})
 
 
 def read_model(url: str) -> tuple[Model, dict[str, Any]]:
     """Return the model and the `about` that was saved with it."""
     content = read_archive(url, MODEL_FORMAT, MODEL_VERSION)
-    return Model(**content["model"]), content["about"]
+    return Model.from_stored(content["model"]), content["about"]

@@ -22,8 +22,8 @@ from dtmpm.engine.source import Block, require_finite
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DriftError, InputError
 from dtmpm.learners.base import Sink
-from dtmpm.learners.model import Model
-from dtmpm.learners.scoring import embed_needed, read_scores
+from dtmpm.learners.model import Model, ScoringPlan
+from dtmpm.learners.scoring import embed_needed, plan_pass, read_scores
 from dtmpm.outputs import placing, require_apart, require_free
 from dtmpm.runs.drift import Drift, class_drifts, column_drifts
 from dtmpm.runs.export import tabulations
@@ -128,12 +128,13 @@ class _Watch:
 @dataclass(frozen=True, eq=False)
 class _Scorer:
     model: Model
+    plan: ScoringPlan
     encoding: Encoding
     n_rows: int
 
     def __call__(self, part: NamedPart, start: int, size: int) -> tuple[Floats, _Glimpse]:
         with np.errstate(invalid="ignore", over="ignore"):
-            scores = read_scores(self.model, part.features)
+            scores = read_scores(self.plan, Block(part, 0, start, size))
         require_finite(scores, np.arange(start, start + size))
         cells = cells_of(self.encoding, part, sampled(start, size, sample_rate(self.encoding, self.n_rows)))
         return scores, _Glimpse(cells, scores[sampled(start, size, _SAMPLE_SCORES / self.n_rows)])
@@ -145,7 +146,7 @@ def _scorer(
     source = dataset.source(encoding)
     if source.n_rows == 0:
         raise InputError(f"{data.urls[0]} has no rows.")
-    embed_needed(source, model)
+    embed_needed(source, plan := plan_pass(model, source))
     places = zip(
         source.parts,
         range(len(source.parts)),
@@ -153,7 +154,7 @@ def _scorer(
         source.sizes,
         strict=False,
     )
-    return _Scorer(model, encoding, source.n_rows), [place for place in places if place[3]]
+    return _Scorer(model, plan, encoding, source.n_rows), [place for place in places if place[3]]
 
 
 def _tabulate(

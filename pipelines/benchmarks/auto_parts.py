@@ -60,7 +60,7 @@ def ablation(tables: list[Table]) -> Iterator[dict]:
         mixed = labels["auto"]
         if len(classes) == 2:
             models = fits["auto"].model, fit_large_margin(source, LargeMarginSettings()).model
-            ours, psi = (model.sharpness * model.scores(table.X) for model in models)
+            ours, psi = (model.logit_scale * model.scores(table.X) for model in models)
             mixed = classes[((1 - PSI_WEIGHT) * ours + PSI_WEIGHT * psi > 0).astype(int)]
         labels["with psi-learning, for two classes"] = mixed
         yield {"labels": count} | {

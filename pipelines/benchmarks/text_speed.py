@@ -53,13 +53,13 @@ def measure_loss(texts: TextSet, splits: int) -> dict[str, float]:
             fit, classes = pooled.fit(pool, pool.X, pooled.split(labels, SEED + split))
             model = fit.model
             full, rough = (
-                replace(model, terms=terms, rough_terms=()).scores(X)
-                for terms in (model.terms, model.rough_terms)
+                replace(model, terms=terms, shortcut=None).scores(X)
+                for terms in (model.terms, model.shortcut.terms)
             )
             all_rows, cascade = (
                 np.mean(classes[model.classes(each)] != y) for each in (full, model.scores(X))
             )
-            found.append((all_rows, cascade - all_rows, np.mean(margins(rough) < model.safe_margin)))
+            found.append((all_rows, cascade - all_rows, np.mean(margins(rough) < model.shortcut.safe_margin)))
         names = (f"{labels}: {name}" for name in ("error", "lost", "% embedded"))
         result |= zip(names, 100 * np.mean(found, axis=0), strict=True)
     return result

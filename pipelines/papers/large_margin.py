@@ -95,7 +95,7 @@ def grid_scores(source: Source, settings: LargeMarginSettings, X: Floats) -> Flo
         formulation.points(np.repeat(start, len(grid), axis=0)),
         tol=settings.tol,
         max_iter=settings.max_iter,
-        held=formulation.coordinates.intercept_position,
+        pinned=formulation.coordinates.intercept_position,
     )
     return np.array([X @ w + b for w, b in map(formulation.coordinates.f, descent.points)])
 

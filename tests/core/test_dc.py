@@ -110,7 +110,7 @@ def test_the_objective_is_the_papers_and_its_gradient_matches_finite_differences
 @given(st.sampled_from(list(LOSSES)), st.tuples(*[st.integers(-2, 3)] * 3), st.integers(0, 99))
 def test_the_objective_never_rises_and_the_best_point_is_returned(loss, powers, seed):
     _, _, objective, starts = problem(loss, [10.0 ** np.array(powers)], seed=seed)
-    descent = descend(objective, starts, tol=1e-4, max_iter=200, held=4)
+    descent = descend(objective, starts, tol=1e-4, max_iter=200, pinned=4)
     values = np.concatenate(descent.values)
     assert descent.converged.all()
     assert (np.diff(values) <= 0).all()
@@ -119,7 +119,7 @@ def test_the_objective_never_rises_and_the_best_point_is_returned(loss, powers, 
 
 def test_neither_a_batch_nor_a_warm_start_changes_a_solution():
     _, _, objective, starts = problem("psi", [(1, 100, 1), (10, 5, 0.1), (0.3, 20, 30)])
-    options = {"tol": 1e-6, "max_iter": 200, "held": 4}
+    options = {"tol": 1e-6, "max_iter": 200, "pinned": 4}
     together = descend(objective, starts, guesses=starts[::-1] + 1, **options)
     for k in range(3):
         assert_allclose(

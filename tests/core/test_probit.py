@@ -20,7 +20,7 @@ def test_posterior_and_held_out_predictions_match_numerical_integration(problem)
     posterior /= posterior.sum()
     fit = fit_probit(X, signs)
     assert fit.weights == pytest.approx(posterior @ grid, abs=0.03)
-    held_out = ndtr(signs * fit.held_mean / np.sqrt(1 + fit.held_variance))
+    held_out = ndtr(signs * fit.loo_mean / np.sqrt(1 + fit.loo_variance))
     assert held_out == pytest.approx(1 / (posterior @ (1 / likelihoods)), abs=0.02)
 
 
@@ -29,10 +29,10 @@ def test_a_held_out_score_does_not_know_its_label():
     X, signs = rng.normal(size=(100, 400)), rng.choice([-1.0, 1.0], 100)
     fit = fit_probit(X, signs)
     assert (signs * (X @ fit.weights) > 0).all()
-    assert 0.35 < np.mean(signs * fit.held_mean > 0) < 0.65
+    assert 0.35 < np.mean(signs * fit.loo_mean > 0) < 0.65
 
 
 def test_many_copies_of_separable_rows_converge():
     signs = np.repeat([-1.0, 1.0], 2_000)
     fit = fit_probit(np.column_stack([30 * signs, np.ones(4_000)]), signs)
-    assert (signs * fit.held_mean > 3).all()
+    assert (signs * fit.loo_mean > 3).all()

@@ -20,7 +20,7 @@ from dtmpm.errors import DamagedDataError
 from dtmpm.features.linear import LinearMap
 from dtmpm.features.scaling import fit_scaling
 from dtmpm.features.trees import Tree, TreesMap
-from dtmpm.learners.model import Model, Term
+from dtmpm.learners.model import Model, Shortcut, Term
 
 
 def dirty_table(dtype, n_rows=700):
@@ -76,7 +76,7 @@ def test_one_loop_gives_what_the_maps_give_in_turn(dtype, n_scores):
     weights, slopes = rng.normal(size=(tails.n_outputs, n_scores)), rng.normal(size=(11, n_scores)) / 1e3
     trees, leaves = grown(X, n_scores)
     rough = Term(1.0, (LinearMap(slopes),)), Term(1.0, (trees,))
-    model = Model(maps, weights, np.arange(n_scores, dtype=float), rough_terms=rough)
+    model = Model(maps, weights, np.arange(n_scores, dtype=float), shortcut=Shortcut(rough, 0.0))
 
     prepared = prepared_in_numpy(X, repairs, tails)
     assert_allclose(tails(repairs(X)), prepared, rtol=1e-6, atol=1e-6)

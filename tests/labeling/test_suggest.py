@@ -10,7 +10,7 @@ from dtmpm.labeling.suggest import _cover
 from dtmpm.labeling.suggest import suggest_rows as suggest
 from dtmpm.learners.model import Model
 
-FIRST_COLUMN = Model((), np.array([1.0, 0.0]), np.array(0.0), sharpness=4.0)
+FIRST_COLUMN = Model((), np.array([1.0, 0.0]), np.array(0.0), logit_scale=4.0)
 
 
 def suggest_rows(*arguments):
@@ -83,7 +83,7 @@ def test_blocks_and_workers_do_not_change_the_choice(client):
 
 def test_with_three_classes_doubt_is_between_the_two_likeliest():
     X = np.linspace(-3, 3, 601)[:, None]
-    model = Model((), np.array([[-1.0, 0.0, 1.0]]), np.array([-1.5, 0.0, -1.5]), sharpness=20.0)
+    model = Model((), np.array([[-1.0, 0.0, 1.0]]), np.array([-1.5, 0.0, -1.5]), logit_scale=20.0)
     chosen = X[suggest_rows(source_of(X, n_classes=3), model, 2), 0]
     assert sorted(chosen) == pytest.approx([-1.5, 1.5], abs=0.1)
 

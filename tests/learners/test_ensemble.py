@@ -92,7 +92,9 @@ def test_held_out_scores_equal_those_of_refits():
         refit = Ridge(0.5 * trials._RIDGE_NOISE, fit_intercept=False).fit(design[others], targets[others])
         by_ridge[row] = refit.predict(design[[row]])
     assert kernel._ridge(gram, targets, 0.1)[1] == pytest.approx(by_kernel)
-    assert trial.held / np.abs(trial.held).sum() == pytest.approx(by_ridge / np.abs(by_ridge).sum())
+    assert trial.loo_scores / np.abs(trial.loo_scores).sum() == pytest.approx(
+        by_ridge / np.abs(by_ridge).sum()
+    )
 
 
 def test_weights_follow_the_evidence_once_there_is_some():
@@ -107,15 +109,17 @@ def test_weights_follow_the_evidence_once_there_is_some():
 def test_weights_are_those_that_a_general_optimiser_finds(n_scores):
     rng = np.random.default_rng(0)
     signal, usual = rng.normal(0, 2, (500, n_scores)), np.full(4, 0.25)
-    held = [signal + rng.normal(0, 0.7, signal.shape) for _ in range(3)] + [-signal]
+    loo_scores = [signal + rng.normal(0, 0.7, signal.shape) for _ in range(3)] + [-signal]
     y = (by_class(signal) + rng.gumbel(size=(500, max(n_scores, 2)))).argmax(axis=1)
 
     def loss(weights):
-        strain = np.sum(((weights - usual) / ensemble._WEIGHT_DOUBT) ** 2) / 2
-        return strain - log_likelihoods(np.tensordot(weights, held, 1), y).sum()
+        strain = np.sum(((weights - usual) / ensemble._WEIGHT_DEVIATION) ** 2) / 2
+        return strain - log_likelihoods(np.tensordot(weights, loo_scores, 1), y).sum()
 
     best = minimize(loss, usual, bounds=[(0, None)] * 4).x
-    assert ensemble.stack(held, y, usual, np.ones(500, bool)) == pytest.approx(best / best.sum(), abs=0.01)
+    assert ensemble.stack(loo_scores, y, usual, np.ones(500, bool)) == pytest.approx(
+        best / best.sum(), abs=0.01
+    )
 
 
 def test_logistic_regression_is_that_of_scikit_learn():
@@ -163,8 +167,8 @@ def test_a_cascade_spares_most_rows_the_trees_and_keeps_the_accuracy():
     X, truth = checkerboard(4_000)
     whole, cascade = (fit(X, truth, 300, n_rows=n_rows) for n_rows in (4_000, 10**7))
     new, answers = checkerboard(4_000, seed=1)
-    assert not whole.model.rough_terms
-    assert np.mean(margins(cascade.model.scores(new)) < cascade.model.safe_margin) < 0.25
+    assert whole.model.shortcut is None
+    assert np.mean(margins(cascade.model.scores(new)) < cascade.model.shortcut.safe_margin) < 0.25
     assert np.mean(labels(cascade, new) != answers) < np.mean(labels(whole, new) != answers) + 0.01
 
 

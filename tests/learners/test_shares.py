@@ -4,7 +4,7 @@ from scipy.special import expit
 
 from dtmpm.learners.auto.sampling import Sampling, crowding
 from dtmpm.learners.auto.shares import estimate_shares
-from dtmpm.learners.calibration import fit_sharpness, held_out_sharpness
+from dtmpm.learners.calibration import fit_logit_scale, held_out_logit_scale
 
 
 def scored(rng, n_rows, ratio):
@@ -13,9 +13,9 @@ def scored(rng, n_rows, ratio):
     return 3 * rng.normal(np.where(truth, 1.5, -1.5)) + np.log(ratio / (1 - ratio)), truth
 
 
-def estimate_ratio(scores, held, truth):
-    unknown = Sampling(np.zeros(len(held)), np.ones(len(held), bool), holds_suggested=False)
-    return estimate_shares(scores[:, None], held[:, None], truth.astype(int), unknown, -np.inf)
+def estimate_ratio(scores, loo_scores, truth):
+    unknown = Sampling(np.zeros(len(loo_scores)), np.ones(len(loo_scores), bool), holds_suggested=False)
+    return estimate_shares(scores[:, None], loo_scores[:, None], truth.astype(int), unknown, -np.inf)
 
 
 @pytest.mark.parametrize(
@@ -51,21 +51,21 @@ def test_labels_near_the_cut_are_recognised():
     assert rates[20:].min() > 5 * np.median(rates[:20])
 
 
-def test_sharpness_is_the_true_slope_given_many_labels():
+def test_logit_scale_is_the_true_slope_given_many_labels():
     rng = np.random.default_rng(3)
     scores = rng.normal(size=4_000) * 100
     y = (rng.random(4_000) < expit(0.03 * scores)).astype(int)
-    assert held_out_sharpness(scores, y, np.ones(4_000), usual=0.01) == pytest.approx(0.03, rel=0.1)
-    assert fit_sharpness(scores, y) == pytest.approx(0.03, rel=0.1)
+    assert held_out_logit_scale(scores, y, np.ones(4_000), usual=0.01) == pytest.approx(0.03, rel=0.1)
+    assert fit_logit_scale(scores, y) == pytest.approx(0.03, rel=0.1)
 
 
 def test_labels_that_contradict_the_scores_flatten_the_probabilities():
     scores = np.random.default_rng(4).normal(size=500)
     agreeing = np.where(np.arange(500) < 30, scores > 0, -1)
     mixed = np.where(np.arange(500) < 12, 1 - agreeing, agreeing)
-    assert fit_sharpness(scores, mixed) < fit_sharpness(scores, agreeing) / 2 < 10
+    assert fit_logit_scale(scores, mixed) < fit_logit_scale(scores, agreeing) / 2 < 10
 
 
 @pytest.mark.parametrize("scores", [np.zeros(6), np.ones(6), -np.arange(6.0)])
-def test_useless_scores_still_get_a_sharpness(scores):
-    assert 0 < fit_sharpness(scores, np.array([0, 1, -1, -1, -1, -1])) < np.inf
+def test_useless_scores_still_get_a_logit_scale(scores):
+    assert 0 < fit_logit_scale(scores, np.array([0, 1, -1, -1, -1, -1])) < np.inf

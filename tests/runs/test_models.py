@@ -54,7 +54,7 @@ def test_a_chain_of_maps_scores_the_same_after_loading(tmp_path):
     write_model(str(tmp_path / "model.zip"), model, {})
     loaded, _ = read_model(str(tmp_path / "model.zip"))
     np.testing.assert_array_equal(loaded.scores(X), model.scores(X))
-    assert loaded.sharpness == 2.0
+    assert loaded.logit_scale == 2.0
 
 
 def test_a_checkpoint_returns_what_was_saved(tmp_path):

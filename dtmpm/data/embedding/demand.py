@@ -1,21 +1,20 @@
-"""Reading a row's features embeds its text, unless the cache has it or the reader can do without."""
+"""Reading a row's features embeds its text, unless the cache has it. A caller can ask to do without."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.data.embedding.cache import PRECISION, VectorCache, open_cache, text_keys
 from dtmpm.data.embedding.model import EmbeddingModel
+from dtmpm.engine.source import Part
 
 _CHUNK_TEXTS = 2048
 _WORTH_A_CHUNK = 16  # A service that predicts one text at a time must not fill the cache with tiny files.
-
-_put_off: ContextVar[list["Demand"] | None] = ContextVar("vectors_put_off", default=None)
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,8 @@ class Demand:
     def cache(self) -> VectorCache:
         return open_cache(self.folder, self.model.digest)
 
-    def vectors(self) -> Floats | None:
-        """Return zeros for an empty text, and None within `vectors_put_off`."""
-        if (demands := _put_off.get()) is not None:
-            demands.append(self)
-            return None
+    def vectors(self) -> Floats:
+        """Return (rows, dimensions), with zeros for an empty text."""
         texts, codes = self.texts()
         vectors = np.zeros((len(texts), self.model.n_dimensions), PRECISION)
         missing = np.flatnonzero(
@@ -52,15 +48,22 @@ class Demand:
         return vectors
 
 
-@contextmanager
-def vectors_put_off() -> Iterator[list[Demand]]:
-    """Features that this thread reads meanwhile have zeros for embedded texts. Collect what was wanted."""
-    demands: list[Demand] = []
-    token = _put_off.set(demands)
-    try:
-        yield demands
-    finally:
-        _put_off.reset(token)
+class Unembedded(NamedTuple):
+    """Features with zeros in place of embedded texts, and a demand for each column that was left so."""
+
+    X: Matrix
+    demands: list[Demand]
+
+
+class TextPart(Protocol):
+    """What each part of a source that `is_embedded` offers beside `features`."""
+
+    def unembedded(self, rows: Ints | None = None) -> Unembedded: ...
+
+
+def read_unembedded(part: Part, rows: Ints | None = None) -> Unembedded:
+    """The part's source must be one that `is_embedded`."""
+    return cast(TextPart, part).unembedded(rows)
 
 
 def _threads() -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dtmpm.core.arrays import Ints
 from dtmpm.data.embedding.cache import text_keys
-from dtmpm.data.embedding.demand import Demand, vectors_put_off
+from dtmpm.data.embedding.demand import read_unembedded
 from dtmpm.engine.source import Block, Part, Source
 from dtmpm.engine.tasks import run_tasks
 
@@ -38,7 +38,7 @@ def every_row(block: Block) -> Ints:
 
 def embed_rows(source: Source, choose: Callable[[Block], Ints] = every_row) -> Embedded:
     """`choose` gives increasing positions in a block. Reading those rows afterwards embeds nothing."""
-    if not any(span.embedded for span in source.spans):
+    if not source.is_embedded:
         return Embedded()
     found = list(source.scan(partial(_find_missing, choose), None, reads_features=False))
     missing = [each for _, in_block in found for each in in_block]
@@ -58,15 +58,9 @@ def embed_rows(source: Source, choose: Callable[[Block], Ints] = every_row) -> E
     return Embedded(sum(n_rows for n_rows, _ in found), done)
 
 
-def _demands(part: Part, rows: Ints) -> list[Demand]:
-    with vectors_put_off() as demands:
-        part.features(rows)
-    return demands
-
-
 def _find_missing(choose: Callable[[Block], Ints], block: Block) -> tuple[int, list[_Missing]]:
     rows, missing = choose(block), []
-    for column, demand in enumerate(_demands(block.part, rows) if len(rows) else []):
+    for column, demand in enumerate(read_unembedded(block.part, rows).demands if len(rows) else []):
         texts, codes = demand.texts()
         keys, first_rows = text_keys(texts), rows[np.unique(codes, return_index=True)[1]]
         absent = ~demand.cache.holds(keys) & np.array(texts, object).astype(bool)
@@ -75,5 +69,5 @@ def _find_missing(choose: Callable[[Block], Ints], block: Block) -> tuple[int, l
 
 
 def _embed(part: Part, column: int, rows: Ints) -> int:
-    demand = _demands(part, rows)[column]
+    demand = read_unembedded(part, rows).demands[column]
     return len(demand.embed(demand.texts()[0]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask
 import dask.array as da
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
 from dtmpm.core.spans import Span
+from dtmpm.data.embedding.demand import TextPart, Unembedded
 from dtmpm.data.held.lazy import call, call_later, is_zarr, with_known_sizes
 from dtmpm.data.store.zarr_rows import as_floats, row_blocks
-from dtmpm.engine.source import Source, block_rows, row_spans
+from dtmpm.engine.source import Block, Source, block_rows, row_spans
 from dtmpm.errors import InputError
 from dtmpm.files import absolute, join
 
@@ -52,18 +53,18 @@ class HeldDataset:
             spans=self.spans,
         )
 
-    def map_blocks(
-        self, step: Callable[[Reader, int, Ints | None], NDArray[Any]], empty: NDArray[Any]
-    ) -> Any:
-        """Join step(reader, first row, labels) of every block: if lazy, in a Dask array like `empty`."""
+    def map_blocks(self, step: Callable[[Block], NDArray[Any]], empty: NDArray[Any]) -> Any:
+        """Join step(block) of every block: if lazy, in a Dask array like `empty`."""
         labels = self.labels or [None] * len(self.sizes)
-        starts = np.cumsum([0, *self.sizes]).tolist()
+        starts = np.cumsum([0, *self.sizes[:-1]]).tolist()
+        calls = zip(self.readers, labels, range(len(starts)), starts, self.sizes, strict=True)
+        visit = partial(_visit, step)
         if not self.is_lazy:
-            return np.concatenate(list(map(step, self.readers, starts, labels)))
-        shared = dask.delayed(step, pure=False, traverse=False)
+            return np.concatenate([visit(*each) for each in calls])
+        shared = dask.delayed(visit, pure=False, traverse=False)
         blocks = [
-            da.from_delayed(call_later(shared, reader, start, y), (size, *empty.shape[1:]), meta=empty)
-            for reader, start, size, y in zip(self.readers, starts, self.sizes, labels, strict=False)
+            da.from_delayed(call_later(shared, *each), (size, *empty.shape[1:]), meta=empty)
+            for each, size in zip(calls, self.sizes, strict=True)
         ]
         return da.concatenate(blocks)
 
@@ -79,6 +80,16 @@ class _HeldPart:
 
     def labels(self) -> Ints:
         return self.y
+
+    def unembedded(self, rows: Ints | None = None) -> Unembedded:
+        return cast(TextPart, self.features).unembedded(rows)
+
+
+def _visit(
+    step: Callable[[Block], NDArray[Any]], read: Reader, y: Ints | None, index: int, start: int, size: int
+) -> NDArray[Any]:
+    part = _HeldPart(read, np.full(size, UNLABELED, np.int32) if y is None else y)
+    return step(Block(part, index, start, size))
 
 
 def column_means(X: Floats) -> tuple[Floats, bool]:

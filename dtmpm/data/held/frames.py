@@ -1,6 +1,6 @@
 """pandas and Dask frames as features, by the same rules as `dtmpm ingest`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.data.embedding.demand import Unembedded
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, readings_of, settle, settle_all
-from dtmpm.data.held.dataset import HeldDataset, Reader, read_span
+from dtmpm.data.held.dataset import HeldDataset, read_span
 from dtmpm.data.held.lazy import call, call_later, is_lazy
 from dtmpm.data.held.pairing import fingerprint, unchanged
 from dtmpm.data.held.wording import as_deed
@@ -27,7 +28,6 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, wording
 
 Place = tuple[int, int]  # Of a Dask frame's part, its partition; of a pandas frame's, its first row.
-Convert = Callable[[Place, pd.DataFrame], Matrix]
 
 
 def needs_encoding(frame: Any) -> bool:
@@ -82,13 +82,15 @@ class FrameSurvey:
     def rows(self, encoding: Encoding | None) -> HeldDataset:
         """Return the features, matching columns by name. Without an encoding, the columns are numbers."""
         lazy = is_lazy(self.frame)
-        convert = _as_matrix if encoding is None else _encoder(self.frame, encoding)
-        # Rows in memory are encoded once for all passes, unless that would embed texts that none reads.
-        reader = _on_demand if lazy or (encoding and encoding.embedding) else _at_once
-        places = _places(self.frame, len(self.parts))
-        readers = [call(reader, convert, *pair) for pair in zip(places, self.parts, strict=True)]
+        blocks = zip(_places(self.frame, len(self.parts)), self.parts, strict=True)
         if encoding is None:
+            readers = [call(partial, _as_matrix, part) for _, part in blocks]
             return HeldDataset(readers, self.sizes, len(self.frame.columns), False, lazy, not lazy)
+        positions = _positions(self.frame, encoding)
+        readers = [call(_FrameReader, encoding, positions, place, part) for place, part in blocks]
+        # Rows in memory are encoded once for all passes, unless that would embed texts that none reads.
+        if not lazy and not encoding.embedding:
+            readers = [partial(read_span, read(), slice(None)) for read in readers]
         return HeldDataset(
             readers, self.sizes, encoding.n_features, encoding.is_sparse, lazy, not lazy, encoding.spans
         )
@@ -149,37 +151,42 @@ def _survey(
     return len(frame), fingerprint(frame) if lazy else 0, tallies
 
 
-def _at_once(convert: Convert, place: Place, frame: pd.DataFrame) -> Reader:
-    return partial(read_span, convert(place, frame), slice(None))
-
-
-def _on_demand(convert: Convert, place: Place, frame: pd.DataFrame) -> Reader:
-    return partial(_convert_rows, convert, place, frame)
-
-
-def _convert_rows(convert: Convert, place: Place, frame: pd.DataFrame, rows: Ints | None = None) -> Matrix:
-    return convert(place, frame if rows is None else frame.iloc[rows])
-
-
-def _as_matrix(place: Place, frame: pd.DataFrame) -> Floats:
+def _as_matrix(frame: pd.DataFrame, rows: Ints | None = None) -> Floats:
+    frame = frame if rows is None else frame.iloc[rows]
     narrow = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in frame.dtypes)
     return frame.to_numpy(np.float32 if narrow else np.float64, na_value=np.nan)
 
 
-def _encoder(frame: Any, encoding: Encoding) -> Convert:
+def _positions(frame: Any, encoding: Encoding) -> dict[str, int]:
     assert encoding.header is not None
     needed = [column.name for column in encoding.used]
     positions = encoding.header.positions_in(frame_header(frame, "X"), needed, "X")
-    return partial(_encode, encoding, {name: positions[name] for name in needed})
+    return {name: positions[name] for name in needed}
 
 
-def _encode(encoding: Encoding, positions: Mapping[str, int], place: Place, frame: pd.DataFrame) -> Matrix:
-    readings, columns = readings_of(encoding), {}
-    with wording(as_deed):  # A lazy result is computed after its method has returned.
-        for name, at in positions.items():
-            columns[name], tally = _read(name, frame.iloc[:, at], readings[name], place)
-            settle(name, tally, readings[name], _locate)
-    return encoding.encode(_FrameColumns(columns, len(frame)))
+@dataclass(frozen=True)
+class _FrameReader:
+    """Encodes some rows of one part of a frame each time that it is called."""
+
+    encoding: Encoding
+    positions: Mapping[str, int]
+    place: Place
+    frame: pd.DataFrame
+
+    def __call__(self, rows: Ints | None = None) -> Matrix:
+        return self.encoding.encode(self._columns(rows))
+
+    def unembedded(self, rows: Ints | None = None) -> Unembedded:
+        return self.encoding.unembedded(self._columns(rows))
+
+    def _columns(self, rows: Ints | None) -> _FrameColumns:
+        frame = self.frame if rows is None else self.frame.iloc[rows]
+        readings, columns = readings_of(self.encoding), {}
+        with wording(as_deed):  # A lazy result is computed after its method has returned.
+            for name, at in self.positions.items():
+                columns[name], tally = _read(name, frame.iloc[:, at], readings[name], self.place)
+                settle(name, tally, readings[name], _locate)
+        return _FrameColumns(columns, len(frame))
 
 
 def _locate(cell: Cell) -> str:

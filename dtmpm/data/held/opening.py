@@ -15,7 +15,7 @@ from dtmpm.data.held.dataset import HeldDataset, column_means, lazy_rows, rows_i
 from dtmpm.data.held.frames import FrameSurvey, learn_encoding
 from dtmpm.data.held.lazy import is_lazy
 from dtmpm.data.held.pairing import copies_of_labels
-from dtmpm.data.labels.targets import Targets
+from dtmpm.data.labels.targets import LabelBlocks
 from dtmpm.data.readers.frames import as_frame, frame_of_texts, is_frame, is_table, is_texts
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.options import TableOptions
@@ -42,11 +42,11 @@ class LearntColumns(NamedTuple):
 def open_to_learn(
     X: Any,
     y: Any,
-    read_y: Callable[[Any, Sequence[int]], Targets],
+    read_y: Callable[[Any, Sequence[int]], LabelBlocks],
     options: TableOptions,
     validate: Validate,
     doubts: list[DtmpmWarning],
-) -> tuple[HeldDataset, Targets, LearntColumns]:
+) -> tuple[HeldDataset, LabelBlocks, LearntColumns]:
     """`read_y` takes y and the sizes of X's blocks. What the user should be told is added to `doubts`."""
     if not is_table(X):
         if options.embed:
@@ -135,7 +135,7 @@ def _is_one_column(X: Any) -> bool:
     return is_texts(X) or (isinstance(X, list | tuple | pd.Series) and np.ndim(X) == 1)
 
 
-def _label_columns(survey: FrameSurvey, targets: Targets, name: Any) -> list[Any]:
+def _label_columns(survey: FrameSurvey, targets: LabelBlocks, name: Any) -> list[Any]:
     """Look in the block that has the most labels."""
     at, look = targets.most_labeled_block, partial(copies_of_labels, name)
     block = survey.parts[at], targets.blocks[at], targets.numbered(np.array([]))[at]

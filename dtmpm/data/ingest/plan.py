@@ -7,7 +7,7 @@ from itertools import filterfalse
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.encoding import CATEGORY, EMPTY, TEXT, Encoding
 from dtmpm.data.encoding_fit import readings_of
-from dtmpm.data.ingest.writing import Roles
+from dtmpm.data.ingest.writing import ColumnPositions
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.columns import WORDS, Reading
 from dtmpm.data.readers.header import Header, listed
@@ -22,7 +22,7 @@ class Plan:
     """`header` is None for sparse rows."""
 
     header: Header | None
-    roles: list[Roles]
+    roles: list[ColumnPositions]
     readings: dict[str, Reading] = field(default_factory=dict)
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
@@ -142,7 +142,7 @@ def plan_predict(tables: Sequence[TableFile], options: TableOptions, encoding: E
         own = _header_of(table).with_roles(options, table.url)
         positions = encoding.header.positions_in(own, needed, table.url)
         id_ = positions.get(encoding.header.id or "") if own.id is None else own.names.index(own.id)
-        roles.append(Roles({name: positions[name] for name in needed}, id=id_))
+        roles.append(ColumnPositions({name: positions[name] for name in needed}, id=id_))
     if len({role.id is None for role in roles}) > 1:
         raise InputError(f"Only some of the files have the id column {quoted(encoding.header.id or '')}.")
     notes = [str(note) for table in tables for note in table.notes]
@@ -159,7 +159,7 @@ def _plan_sparse(tables: Sequence[TableFile], options: TableOptions, keeps_label
             raise InputError(
                 f"--{name} does not apply to {tables[0].url}, which is an svmlight file. Leave it out."
             )
-    return Plan(None, [Roles(keeps_labels=keeps_labels)] * len(tables))
+    return Plan(None, [ColumnPositions(keeps_labels=keeps_labels)] * len(tables))
 
 
 def _header_of(table: TableFile) -> Header:
@@ -178,4 +178,6 @@ def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str
         plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")
     columns = {name: positions[name] for name in header.inputs if name in positions}
     plan.notes.extend(map(str, table.notes))
-    plan.roles.append(Roles(columns, positions.get(header.label or ""), positions.get(header.id or "")))
+    plan.roles.append(
+        ColumnPositions(columns, positions.get(header.label or ""), positions.get(header.id or ""))
+    )

@@ -30,7 +30,7 @@ _REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnPositions:
     """The positions of the columns in one file."""
 
     columns: dict[str, int] = field(default_factory=dict)
@@ -119,7 +119,7 @@ class Intake:
     watch: Watch = field(default_factory=Watch)
     in_order: bool = False
 
-    def write(self, roles: Mapping[int, Roles], readings: Mapping[str, Reading]) -> Findings:
+    def write(self, roles: Mapping[int, ColumnPositions], readings: Mapping[str, Reading]) -> Findings:
         """Write the tables with these numbers as segments."""
         chosen = {number: (self.tables[number], own) for number, own in roles.items()}
         with self.watch.reading():
@@ -132,7 +132,7 @@ class Intake:
 
 def _write_all(
     change: Transaction,
-    tables: Mapping[int, tuple[TableFile, Roles]],
+    tables: Mapping[int, tuple[TableFile, ColumnPositions]],
     readings: Mapping[str, Reading],
     in_order: bool,
 ) -> Findings:
@@ -168,7 +168,7 @@ def _write_piece(
     readings: Mapping[str, Reading],
     file: int,
     piece: Piece,
-    roles: Roles,
+    roles: ColumnPositions,
     decimal: str | None,
 ) -> Findings | Exception:
     words = [at for name, at in roles.columns.items() if readings[name].kind == WORDS]
@@ -192,7 +192,7 @@ def _write_batch(
     writer: SegmentWriter,
     batch: Batch,
     key: tuple[int, int],
-    roles: Roles,
+    roles: ColumnPositions,
     readings: Mapping[str, Reading],
     decimal: str | None,
 ) -> Findings:

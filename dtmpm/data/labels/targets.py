@@ -23,7 +23,7 @@ from dtmpm.errors import DtmpmWarning, InputError, SettingError
 
 
 @dataclass(frozen=True)
-class Targets:
+class LabelBlocks:
     """Each of `blocks` is an array of labels as given, or a Dask `Delayed` that gives one."""
 
     blocks: Sequence[Any]
@@ -34,7 +34,7 @@ class Targets:
     spellings: str | None
 
     @classmethod
-    def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any, spellings: str | None = None) -> "Targets":
+    def of(cls, y: Any, sizes: Sequence[int], unlabeled: Any, spellings: str | None = None) -> "LabelBlocks":
         if spellings not in (None, MERGE, KEEP):
             raise SettingError("spellings", f"must be one of {MERGE!r}, {KEEP!r}, not {spellings!r}.")
         if y is None:

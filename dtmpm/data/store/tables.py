@@ -13,6 +13,7 @@ from scipy import sparse
 from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
+from dtmpm.data.embedding.demand import Unembedded
 from dtmpm.data.encoding import EMPTY, NUMBER, TEXT, VECTOR, Encoding, word_counts
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
@@ -77,6 +78,9 @@ class StorePart:
 
     def peek(self, rows: Ints) -> Matrix:
         return self._encoded(self._rows(rows, verify=False))
+
+    def unembedded(self, rows: Ints | None = None) -> Unembedded:
+        return self.view.encoding.unembedded(self._rows(rows), self.view.embeddings)
 
     def _encoded(self, rows: SegmentRows) -> Matrix:
         if self.view.first_index is None:

@@ -12,7 +12,7 @@ from dtmpm.core.arrays import Floats, Ints
 from dtmpm.learners.auto.candidate import by_class, has_company
 from dtmpm.learners.auto.sampling import Sampling, crowding
 from dtmpm.learners.auto.shares import MODEL_WORTH, Z_95, Shares, estimate_shares
-from dtmpm.learners.calibration import held_out_sharpness
+from dtmpm.learners.calibration import held_out_logit_scale
 from dtmpm.learners.model import margins
 
 _CREDIBLE = 0.1  # The interval covers every story of the labels that is at least this likely.
@@ -31,14 +31,14 @@ class ErrorEstimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    """`pool` scores unlabelled rows and `held` the judged labels `y`; `cuts` are still to be taken off.
+    """`pool` scores unlabelled rows, and `loo_scores` the judged labels `y`. `cuts` are yet to come off.
 
     `sought` is the probability that the labels of unknown origin were chosen for being doubtful, and
     `draw_rates` how much likelier that made each of them.
     """
 
     pool: Floats
-    held: Floats
+    loo_scores: Floats
     y: Ints
     sampling: Sampling
     shares: Shares
@@ -47,15 +47,19 @@ class Assessment:
     draw_rates: Floats
 
     @classmethod
-    def of(cls, pool: Floats, held: Floats, y: Ints, sampling: Sampling) -> "Assessment":
-        crowded, rates = crowding(margins(pool), margins(held[sampling.unknown]))
-        shares = estimate_shares(pool, held, y, sampling, crowded)
+    def of(cls, pool: Floats, loo_scores: Floats, y: Ints, sampling: Sampling) -> "Assessment":
+        crowded, rates = crowding(margins(pool), margins(loo_scores[sampling.unknown]))
+        shares = estimate_shares(pool, loo_scores, y, sampling, crowded)
         sought = 1.0 if sampling.holds_suggested else (1 - shares.picked) * float(expit(crowded))
-        return cls(pool if len(pool) else held, held, y, sampling, shares, shares.cuts, sought, rates)
+        return cls(
+            pool if len(pool) else loo_scores, loo_scores, y, sampling, shares, shares.cuts, sought, rates
+        )
 
-    def with_scores(self, pool: Floats, held: Floats) -> "Assessment":
+    def with_scores(self, pool: Floats, loo_scores: Floats) -> "Assessment":
         """Judge another rule by the same labels."""
-        return replace(self, pool=pool if len(pool) else held, held=held, cuts=np.zeros_like(self.cuts))
+        return replace(
+            self, pool=pool if len(pool) else loo_scores, loo_scores=loo_scores, cuts=np.zeros_like(self.cuts)
+        )
 
     def as_scored(self) -> "Assessment":
         """Take the scores for true log-odds, so that the unlabelled rows give the cut and the shares."""
@@ -75,7 +79,7 @@ class Assessment:
 
     def balanced(self) -> "Assessment":
         """Cut as if the classes were equally common, which gives the best mean recall."""
-        logs = np.log(self.shares.values) / self.sharpness
+        logs = np.log(self.shares.values) / self.logit_scale
         return replace(self, cuts=self.cuts + (np.diff(logs) if len(self.cuts) == 1 else logs - logs.mean()))
 
     @cached_property
@@ -97,25 +101,27 @@ class Assessment:
         return sum((chance * weights for chance, weights in self.stories), np.zeros(len(self.y)))
 
     @cached_property
-    def sharpness(self) -> float:
+    def logit_scale(self) -> float:
         """The factor on the scores that makes their probabilities come true."""
         weights = np.where(self.sampling.counted, np.minimum(self.label_weights, 3), _SUGGESTED_WORTH)
-        rows = np.flatnonzero(has_company(self.y))[: max(_CALIBRATING_SCORES // self.held.shape[1], 200)]
-        return held_out_sharpness(
-            by_class(self.held - self.shares.cuts)[rows], self.y[rows], weights[rows], 1.0
+        rows = np.flatnonzero(has_company(self.y))[
+            : max(_CALIBRATING_SCORES // self.loo_scores.shape[1], 200)
+        ]
+        return held_out_logit_scale(
+            by_class(self.loo_scores - self.shares.cuts)[rows], self.y[rows], weights[rows], 1.0
         )
 
     @property
-    def held_probabilities(self) -> Floats:
-        return softmax(self.sharpness * by_class(self.held - self.cuts), axis=1)
+    def loo_probabilities(self) -> Floats:
+        return softmax(self.logit_scale * by_class(self.loo_scores - self.cuts), axis=1)
 
     @property
     def is_missed(self) -> np.ndarray:
-        return by_class(self.held - self.cuts).argmax(axis=1) != self.y
+        return by_class(self.loo_scores - self.cuts).argmax(axis=1) != self.y
 
     @property
     def log_odds(self) -> Floats:
-        return self.sharpness * (self.pool - self.cuts)
+        return self.logit_scale * (self.pool - self.cuts)
 
     @property
     def predicted(self) -> Ints:
@@ -124,7 +130,7 @@ class Assessment:
     @cached_property
     def error(self) -> ErrorEstimate:
         """Blend the error on held-out labels with the one that the probabilities lead one to expect."""
-        beliefs = softmax(self.sharpness * by_class(self.pool - self.shares.cuts), axis=1)
+        beliefs = softmax(self.logit_scale * by_class(self.pool - self.shares.cuts), axis=1)
         expected = float(1 - beliefs[np.arange(len(beliefs)), self.predicted].mean())
         central = _blend(expected, self.is_missed, self.label_weights)
         credible = [weights for chance, weights in self.stories if chance >= _CREDIBLE]

@@ -35,28 +35,28 @@ def fit_boosting(task: Task) -> Predictor | None:
     n_bins = int(np.clip(len(examples) // _LABELS_PER_BIN, _LEAST_BINS, MOST_BINS))
     binned, y = Binned.of(tree_inputs(task.view.maps, examples.X), n_bins), examples.y[: examples.n_judged]
     folds = [(_rounds(binned, examples, train, test, rng), test) for train, test in examples.folds()]
-    held, n_rounds, best = np.zeros((len(y), examples.n_scores)), 0, -np.inf
+    loo_scores, n_rounds, best = np.zeros((len(y), examples.n_scores)), 0, -np.inf
     while n_rounds < _MOST_ROUNDS:
-        scores = np.empty_like(held)
+        scores = np.empty_like(loo_scores)
         for rounds, test in folds:
             *_, (_, latest) = islice(rounds, _CHECK_EVERY)
             scores[test] = latest[test]
         fit = log_likelihoods(scores, y).mean()
         if fit < best + 1e-3 * abs(fit) + 1e-4:
             break
-        held, best, n_rounds = scores, fit, n_rounds + _CHECK_EVERY
+        loo_scores, best, n_rounds = scores, fit, n_rounds + _CHECK_EVERY
     rows = np.arange(len(examples))
     trees = [
         tree
         for added, _ in islice(_rounds(binned, examples, rows, rows[:0], rng), n_rounds)
         for tree in added
     ]
-    temperature = fit_temperature(held, y, usual=1.0)
+    temperature = fit_temperature(loo_scores, y, usual=1.0)
     return Predictor.single(
         "boosted trees",
         "a few columns decide, in steps and in combination",
         task,
-        held * temperature,
+        loo_scores * temperature,
         maps=(*task.view.maps, TreesMap.of(_by_score(trees, examples.n_scores), _RATE * temperature)),
         intercept=_base_scores(examples.y, examples.n_classes) * temperature,
     )

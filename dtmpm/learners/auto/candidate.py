@@ -42,7 +42,7 @@ class Task:
     finalists: Finalists | None = None
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
     """One of the models that a predictor averages, with its `share` and its own held-out loss."""
 
     name: str
@@ -53,7 +53,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """A fitted candidate. `held` scores each judged row without its own label.
+    """A fitted candidate. `loo_scores` scores each judged row with its own label left out,
+    alone or as one of a fold.
 
     Its scores are `intercept`, plus the view's bases times `weights`, plus the output of `maps` if it
     has any. Weights on one view fold into one linear model. `baseline` is a predictor like this one
@@ -61,8 +62,8 @@ class Predictor:
     """
 
     view: View
-    parts: list[Part]
-    held: Floats
+    parts: list[Component]
+    loo_scores: Floats
     intercept: Floats
     weights: Mapping[str, Floats]
     maps: tuple[FeatureMap, ...] = ()
@@ -76,15 +77,17 @@ class Predictor:
         name: str,
         meaning: str,
         task: Task,
-        held: Floats,
+        loo_scores: Floats,
         *,
         maps: tuple[FeatureMap, ...] = (),
         weights: Mapping[str, Floats] | None = None,
         intercept: Floats | None = None,
     ) -> "Predictor":
-        loss = -float(log_likelihoods(held, task.examples.y[: len(held)]).mean())
-        intercept = np.zeros(held.shape[1]) if intercept is None else intercept
-        return cls(task.view, [Part(name, meaning, 1.0, loss)], held, intercept, weights or {}, maps)
+        loss = -float(log_likelihoods(loo_scores, task.examples.y[: len(loo_scores)]).mean())
+        intercept = np.zeros(loo_scores.shape[1]) if intercept is None else intercept
+        return cls(
+            task.view, [Component(name, meaning, 1.0, loss)], loo_scores, intercept, weights or {}, maps
+        )
 
 
 @dataclass(frozen=True)
@@ -119,11 +122,16 @@ def as_scores(columns: Floats) -> Floats:
 
 
 def fit_temperature(
-    held: Floats, y: Ints, usual: float, doubt: float = 0.5, counted: Mask | None = None
+    loo_scores: Floats, y: Ints, usual: float, deviation: float = 0.5, counted: Mask | None = None
 ) -> float:
-    """Return the factor that best turns held-out scores into log-odds. `doubt` is relative to `usual`."""
-    rows = np.flatnonzero(has_company(y) if counted is None else counted)[: rows_to_score(held.shape[1])]
-    scores = by_class(held[rows])
+    """Return the factor that best turns held-out scores into log-odds.
+
+    Its logarithm has a Gaussian prior about that of `usual`, with this standard `deviation`.
+    """
+    rows = np.flatnonzero(has_company(y) if counted is None else counted)[
+        : rows_to_score(loo_scores.shape[1])
+    ]
+    scores = by_class(loo_scores[rows])
     scores = scores - scores[np.arange(len(rows)), y[rows], None]
     logarithm = np.log(usual)
     for _ in range(20):
@@ -131,8 +139,8 @@ def fit_temperature(
         odds = np.exp(scaled - scaled.max(axis=1, keepdims=True, initial=0))
         odds /= odds.sum(axis=1, keepdims=True)
         means = np.vecdot(odds, scaled)
-        slope = means.sum() + (logarithm - np.log(usual)) / doubt**2
-        step = np.clip(slope / (np.sum(np.vecdot(odds, scaled**2) - means**2) + doubt**-2), -0.7, 0.7)
+        slope = means.sum() + (logarithm - np.log(usual)) / deviation**2
+        step = np.clip(slope / (np.sum(np.vecdot(odds, scaled**2) - means**2) + deviation**-2), -0.7, 0.7)
         logarithm -= step
         if abs(step) < 0.01:
             break

@@ -10,7 +10,7 @@ from dtmpm.features.anchors import AnchorMap
 from dtmpm.features.linear import LinearMap
 from dtmpm.features.trees import Tree, TreesMap, tree_inputs
 from dtmpm.learners.auto.view import View
-from dtmpm.learners.model import Model, Term, margins
+from dtmpm.learners.model import Model, Shortcut, Term, margins
 
 CASCADE_ROWS = 200_000
 
@@ -25,7 +25,7 @@ _RIDGE = 0.01
 _FLOAT32_NOISE = 1e-5  # A column that varies by less, relative to its size, gets no slope.
 _CHECKED_SHARE = 0.3
 _TOLERATED_LOSS = 0.001  # In accuracy, as the full model's probabilities reckon it.
-_DOUBT_PER_TREE = 0.001  # A tree for every row costs about what the whole model does for this share of them.
+_TREE_COST = 0.001  # A tree for every row costs about what the whole model does for this share of them.
 
 
 def anchors_apart(model: Model) -> Model:
@@ -51,20 +51,22 @@ def with_cascade(model: Model, costly: int, view: View, X: Matrix, seed: int) ->
     for tree in _imitating_trees(model, columns, scores, rough, checked, seed):
         trees.append(tree)
         margin = _safe_margin(model, scores[:checked], rough[:checked])
-        doubt = np.mean(margins(rough[:checked]) < margin)
-        options.append((doubt + _DOUBT_PER_TREE * len(trees), len(trees), margin))
-        if min(options)[0] <= _DOUBT_PER_TREE * (len(trees) + 1):
+        doubtful_share = np.mean(margins(rough[:checked]) < margin)
+        options.append((doubtful_share + _TREE_COST * len(trees), len(trees), margin))
+        if min(options)[0] <= _TREE_COST * (len(trees) + 1):
             break
     _, count, margin = min(options)
     likeness = [
         Term(1.0, (*view.selection, each)) for each in (LinearMap(slopes), TreesMap.of(trees[:count], 1.0))
     ]
-    return replace(model, rough_terms=(*likeness, *cheap.terms), safe_margin=margin)
+    return replace(model, shortcut=Shortcut((*likeness, *cheap.terms), margin))
 
 
 def _attention(model: Model, scores: Floats) -> Floats:
-    """A slip matters most near the boundary, where it changes the label. Even weights double the doubt."""
-    return 1 / (1 + (model.sharpness * margins(scores)) ** 2)
+    """A slip matters most near the boundary, where it changes the label. Even weights double the
+    doubtful rows.
+    """
+    return 1 / (1 + (model.logit_scale * margins(scores)) ** 2)
 
 
 def _least_squares(X: Floats, targets: Floats, weights: Floats) -> Floats:

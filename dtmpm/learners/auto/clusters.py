@@ -13,8 +13,8 @@ from dtmpm.features.beside import BesideMap
 from dtmpm.features.geometry import distinct_rows
 from dtmpm.features.linear import LinearMap
 from dtmpm.features.smoothing import DirectionMap, fit_smoothing
+from dtmpm.learners.auto.preparation import TOPIC_DECAY
 from dtmpm.learners.auto.view import WIDE_BASIS, View, axis_deviations
-from dtmpm.learners.auto.words import TOPIC_DECAY
 
 _GRAPH_TOPIC_DECAY = 0.2  # Neighbours are told by minor topics more than classes are.
 _LENGTHS = {VECTOR_SPAN: 0.8, WORDS_SPAN: 0.6}  # In a graph of both.

@@ -35,12 +35,12 @@ def learning_curve(ensemble: Ensemble, result: Assessment) -> list[dict[str, flo
             break
         scores = combined([(refitted, 1.0)]).scores(examples.X[: len(weights)]).reshape(len(weights), -1)
         # Fewer labels may have more judged rows, or fewer. A row that taught the refit counts only held out.
-        rows, held = np.arange(len(weights)), refitted.held[: len(weights)]
-        scores[: len(held)] = held
-        known = weights * ((rows < len(held)) | (rows >= count))
+        rows, loo_scores = np.arange(len(weights)), refitted.loo_scores[: len(weights)]
+        scores[: len(loo_scores)] = loo_scores
+        known = weights * ((rows < len(loo_scores)) | (rows >= count))
         if not known.any():
             break
-        changes = misses(scores) - misses(predictor.held)
+        changes = misses(scores) - misses(predictor.loo_scores)
         loss = float(np.average(changes, weights=known))
         spread = float(np.sqrt(np.sum((known * (changes - loss)) ** 2) + 1) / known.sum())
         error = float(np.clip(result.error.value + loss, 0, 1))

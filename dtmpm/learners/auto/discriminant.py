@@ -23,17 +23,17 @@ def fit_discriminant(task: Task) -> Predictor | None:
     if is_wide(task.view.plain_bases(examples.X[:1])[BASELINE]):
         return None
     X, y = task.view.plain_bases(examples.X)[BASELINE].astype(np.float64), examples.y
-    held = np.empty((examples.n_judged, n_classes))
+    loo_scores = np.empty((examples.n_judged, n_classes))
     for train, test in examples.folds():
         weights, intercept = discriminants(X[train], y[train], n_classes)
-        held[test] = X[test] @ weights + intercept
+        loo_scores[test] = X[test] @ weights + intercept
     weights, intercept = discriminants(X, y, n_classes)
-    temperature = fit_temperature(held, y[: len(held)], usual=1.0)
+    temperature = fit_temperature(loo_scores, y[: len(loo_scores)], usual=1.0)
     return Predictor.single(
         "class means",
         "each class is a cloud of the same shape about its own mean",
         task,
-        held * temperature,
+        loo_scores * temperature,
         weights={BASELINE: weights * temperature},
         intercept=intercept * temperature,
     )

@@ -8,10 +8,10 @@ from scipy.special import log_expit
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.core.moments import Moments
 from dtmpm.learners.auto.candidate import fit_temperature
-from dtmpm.learners.auto.trials import Setting, Trial
-from dtmpm.learners.tmpm.rounds import Band, Problem, Training
+from dtmpm.learners.auto.trials import PriorTrial, Setting
+from dtmpm.learners.rounds import Band, Problem, Training
 
-MOST_LABELS = 150  # With more, the labels place the cut better than the clusters do.
+_MOST_LABELS = 150  # With more, the labels place the cut better than the clusters do.
 
 _REG = 1.0
 _SHARE_STEPS = 5
@@ -21,21 +21,25 @@ _START_REG = 1.0
 _USUAL_GAP = 6.0  # In log-odds, between the two sides' means.
 
 
-def division_trial(pool: Floats, labeled: Floats, y: Ints) -> Trial | None:
+def division_trial(pool: Floats, labeled: Floats, y: Ints) -> PriorTrial | None:
     """Both kinds of row are centred, with a total variance of about 1."""
-    if len(y) > MOST_LABELS or np.bincount(y, minlength=2).min() < 2:
+    if len(y) > _MOST_LABELS or np.bincount(y, minlength=2).min() < 2:
         return None
     fold = np.empty(len(y), np.int64)
     fold[np.argsort(y, kind="stable")] = np.arange(len(y)) % _FOLDS
-    held = np.zeros((len(y), 1))
+    loo_scores = np.zeros((len(y), 1))
     for number in range(_FOLDS):
         weights, intercept = _divide(pool, labeled[fold != number], y[fold != number])
-        held[fold == number, 0] = labeled[fold == number] @ weights + intercept
+        loo_scores[fold == number, 0] = labeled[fold == number] @ weights + intercept
     weights, intercept = _divide(pool, labeled, y)
-    slope = fit_temperature(held, y, _USUAL_GAP, doubt=0.3)
-    evidence = log_expit(slope * (2 * y - 1) * held[:, 0])
-    return Trial(
-        Setting(_REG, 0.0), slope * weights[:, None], np.array([slope * intercept]), slope * held, evidence
+    slope = fit_temperature(loo_scores, y, _USUAL_GAP, deviation=0.3)
+    evidence = log_expit(slope * (2 * y - 1) * loo_scores[:, 0])
+    return PriorTrial(
+        Setting(_REG, 0.0),
+        slope * weights[:, None],
+        np.array([slope * intercept]),
+        slope * loo_scores,
+        evidence,
     )
 
 

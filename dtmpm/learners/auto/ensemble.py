@@ -9,10 +9,10 @@ from scipy.special import softmax
 
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.features.linear import LinearMap
-from dtmpm.learners.auto.candidate import Candidate, Part, Predictor, Task, by_class, has_company
+from dtmpm.learners.auto.candidate import Candidate, Component, Predictor, Task, by_class, has_company
 from dtmpm.learners.model import Model, Term
 
-_WEIGHT_DOUBT = 0.25  # How far a weight may stray from its usual value before labels have spoken.
+_WEIGHT_DEVIATION = 0.25  # How far a weight may stray from its usual value before labels have spoken.
 _LEAST_WEIGHT = 0.04  # A candidate with less is not worth its time in the pass.
 _MOST_SCORES = 200_000
 # Newton's method is written out here, since importing SciPy's optimisers takes a quarter of a small fit.
@@ -31,9 +31,9 @@ class Ensemble:
     def of(cls, members: Sequence[tuple[Candidate, Task, Predictor]]) -> "Ensemble":
         examples = members[0][1].examples
         usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
-        held = [predictor.held for _, _, predictor in members]
+        loo_scores = [predictor.loo_scores for _, _, predictor in members]
         y = examples.y[: examples.n_judged]
-        weights = stack(held, y, usual / usual.sum(), has_company(y))
+        weights = stack(loo_scores, y, usual / usual.sum(), has_company(y))
         kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
         return cls(members, np.bincount(kept, weights[kept] / weights[kept].sum(), len(members)))
 
@@ -46,11 +46,11 @@ class Ensemble:
         return [pair for pair in zip(self.predictors, self.weights.tolist(), strict=True) if pair[1]]
 
     @cached_property
-    def held(self) -> Floats:
-        return np.tensordot(self.weights, [predictor.held for predictor in self.predictors], 1)
+    def loo_scores(self) -> Floats:
+        return np.tensordot(self.weights, [predictor.loo_scores for predictor in self.predictors], 1)
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Component]:
         """Every model that was tried, with its share of the whole, largest first."""
         n_views = len({predictor.view.span for predictor in self.predictors})
         parts = [
@@ -99,20 +99,20 @@ def combined(used: Sequence[tuple[Predictor, float]]) -> Model:
     return replace(model, weights=model.weights[:, 0], intercept=np.asarray(model.intercept[0]))
 
 
-def stack(held: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floats:
+def stack(loo_scores: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floats:
     """Return the likeliest weights, none negative, under a Gaussian prior about the `usual` ones."""
-    rows = np.flatnonzero(counted)[: _MOST_SCORES // held[0].shape[1]]
-    if len(held) == 1 or not len(rows):
+    rows = np.flatnonzero(counted)[: _MOST_SCORES // loo_scores[0].shape[1]]
+    if len(loo_scores) == 1 or not len(rows):
         return usual
-    scores = np.stack([by_class(each[rows]) for each in held], axis=-1)
+    scores = np.stack([by_class(each[rows]) for each in loo_scores], axis=-1)
     scores -= scores[np.arange(len(rows)), y[rows], None]
 
     weights = usual
     for _ in range(_NEWTON_STEPS):
         chances = softmax(scores @ weights, axis=1)[..., None]
         means, flat = (chances.mT @ scores)[:, 0], (np.sqrt(chances) * scores).reshape(-1, len(usual))
-        slope = means.sum(axis=0) + (weights - usual) / _WEIGHT_DOUBT**2
-        curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / _WEIGHT_DOUBT**2
+        slope = means.sum(axis=0) + (weights - usual) / _WEIGHT_DEVIATION**2
+        curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / _WEIGHT_DEVIATION**2
         step = _feasible_step(weights, slope, curvature)
         weights = weights + step * min(1, _LONGEST_STEP / (length := np.abs(step).max() + 1e-12))
         if length < _WEIGHT_TOLERANCE:

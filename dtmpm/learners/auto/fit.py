@@ -13,19 +13,17 @@ from dtmpm.core.spans import TABLE_SPAN
 from dtmpm.engine.source import NO_NAMES, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.assessment import Assessment
-from dtmpm.learners.auto.audition import auditioned
 from dtmpm.learners.auto.candidate import Candidate, Task
-from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS
+from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS, auditioned
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.leaks import leak_doubts
 from dtmpm.learners.auto.linear import REGS
 from dtmpm.learners.auto.mixture import is_mixture, with_mixture
 from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
-from dtmpm.learners.auto.review import doubts, explain, ratio_doubts
+from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
@@ -148,7 +146,7 @@ class _Draft(NamedTuple):
     def model(self) -> Model:
         model = self.ensemble.model
         intercept = np.asarray(model.intercept - self.result.cuts.reshape(model.intercept.shape))
-        return replace(model, intercept=intercept, sharpness=self.result.sharpness)
+        return replace(model, intercept=intercept, logit_scale=self.result.logit_scale)
 
 
 def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> None:
@@ -163,19 +161,19 @@ def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> No
 
 def _finished(draft: _Draft, settings: AutoSettings, names: Names) -> Fit:
     pool, examples, ensemble, unlabeled, found, result, ratio = draft
-    baseline = found.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.held)
+    baseline = found.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.loo_scores)
     details: dict[str, Any] = {"learning_curve": learning_curve(ensemble, found)}
-    warnings = list(leak_doubts(pool, examples, names))
+    warnings = list(leak_warnings(pool, examples, names))
     if ratio is not None:
         details["class_ratio"] = ratio
-        warnings += ratio_doubts(ratio, found.shares.intervals[1])
+        warnings += ratio_warnings(ratio, found.shares.intervals[1])
     elif settings.goal == "balanced":
         baseline = baseline.balanced()
     if not isinstance(settings.reg, str):
         details["reg"] = float(settings.reg)
-    warnings += doubts(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
+    warnings += result_warnings(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
     order = np.argsort(examples.row_numbers[: examples.n_judged])
-    held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.held_probabilities[order])
+    held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.loo_probabilities[order])
     details = _details(ensemble, result, baseline, len(examples)) | details
     fit = Fit(_for_a_pass(draft.model, ensemble, pool), 1, True, [], details, warnings, held_out)
     return with_student(fit, pool)
@@ -235,7 +233,7 @@ def fit_ensemble(
 
 def assess(ensemble: Ensemble, pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
     y = examples.y[: examples.n_judged]
-    found = Assessment.of(_scores(ensemble, unlabeled), ensemble.held, y, Sampling.of(pool, examples))
+    found = Assessment.of(_scores(ensemble, unlabeled), ensemble.loo_scores, y, Sampling.of(pool, examples))
     return found.as_scored() if is_mixture(ensemble) else found
 
 
@@ -246,7 +244,7 @@ def assess_linear(pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessme
 
 
 def _scores(ensemble: Ensemble, X: Matrix) -> Floats:
-    return ensemble.model.scores(X).reshape(X.shape[0], ensemble.held.shape[1])
+    return ensemble.model.scores(X).reshape(X.shape[0], ensemble.loo_scores.shape[1])
 
 
 def _details(ensemble: Ensemble, result: Assessment, baseline: Assessment, n_labels: int) -> dict[str, Any]:

@@ -39,8 +39,8 @@ def fit_forest(task: Task) -> Predictor:
         votes[hidden] += grown.values[leaves[hidden]]
         voters[hidden] += 1
     log_odds = LogOddsMap(_SMOOTHING / examples.n_classes, 1.0, examples.n_scores)
-    held = log_odds(votes / np.maximum(voters, 1))
-    temperature = fit_temperature(held, y[:judged], usual=1.2)
+    loo_scores = log_odds(votes / np.maximum(voters, 1))
+    temperature = fit_temperature(loo_scores, y[:judged], usual=1.2)
     maps = TreesMap.of(trees, 1 / len(trees)), LogOddsMap(log_odds.floor, temperature, examples.n_scores)
     meaning = "rows that fall on the same side of a few cuts share a class"
-    return Predictor.single("forest", meaning, task, held * temperature, maps=(*task.view.maps, *maps))
+    return Predictor.single("forest", meaning, task, loo_scores * temperature, maps=(*task.view.maps, *maps))

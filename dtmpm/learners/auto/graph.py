@@ -55,7 +55,9 @@ def fit_graph(task: Task) -> Predictor | None:
     evidence = _TRUST * np.array([trial.evidence for _, trial in fitted])
     totals = evidence.sum(axis=1) + np.log(odds)
     # A row must not vouch for the models that go on to score it.
-    held = np.einsum("tr,trc->rc", softmax(totals[:, None] - evidence, axis=0), [t.held for _, t in fitted])
+    loo_scores = np.einsum(
+        "tr,trc->rc", softmax(totals[:, None] - evidence, axis=0), [t.loo_scores for _, t in fitted]
+    )
     weights = [np.zeros((len(mean), examples.n_scores)) for _, mean, _ in models]
     intercept = np.zeros(examples.n_scores)
     for share, (number, trial) in zip(softmax(totals), fitted, strict=True):
@@ -66,7 +68,7 @@ def fit_graph(task: Task) -> Predictor | None:
         "graph with words" if clusters.uses_words else "graph",
         "the classes are clusters of the graph that joins each row to those most like it",
         task,
-        held[: examples.n_judged],
+        loo_scores[: examples.n_judged],
         maps=(*clusters.maps, GaussianMap(weights[0], centers, weights[1], gamma)),
         intercept=intercept,
     )

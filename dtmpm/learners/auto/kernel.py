@@ -32,20 +32,20 @@ def fit_kernel(task: Task) -> Predictor:
     gram = _gram(points[few] * scales)
     noise = min(_NOISES, key=lambda noise: np.sum((_ridge(gram, targets[few], noise)[1] - targets[few]) ** 2))
     centers = (points[:count] * scales).astype(np.float32)
-    weights, held = _ridge(_gram(centers), targets[:count], noise)
+    weights, loo_scores = _ridge(_gram(centers), targets[:count], noise)
     # The labels that shaped the metric are scored in metrics that were shaped without them.
     n_folds = min(_METRIC_FOLDS, count) if count < 2 * _METRIC_LABELS else 1
     for fold in (few[number::n_folds] for number in range(n_folds)):
         others = np.setdiff1d(np.arange(count), fold)[:_METRIC_LABELS]
         gram = _gram(points[:count] * _metric(points[others], targets[others], sample))
-        held[fold] = _ridge(gram, targets[:count], noise)[1][fold]
-    held = np.vstack([held, CentersMap(scales, centers, weights)(points[count:])])
+        loo_scores[fold] = _ridge(gram, targets[:count], noise)[1][fold]
+    loo_scores = np.vstack([loo_scores, CentersMap(scales, centers, weights)(points[count:])])
     temperature = fit_temperature(
-        held, y, 2.5 if examples.n_classes == 2 else 2 + 2 * np.log(examples.n_classes)
+        loo_scores, y, 2.5 if examples.n_classes == 2 else 2 + 2 * np.log(examples.n_classes)
     )
     fitted = CentersMap(scales, centers, (weights * temperature).astype(np.float32))
     meaning = "a row has the class of the labelled rows near it"
-    return Predictor.single("kernel", meaning, task, held * temperature, maps=(*maps, fitted))
+    return Predictor.single("kernel", meaning, task, loo_scores * temperature, maps=(*maps, fitted))
 
 
 def _metric(points: Floats, targets: Floats, sample: Floats) -> Floats:

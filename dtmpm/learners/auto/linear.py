@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from dtmpm.core.arrays import Floats, Matrix, dense
-from dtmpm.learners.auto.candidate import Finalists, Part, Predictor, Task, rows_to_score
+from dtmpm.learners.auto.candidate import Component, Finalists, Predictor, Task, rows_to_score
 from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.priors import ONE_COLUMN_PRIOR, Prior, build_priors
-from dtmpm.learners.auto.trials import Setting, Trial, run_trials, single_column_trial
+from dtmpm.learners.auto.trials import PriorTrial, Setting, run_trials, single_column_trial
 from dtmpm.learners.auto.view import WIDE_BASIS, is_wide, orthonormalising
 
 REGS = (1 / 2, 3.0, 1 / 12, 1 / 72)  # The noise's variance over the scores': usual, blurred, crisp, crisper.
@@ -28,7 +28,7 @@ _HOPELESS = 25.0  # In nats behind the best.
 _LEAST_GRAPH_SHARE, _LEAST_GRAPH_SHARE_IF_LARGE = 0.1, 0.8
 _LARGE_ROWS = 2_000_000
 
-Fitted = Sequence[tuple[Prior, Trial]]
+Fitted = Sequence[tuple[Prior, PriorTrial]]
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ def fit_priors(task: Task) -> Predictor:
     }
     priors = build_priors(view, {name: basis.variances for name, basis in bases.items()})
 
-    def attempt(prior: Prior, count: int, settings: Sequence[Setting], n_held: int) -> Fitted:
+    def attempt(prior: Prior, count: int, settings: Sequence[Setting], n_predicted: int) -> Fitted:
         parts = [bases[name].values[:count, columns] * scales for name, columns, scales in prior.loadings]
-        trials = run_trials(np.hstack(parts), y[:count], examples.n_classes, settings, n_held)
+        trials = run_trials(np.hstack(parts), y[:count], examples.n_classes, settings, n_predicted)
         return [(prior, trial) for trial in trials]
 
     has_columns = view.preparation.has_own_columns and len(view.center) <= WIDE_BASIS
@@ -73,9 +73,9 @@ def fit_priors(task: Task) -> Predictor:
     grid = [Setting(*setting) for setting in product(task.regs, _OFFSETS)]
     finalists = None
     if len(y) > few:
-        n_held = rows_to_score(examples.n_scores)
+        n_predicted = rows_to_score(examples.n_scores)
         finalists = task.finalists or _finalists(
-            [pair for each in priors for pair in attempt(each, few, grid, n_held)]
+            [pair for each in priors for pair in attempt(each, few, grid, n_predicted)]
         )
         chosen = [(prior, Setting(*finalists[prior.name])) for prior in priors if prior.name in finalists]
         fitted = [
@@ -92,7 +92,7 @@ def fit_priors(task: Task) -> Predictor:
 
 def _finalists(fitted: Fitted) -> Finalists:
     """Return the priors that did best on a few labels, and the baseline, each at its best setting."""
-    best: dict[str, Trial] = {}
+    best: dict[str, PriorTrial] = {}
     for prior, trial in sorted(fitted, key=lambda pair: -pair[1].evidence.sum()):
         best.setdefault(prior.name, trial)
     bar = max(trial.evidence.sum() for trial in best.values()) - _HOPELESS
@@ -121,12 +121,12 @@ def _average(task: Task, bases: dict[str, _Basis], fitted: Fitted) -> Predictor:
     without_row = softmax(
         totals[:, None] - _TRUST * np.array([trial.evidence for _, trial in fitted]), axis=0
     )
-    held = np.zeros((judged, task.examples.n_scores))
+    loo_scores = np.zeros((judged, task.examples.n_scores))
     intercept = np.zeros(task.examples.n_scores)
     weights = {name: np.zeros((len(basis.mean), len(intercept))) for name, basis in bases.items()}
-    parts: dict[str, Part] = {}
+    parts: dict[str, Component] = {}
     for (prior, trial), share, row_shares in zip(fitted, shares, without_row, strict=True):
-        held += row_shares[:judged, None] * trial.held[:judged]
+        loo_scores += row_shares[:judged, None] * trial.loo_scores[:judged]
         intercept += share * trial.intercept
         start = 0
         for name, columns, scales in prior.loadings:
@@ -134,10 +134,10 @@ def _average(task: Task, bases: dict[str, _Basis], fitted: Fitted) -> Predictor:
             start += len(scales)
         if not prior.loadings:
             weights[BASELINE] += share * trial.weights
-        part = parts.get(prior.name, Part(prior.name, prior.meaning, 0.0, np.inf))
+        part = parts.get(prior.name, Component(prior.name, prior.meaning, 0.0, np.inf))
         loss = min(part.loss, -float(trial.evidence.mean()))
         parts[prior.name] = part._replace(share=part.share + float(share), loss=loss)
     intercept -= sum(basis.mean @ weights[name] for name, basis in bases.items())
     weights = {name: basis.widened(weights[name]) for name, basis in bases.items()}
     reg = float(np.exp(shares @ np.log([trial.setting.reg for _, trial in fitted])))
-    return Predictor(task.view, list(parts.values()), held, intercept, weights, reg=reg)
+    return Predictor(task.view, list(parts.values()), loo_scores, intercept, weights, reg=reg)

@@ -28,7 +28,7 @@ def fit_logistic(task: Task) -> Predictor | None:
     length = float(np.sqrt((sample * sample).sum() / sample.shape[0])) or 1.0
     X, y = (task.view.plain_bases(examples.X)[BASELINE] / length).astype(np.float32), examples.y
     is_member = y[:, None] == np.arange(examples.n_classes)
-    held, cost, solution = np.zeros((examples.n_judged, examples.n_classes)), None, None
+    loo_scores, cost, solution = np.zeros((examples.n_judged, examples.n_classes)), None, None
     for train, test in examples.folds():
         # A fold starts afresh, since the fold before it was taught by its held-out rows.
         own, best, start = [X[train]], -np.inf, None
@@ -37,14 +37,14 @@ def fit_logistic(task: Task) -> Predictor | None:
             scores = X[test] @ start[:-1] + start[-1]
             if (fit := log_likelihoods(scores, y[test]).sum()) <= best:
                 break
-            held[test], best, cost, solution = scores, fit, trial, start
+            loo_scores[test], best, cost, solution = scores, fit, trial, start
     solution = as_scores(solve_logistic([X], is_member, 1 / (cost or _COSTS[0]), solution))
-    temperature = fit_temperature(held := as_scores(held), y[: len(held)], usual=1.0)
+    temperature = fit_temperature(loo_scores := as_scores(loo_scores), y[: len(loo_scores)], usual=1.0)
     return Predictor.single(
         "logistic regression",
         "there are labels enough to learn each class's weights from them alone",
         task,
-        held * temperature,
+        loo_scores * temperature,
         weights={BASELINE: solution[:-1] * (temperature / length)},
         intercept=solution[-1] * temperature,
     )

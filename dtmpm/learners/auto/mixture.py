@@ -93,10 +93,10 @@ def with_mixture(ensemble: Ensemble) -> Ensemble:
     for task in tasks.values():
         if (predictor := fit_mixture(task)) is None:
             continue
-        y = task.examples.y[: len(predictor.held)]
+        y = task.examples.y[: len(predictor.loo_scores)]
         own, others = (
-            np.logaddexp(log_likelihoods(held, y), np.log(_SLIPS)).sum()
-            for held in (predictor.held, ensemble.held)
+            np.logaddexp(log_likelihoods(loo_scores, y), np.log(_SLIPS)).sum()
+            for loo_scores in (predictor.loo_scores, ensemble.loo_scores)
         )
         if own + _TRUST > max(others, -_MOST_LOSS * len(y)):
             return Ensemble(

@@ -34,8 +34,8 @@ def with_other_class(
     ensemble = learn(contrasted)
     scores = ensemble.model.scores(pool.X[unlabeled])
     if share is None:
-        held, is_labeled = ensemble.held[:, 0], contrasted.y[: contrasted.n_judged] == 1
-        share = _share(held[is_labeled], np.concatenate([held[~is_labeled], scores[count:]]))
+        loo_scores, is_labeled = ensemble.loo_scores[:, 0], contrasted.y[: contrasted.n_judged] == 1
+        share = _share(loo_scores[is_labeled], np.concatenate([loo_scores[~is_labeled], scores[count:]]))
     unlike = unlabeled[scores <= np.quantile(scores, (1 - share) * (1 - _MARGIN))]
     count = np.clip(round(len(examples) * (1 - share) / share), 2, _MOST_CONTRASTS)
     return _joined(examples, pool, unlike[:count]), share

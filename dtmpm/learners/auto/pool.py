@@ -13,9 +13,8 @@ from dtmpm.data.embedding.job import embed_rows
 from dtmpm.engine.source import Block, Source
 from dtmpm.learners.auto.clusters import Clusters
 from dtmpm.learners.auto.examples import Examples, label_rates
-from dtmpm.learners.auto.preparation import prepare_table, prepare_vectors
+from dtmpm.learners.auto.preparation import prepare_table, prepare_vectors, prepare_words
 from dtmpm.learners.auto.view import View
-from dtmpm.learners.auto.words import prepare_words
 from dtmpm.learners.space import WIDE_COLUMNS, require_room_for_sample
 
 POOL_ROWS = 10_000

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import Floats
-from dtmpm.learners.auto.preparation import BASELINE, MEASUREMENTS
+from dtmpm.learners.auto.preparation import BASELINE, COMMON, FILLED, MEASUREMENTS
 from dtmpm.learners.auto.view import AXES, GRAPH, SPLITS, View, axis_deviations
-from dtmpm.learners.auto.words import COMMON, FILLED
 
 ONE_COLUMN = "one column"
 

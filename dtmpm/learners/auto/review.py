@@ -1,12 +1,19 @@
-"""The words in which `auto` says what it did, and why one might doubt it."""
+"""The words in which `auto` says what it did, and its warnings."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import entr
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Mask
+from dtmpm.core.spans import TABLE_SPAN
+from dtmpm.engine.source import Names
+from dtmpm.errors import DtmpmWarning, Remedy
+from dtmpm.features.scaling import shape_of
 from dtmpm.learners.auto.assessment import Assessment, ErrorEstimate
-from dtmpm.learners.auto.candidate import Part, by_class
+from dtmpm.learners.auto.candidate import Component, by_class
+from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.sampling import LEAST_POOL
 
 _FEW_LABELS = 10
@@ -16,8 +23,14 @@ _STARVED = 0.1  # Of its estimated share.
 _NAMED_CLASSES = 5
 _MORE_LABELS = "Label more rows; `dtmpm suggest` picks useful ones."
 
+_LEAK_LABELS = 2_000
+_LEAK_CLASSES = 10
+_LEAST_SURPRISE = 20.0  # In nats: 30 labels of two even classes, which no column fits by chance.
+_SLIPS = 0.02
+_TOLERANCES = (0.0, 0.25)  # In deviations of the column.
 
-def explain(parts: Sequence[Part], result: Assessment, baseline: Assessment, n_labels: int) -> list[str]:
+
+def explain(parts: Sequence[Component], result: Assessment, baseline: Assessment, n_labels: int) -> list[str]:
     best, n_judged = parts[0], len(result.y)
     notable = ", ".join(f"{part.name} {part.share:.0%}" for part in parts if part.share >= _NOTABLE_SHARE)
     labels = (
@@ -56,7 +69,9 @@ def _in_words(error: ErrorEstimate) -> str:
     return f"{error.value:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
-def doubts(result: Assessment, baseline: Assessment, counts: Ints, classes: Sequence[str]) -> Iterator[str]:
+def result_warnings(
+    result: Assessment, baseline: Assessment, counts: Ints, classes: Sequence[str]
+) -> Iterator[str]:
     """Yield the reasons not to trust the result, each with what to do about it."""
     if counts.sum() < _FEW_LABELS or counts.min() < 2:
         yield (
@@ -83,7 +98,7 @@ def doubts(result: Assessment, baseline: Assessment, counts: Ints, classes: Sequ
         )
 
 
-def ratio_doubts(ratio: float, interval: Floats) -> list[str]:
+def ratio_warnings(ratio: float, interval: Floats) -> list[str]:
     low, high = interval
     if low <= ratio <= high:
         return []
@@ -107,7 +122,7 @@ def _is_guessing(result: Assessment) -> bool:
     Rows sought out as doubtful are left out, since no model tells those apart.
     """
     rows = result.sampling.draws > 0 if result.sought > 0.5 else result.sampling.counted
-    scores, y = by_class(result.held[rows]), result.y[rows]
+    scores, y = by_class(result.loo_scores[rows]), result.y[rows]
     counts = np.bincount(y, minlength=scores.shape[1])
     testable = np.flatnonzero((counts > 1) & (counts < len(y) - 1))
     if len(y) < _FEW_LABELS or not len(testable):
@@ -124,3 +139,26 @@ def _ranking(own: Floats, others: Floats) -> float:
         / 2
         / len(others)
     )
+
+
+def leak_warnings(pool: Pool, examples: Examples, names: Names) -> Iterator[str]:
+    """Notice a column that gives the label away, such as a copy of it or a field filled in afterwards."""
+    y, classes = examples.y[:_LEAK_LABELS], names.of_classes(examples.n_classes)
+    shares = np.bincount(y) / len(y)
+    surprises = len(y) * (entr(shares) + entr(1 - shares))
+    for span in (view.span for view in pool.views if view.span.kind == TABLE_SPAN):
+        X = span.of(examples.X[:_LEAK_LABELS])
+        for k in np.argsort(-surprises, kind="stable")[:_LEAK_CLASSES]:
+            if surprises[k] >= _LEAST_SURPRISE and (telling := _tells(X, y == k)).any():
+                name = names.feature(span.start + int(telling.argmax()))
+                problem = f"One value of the column {name!r} gives the class {classes[k]!r} away."
+                when = "if it copies the label or is only known afterwards: the estimated error rests on it"
+                yield str(DtmpmWarning(problem, Remedy("drop", when=when)))
+                return
+
+
+def _tells(X: Floats, is_member: Mask) -> Mask:
+    """Return the columns in which the members, and only they, have about one value."""
+    distances = np.abs(X - np.quantile(X[is_member], 0.5, axis=0, method="lower")) / shape_of(X)[1]
+    slips = [np.sum((distances <= tolerance) != is_member[:, None], axis=0) for tolerance in _TOLERANCES]
+    return np.min(slips, axis=0) <= _SLIPS * min(is_member.sum(), (~is_member).sum())

@@ -19,17 +19,23 @@ from dtmpm.learners.auto.pool import Pool
 LEAST_POOL = 100  # Fewer unlabelled rows say nothing of how the labelled ones were chosen.
 
 _ANSWERED = 0.9  # The chance that a person labels a row that was asked for.
-_NO_ACCIDENT = math.log(1_000)
+_NO_ACCIDENT = math.log(1_000)  # The log-odds that it takes to believe in sheets that nobody declared.
+_SEARCHED_PER_LABEL = 10  # How far down the pool's order to look for the rows of sheets.
 _SUGGESTED_PER_RANDOM = 5  # Somewhat more than a sheet holds.
+
+# A search for doubtful rows takes some share of its rows from within some width of the cut.
 _PRIOR_ODDS_OF_CROWDING = 1 / 3
-_CROWD_SHARES = np.array([0.3, 0.6, 0.9])[:, None, None]
-_CROWD_WIDTHS = np.array([0.33, 0.9, 2.2])[:, None]  # In log-odds.
+_CROWD_SHARES = np.array([0.3, 0.6, 0.9])
+_CROWD_WIDTHS = np.array([0.33, 0.9, 2.2])  # In log-odds.
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """For each judged label: how many rows of a random draw it answers for, and whether it is of `unknown`
-    origin. `holds_suggested` says that some of the unknown ones must have come from `suggest`.
+    """How the judged labels were chosen. Both arrays have an entry for each of them.
+
+    `draws` is the number of randomly drawn rows that a label answers for, and 0 if it was not drawn so.
+    `unknown` marks the labels whose origin is still open.
+    `holds_suggested` says that some labels without an origin have turned out to come from `suggest`.
     """
 
     draws: Floats
@@ -39,34 +45,50 @@ class Sampling:
     @classmethod
     def of(cls, pool: Pool, examples: Examples) -> "Sampling":
         judged = examples.at(np.arange(examples.n_judged))
-        queued = _draws_from_the_queue(pool, judged, len(examples) / pool.n_rows)
+        recognised = _draws_of_sheets(pool, judged, len(examples) / pool.n_rows)
         is_given = judged.origins == GIVEN
-        unknown, n_stripped = is_given & (queued == 0), np.count_nonzero(is_given & (queued > 0))
-        if unknown.sum() <= _SUGGESTED_PER_RANDOM * n_stripped:
+        n_from_sheets = np.count_nonzero(is_given & (recognised > 0))
+        unknown = is_given & (recognised == 0)
+        # A sheet's random rows come with suggested ones. If those can account for the rest, none is open.
+        if unknown.sum() <= _SUGGESTED_PER_RANDOM * n_from_sheets:
             unknown[:] = False
-        return cls(np.maximum(queued, judged.origins == RANDOM), unknown, bool(n_stripped))
+        draws = np.maximum(recognised, judged.origins == RANDOM)
+        return cls(draws, unknown, holds_suggested=bool(n_from_sheets))
 
     @property
     def counted(self) -> Mask:
+        """The labels that take part in the estimates."""
         return self.unknown | (self.draws > 0)
 
 
-def _draws_from_the_queue(pool: Pool, examples: Examples, labeled_share: float) -> Floats:
-    """Recognise the random rows of sheets, even of those that were stripped down to ids and labels.
+def _draws_of_sheets(pool: Pool, examples: Examples, labeled_share: float) -> Floats:
+    """Return how many random rows of sheets each example answers for, even if the sheets lost their origins.
 
-    `suggest` takes them from the head of the pool's order, which no other way of choosing would fill.
-    It passes over copies of labelled rows, so a label answers for its copies there too.
+    `suggest` takes those rows from the head of the pool's order, which no other way of choosing would fill
+    with labels. It passes over copies of labelled rows, so a label answers for its copies there too.
     """
-    if labeled_share >= _ANSWERED:
+    if labeled_share >= _ANSWERED:  # The head is full of labels, however they were chosen.
         return np.zeros(len(examples))
-    head = pool.order[: 10 * len(examples)]
+    head = pool.order[: _SEARCHED_PER_LABEL * len(examples)]
     is_labeled = np.isin(pool.row_numbers[head], examples.row_numbers)
-    twins = _positions(pool.row_numbers[head], examples.row_numbers)
-    twins[~is_labeled] = _positions(fingerprints(pool.X[head[~is_labeled]]), fingerprints(examples.X))
-    hit, miss = math.log(_ANSWERED / labeled_share), math.log((1 - _ANSWERED) / (1 - labeled_share))
-    evidence = np.cumsum([0, *np.select([is_labeled, twins < 0], [hit, miss], 0.0)])
-    queue = twins[: evidence.argmax() if evidence.max() > _NO_ACCIDENT else 0]
-    return np.bincount(queue[queue >= 0], minlength=len(examples)).astype(float)
+
+    # For each row of the head, the example that is that row or else a copy of it, or -1.
+    answered_by = _positions(pool.row_numbers[head], examples.row_numbers)
+    answered_by[~is_labeled] = _positions(fingerprints(pool.X[head[~is_labeled]]), fingerprints(examples.X))
+
+    asked = answered_by[: _count_asked(is_labeled, answered_by < 0, labeled_share)]
+    return np.bincount(asked[asked >= 0], minlength=len(examples)).astype(float)
+
+
+def _count_asked(is_labeled: Mask, is_unanswered: Mask, labeled_share: float) -> int:
+    """Return the likeliest number of leading rows that sheets asked for, or 0 if chance explains them.
+
+    A label speaks for a row having been asked for, and no answer against. A copy says nothing either way.
+    """
+    if_labeled = math.log(_ANSWERED / labeled_share)
+    if_unanswered = math.log((1 - _ANSWERED) / (1 - labeled_share))
+    log_odds = np.cumsum([0, *np.select([is_labeled, is_unanswered], [if_labeled, if_unanswered], 0.0)])
+    return int(log_odds.argmax()) if log_odds.max() > _NO_ACCIDENT else 0
 
 
 def _positions(values: np.ndarray, among: np.ndarray) -> Ints:
@@ -76,18 +98,25 @@ def _positions(values: np.ndarray, among: np.ndarray) -> Ints:
     return np.where(among[found] == values, found, -1)
 
 
-def crowding(pool_margins: Floats, held_margins: Floats) -> tuple[float, Floats]:
+def crowding(pool_margins: Floats, loo_margins: Floats) -> tuple[float, Floats]:
     """Compare the labelled rows' distances from the cut with the unlabelled rows'.
 
     Return the log-odds that doubtful rows were sought out, against a random draw, and how many times
     likelier that made each labelled row to be drawn.
     """
-    if len(pool_margins) < LEAST_POOL or not len(held_margins):
-        return -math.inf, np.ones(len(held_margins))
-    in_pool, held = (
-        np.exp(-0.5 * (margins / _CROWD_WIDTHS) ** 2) for margins in (pool_margins, held_margins)
-    )
-    nearness = held / (in_pool.mean(axis=1, keepdims=True) + 1 / len(pool_margins))
-    rates = (1 - _CROWD_SHARES + _CROWD_SHARES * nearness).reshape(-1, len(held_margins))
-    fits = np.log(rates).sum(axis=1)
-    return float(logsumexp(fits) + math.log(_PRIOR_ODDS_OF_CROWDING / len(fits))), softmax(fits) @ rates
+    if len(pool_margins) < LEAST_POOL or not len(loo_margins):
+        return -math.inf, np.ones(len(loo_margins))
+    # For each width, how much nearer to the cut a labelled row is than the pool's rows are on average.
+    usual = _nearness(pool_margins).mean(axis=1, keepdims=True) + 1 / len(pool_margins)
+    nearness = _nearness(loo_margins) / usual
+
+    # Each pair of a share and a width is one kind of search. `rates` is (searches, labels).
+    rates = np.concatenate([1 - share + share * nearness for share in _CROWD_SHARES])
+    log_likelihoods = np.log(rates).sum(axis=1)
+    log_odds = logsumexp(log_likelihoods) + math.log(_PRIOR_ODDS_OF_CROWDING / len(rates))
+    return float(log_odds), softmax(log_likelihoods) @ rates
+
+
+def _nearness(margins: Floats) -> Floats:
+    """Return (widths, rows): 1 at the cut, falling towards 0 beyond each width."""
+    return np.exp(-0.5 * (margins / _CROWD_WIDTHS[:, None]) ** 2)

@@ -25,73 +25,77 @@ class Setting(NamedTuple):
     offset: float
 
 
-class Trial(NamedTuple):
-    """`evidence` is the log-probability that `held` gives to each label."""
+class PriorTrial(NamedTuple):
+    """`evidence` is the log-probability that `loo_scores` gives to each label."""
 
     setting: Setting
     weights: Floats
     intercept: Floats
-    held: Floats
+    loo_scores: Floats
     evidence: Floats
 
 
 def run_trials(
-    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_held: int | None = None
-) -> list[Trial]:
+    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_predicted: int | None = None
+) -> list[PriorTrial]:
     """The weights on X have a standard normal prior.
 
-    With more than two classes, only the first `n_held` labels are predicted, since that is most of the work.
+    With more than two classes, predicting is most of the work, so only `n_predicted` labels are.
     """
     if X.shape[1] > len(X):  # The fit lies in the span of the rows.
         basis, triangle = np.linalg.qr(X.T)
-        trials = run_trials(triangle.T, y, n_classes, settings, n_held)
+        trials = run_trials(triangle.T, y, n_classes, settings, n_predicted)
         return [trial._replace(weights=basis @ trial.weights) for trial in trials]
     if n_classes == 2:
         return [_probit_trial(X, y, setting) for setting in settings]
-    return list(_ridge_trials(X, y, n_classes, settings, n_held))
+    return list(_ridge_trials(X, y, n_classes, settings, n_predicted))
 
 
-def _probit_trial(X: Floats, y: Ints, setting: Setting) -> Trial:
+def _probit_trial(X: Floats, y: Ints, setting: Setting) -> PriorTrial:
     signs, (reg, offset) = 2.0 * y - 1, setting
     fit = fit_probit(np.column_stack([X, np.full(len(X), offset**0.5)]) / reg**0.5, signs)
-    deviations = np.sqrt(1 + fit.held_variance)
+    deviations = np.sqrt(1 + fit.loo_variance)
     unit = deviations.mean() / LOGITS_PER_DEVIATION
     weights = fit.weights[:, None] / (unit * reg**0.5)
-    evidence = log_ndtr(signs * fit.held_mean / deviations)
-    return Trial(setting, weights[:-1], weights[-1] * offset**0.5, fit.held_mean[:, None] / unit, evidence)
+    evidence = log_ndtr(signs * fit.loo_mean / deviations)
+    return PriorTrial(
+        setting, weights[:-1], weights[-1] * offset**0.5, fit.loo_mean[:, None] / unit, evidence
+    )
 
 
 def _ridge_trials(
-    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_held: int | None
-) -> Iterator[Trial]:
+    X: Floats, y: Ints, n_classes: int, settings: Sequence[Setting], n_predicted: int | None
+) -> Iterator[PriorTrial]:
     """Regress the classes' indicators. One factorisation serves every class and noise level."""
-    members, company, y = class_members(y, n_classes), has_company(y)[:n_held], y[:n_held]
+    members, company, y = class_members(y, n_classes), has_company(y)[:n_predicted], y[:n_predicted]
     targets = (y[:, None] == np.arange(n_classes)) - 1 / n_classes
     for offset in dict.fromkeys(setting.offset for setting in settings):
         design = np.column_stack([X, np.full(len(X), offset**0.5)])
         values, vectors = np.linalg.eigh(design.T @ design)
-        turned = design[:n_held] @ vectors
+        turned = design[:n_predicted] @ vectors
         moments, squares = (members @ design - design.sum(axis=0) / n_classes) @ vectors, turned**2
         for setting in (setting for setting in settings if setting.offset == offset):
             shrinkage = 1 / (np.maximum(values, 0) + _RIDGE_NOISE * setting.reg)
             leverage = (squares @ shrinkage)[:, None]
             solution = (moments * shrinkage).T
-            held = (turned @ solution - leverage * targets) / (1 - leverage)
-            temperature = fit_temperature(held, y, 2 + 2 * np.log(n_classes), counted=company)
-            weights, held = vectors @ solution * temperature, held * temperature
-            evidence = log_likelihoods(held, y) * company
-            yield Trial(setting, weights[:-1], weights[-1] * offset**0.5, held, evidence)
+            loo_scores = (turned @ solution - leverage * targets) / (1 - leverage)
+            temperature = fit_temperature(loo_scores, y, 2 + 2 * np.log(n_classes), counted=company)
+            weights, loo_scores = vectors @ solution * temperature, loo_scores * temperature
+            evidence = log_likelihoods(loo_scores, y) * company
+            yield PriorTrial(setting, weights[:-1], weights[-1] * offset**0.5, loo_scores, evidence)
 
 
-def single_column_trial(X: Floats, y: Ints, reg: float) -> Trial:
+def single_column_trial(X: Floats, y: Ints, reg: float) -> PriorTrial:
     """Weigh every two-class rule that reads one column, on a grid. No Gaussian prior can favour these."""
     slopes, cuts = (grid.ravel() for grid in np.meshgrid(_SLOPES, _CUTS))
     scores = slopes[:, None] * (X.T[:, None] - cuts[:, None])  # Column, rule, row.
     fits = np.log(_SLIPS + (1 - 2 * _SLIPS) * ndtr((2.0 * y - 1) * scores))
     totals = fits.sum(axis=2) - 0.5 * cuts**2
     shares, without_row = softmax(totals), softmax(totals[..., None] - fits, axis=(0, 1))
-    held = np.sum(without_row * scores, axis=(0, 1))
+    loo_scores = np.sum(without_row * scores, axis=(0, 1))
     evidence = np.log(np.sum(without_row * np.exp(fits), axis=(0, 1)))
     logits = LOGITS_PER_DEVIATION * shares * slopes
     weights, intercept = logits.sum(axis=1, keepdims=True), np.array([-np.sum(logits * cuts)])
-    return Trial(Setting(reg, 0.0), weights, intercept, LOGITS_PER_DEVIATION * held[:, None], evidence)
+    return PriorTrial(
+        Setting(reg, 0.0), weights, intercept, LOGITS_PER_DEVIATION * loo_scores[:, None], evidence
+    )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats, Matrix, dense
+from dtmpm.core.arrays import Floats, Mask, Matrix, dense
+from dtmpm.core.moments import Moments
 from dtmpm.core.spans import Span
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.anchors import AnchorMap, anchor_ties, place_anchors, smooth_functions
@@ -14,8 +15,8 @@ from dtmpm.features.base import FeatureMap
 from dtmpm.features.linear import SpanMap
 from dtmpm.features.svd import leading_directions
 from dtmpm.learners.auto.preparation import Preparation
-from dtmpm.learners.auto.splits import tmpm_splits
 from dtmpm.learners.model import Model
+from dtmpm.learners.rounds import Band, Problem, Training
 
 AXES, SPLITS, GRAPH = "axes", "splits", "graph"
 WIDE_BASIS = 600
@@ -25,6 +26,9 @@ _WIDE_AXES = 256
 _GRAPH_FUNCTIONS = 100
 _SAMPLE_ROWS = 1_000
 _PROBE_ROWS = 128
+
+_N_SPLITS = 2  # A third gains 0.01 points with 20 labels.
+_SPLIT_ROUNDS = 30
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class View:
         functions = functions - smooth.mean(axis=0)  # A row's ties sum to 1.
         smoothness = np.clip(smooth.var(axis=0) * len(smooth), 1e-3, 1)
         sample = X[np.random.default_rng(seed).permutation(X.shape[0])[:_SAMPLE_ROWS]]
-        splits = tmpm_splits(points)
+        splits = _tmpm_splits(points)
         return cls(
             span,
             preparation,
@@ -150,3 +154,36 @@ def orthonormalising(gram: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
     kept = np.flatnonzero(values > max(1e-8 * values[-1], 1e-20))[::-1]
     return vectors[:, kept] / np.sqrt(values[kept]) if len(kept) else np.zeros((len(gram), 1))
+
+
+def _tmpm_splits(points: Floats) -> Floats:
+    """Run TMPM with no labels at all, to find the ways in which the rows fall into two clusters.
+
+    Return a column of weights for each leading axis, found from the two clusters along it.
+    """
+    return np.column_stack([_tmpm_split(points, axis) for axis in range(min(_N_SPLITS, points.shape[1]))])
+
+
+def _tmpm_split(points: Floats, axis: int) -> Floats:
+    """The clusters' means score 2 apart."""
+    sides = _two_means(points, points[:, axis] > 0)
+    if sides.all() or not sides.any():
+        return np.zeros(points.shape[1])
+    problem = Problem(float(sides.mean()), reg=1.0, reg_kind="isotropic", max_rounds=_SPLIT_ROUNDS)
+    training = Training.begin(problem, Moments.of(points[sides]), Moments.of(points[~sides]), points[0] * 0)
+    training.settle(Band(points, np.arange(len(points)), sides))
+    return 2 * training.weights
+
+
+def _two_means(points: Floats, sides: Mask) -> Mask:
+    """TMPM keeps the sizes of its classes, so let k-means find them."""
+    total = points.sum(axis=0)
+    for _ in range(_SPLIT_ROUNDS):
+        if sides.all() or not sides.any():
+            break
+        within = sides @ points
+        high, low = within / sides.sum(), (total - within) / (~sides).sum()
+        previous, sides = sides, points @ (high - low) > (high + low) @ (high - low) / 2
+        if (sides == previous).all():
+            break
+    return sides

@@ -17,13 +17,13 @@ from dtmpm.engine.sample import Sample
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError, Remedy
 from dtmpm.learners.base import NO_HOOKS, Checkpoint, Fit, Hooks, Sink, write_scores
-from dtmpm.learners.calibration import fit_sharpness
+from dtmpm.learners.calibration import fit_logit_scale
 from dtmpm.learners.large_margin.band import BAND_WIDTH, StandIns
 from dtmpm.learners.large_margin.problem import Design, Formulation, fit_coordinates
 from dtmpm.learners.large_margin.refine import MAX_PASSES, refine
 from dtmpm.learners.large_margin.settings import LargeMarginSettings
 from dtmpm.learners.large_margin.starts import start_functions
-from dtmpm.learners.large_margin.tuning import Candidate, candidates, choose, estimate_errors
+from dtmpm.learners.large_margin.tuning import GridPoint, candidates, choose, estimate_errors
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
 from dtmpm.learners.space import Space, fit_space
@@ -99,7 +99,7 @@ def _fit_two_classes(settings: LargeMarginSettings, source: Source, space: Space
 def _model(space: Space, formulation: Formulation, point: Floats) -> Model:
     weights, intercept = formulation.coordinates.f(point)
     scores = project(space.sample.X, weights) + intercept
-    return Model(space.maps, weights, np.array(intercept), fit_sharpness(scores, space.sample.y))
+    return Model(space.maps, weights, np.array(intercept), fit_logit_scale(scores, space.sample.y))
 
 
 def _write(model: Model, sink: Sink, block: Block, mapped: Matrix) -> None:
@@ -126,12 +126,12 @@ def _remembered(
 
 def _tune(
     sample: Sample, formulation: Formulation, settings: LargeMarginSettings, checkpoint: Checkpoint | None
-) -> tuple[Candidate, dict[str, Any]]:
+) -> tuple[GridPoint, dict[str, Any]]:
     grid = candidates(settings)
     if not settings.tunes:
         return grid[0], {"estimated_error": None, "tuning": []}
 
-    def collapses(candidate: Candidate) -> bool:
+    def collapses(candidate: GridPoint) -> bool:
         part = sample.thinned(_FIRST_ROWS)
         weights, intercept = formulation.coordinates.f(
             _fit_sample(part, formulation, candidate, settings)["point"]
@@ -149,7 +149,7 @@ def _tune(
 
 
 def _fit_sample(
-    sample: Sample, formulation: Formulation, chosen: Candidate, settings: LargeMarginSettings
+    sample: Sample, formulation: Formulation, chosen: GridPoint, settings: LargeMarginSettings
 ) -> dict[str, Any]:
     """Descend on ever larger parts of the sample, so that most rounds are made on few rows."""
     size, part = _FIRST_ROWS, sample.thinned(_FIRST_ROWS)
@@ -159,7 +159,7 @@ def _fit_sample(
     )
     points, widths, max_iter = formulation.points(functions), WIDTHS, settings.max_iter
     # Until g has turned towards a gap, its intercept would rather carry the boundary out of the data.
-    held: int | None = formulation.coordinates.intercept_position
+    pinned: int | None = formulation.coordinates.intercept_position
     while True:
         if part.is_whole:
             max_iter = settings.max_iter
@@ -169,11 +169,11 @@ def _fit_sample(
             tol=settings.tol,
             max_iter=max_iter,
             widths=[width for width in widths if part.is_whole or width >= BAND_WIDTH],
-            held=held,
+            pinned=pinned,
         )
         if part is sample:
             break
-        size, points, widths, held = size * _GROWTH, descent.points, WIDTHS[1:], None
+        size, points, widths, pinned = size * _GROWTH, descent.points, WIDTHS[1:], None
         part, max_iter = sample.thinned(size), max_iter // _GROWTH + 1
         rows = Design.of_sample(part, formulation.coordinates)
     values = np.concatenate(descent.values)

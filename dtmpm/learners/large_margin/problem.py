@@ -12,7 +12,7 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix, slabs
 from dtmpm.core.losses import Grouping, Loss
-from dtmpm.core.objective import Objective, Term
+from dtmpm.core.objective import LossTerm, Objective
 from dtmpm.engine.sample import Sample
 from dtmpm.errors import InputError
 from dtmpm.learners.space import Space
@@ -171,8 +171,8 @@ class Formulation:
         C1, C2, C3 = np.hsplit(costs, 3)
         signs = np.tile(rows.signs, (len(costs), 1)) if signs is None else signs
         terms = (
-            Term(self.loss, rows.labeled, C1 * rows.labeled_weights, signs),
-            Term(Grouping(self.loss), rows.unlabeled, C2 * rows.unlabeled_weights),
+            LossTerm(self.loss, rows.labeled, C1 * rows.labeled_weights, signs),
+            LossTerm(Grouping(self.loss), rows.unlabeled, C2 * rows.unlabeled_weights),
         )
         position, intercept = np.arange(self.coordinates.n_parameters), self.coordinates.intercept_position
         penalty = np.where(position > intercept, C3, position < intercept)

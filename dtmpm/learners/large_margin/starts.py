@@ -8,7 +8,7 @@ import numpy as np
 from dtmpm.core.arrays import UNLABELED, Floats
 from dtmpm.core.dc import descend
 from dtmpm.core.losses import Hinge, Loss
-from dtmpm.core.objective import Objective, Term
+from dtmpm.core.objective import LossTerm, Objective
 from dtmpm.engine.source import Source
 from dtmpm.learners.large_margin.adviser import Adviser
 from dtmpm.learners.large_margin.problem import Design
@@ -46,7 +46,7 @@ def supervised(rows: Design, signs: Floats, loss: Loss, cost: float) -> Floats:
     weights = np.tile(cost * rows.labeled_weights, (len(signs), 1))
     penalty = np.full((len(signs), X.shape[1]), variance or 1.0)
     penalty[:, -1] = 0
-    objective = Objective.of((Term(loss, X, weights, signs),), penalty)
+    objective = Objective.of((LossTerm(loss, X, weights, signs),), penalty)
     return descend(objective, np.zeros_like(penalty), tol=1e-5, max_iter=20).points
 
 

@@ -34,7 +34,7 @@ _TASK_VALUES = 2**17
 _TOL = 1e-3  # Only the signs of the refits count, and those settle long before the objective does.
 
 
-class Candidate(NamedTuple):
+class GridPoint(NamedTuple):
     start: str
     C1: float
     C2: float
@@ -57,12 +57,12 @@ class Refits:
     distances: Floats
 
 
-def candidates(settings: LargeMarginSettings) -> list[Candidate]:
+def candidates(settings: LargeMarginSettings) -> list[GridPoint]:
     grids = [sorted({float(value) for value in settings.grid(name)}) for name in AUTO_GRIDS]
-    return [Candidate(start, *costs) for start in settings.starts for costs in product(*grids)]
+    return [GridPoint(start, *costs) for start in settings.starts for costs in product(*grids)]
 
 
-def choose(grid: list[Candidate], errors: Floats, collapses: Callable[[Candidate], bool]) -> int:
+def choose(grid: list[GridPoint], errors: Floats, collapses: Callable[[GridPoint], bool]) -> int:
     """Return the position of the lowest error. Ties go to the costs nearest the defaults.
 
     A fit that puts every row in one class ignores the redrawn labels, so lopsided labels give it a
@@ -146,7 +146,7 @@ def _refit(
             tol=max(settings.tol, _TOL),
             max_iter=settings.max_iter,
             widths=WIDTHS[:1],
-            held=formulation.coordinates.intercept_position,
+            pinned=formulation.coordinates.intercept_position,
             guesses=guesses,
         )
         guesses = descent.first_steps

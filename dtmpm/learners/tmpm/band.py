@@ -20,8 +20,8 @@ from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.engine.sums import Held
 from dtmpm.learners.base import Sink
 from dtmpm.learners.model import Model
+from dtmpm.learners.rounds import Band
 from dtmpm.learners.tmpm.boundary import Boundary
-from dtmpm.learners.tmpm.rounds import Band
 
 _PARTNERS_PER_BLOCK = 8
 
@@ -115,7 +115,7 @@ class Split(NamedTuple):
     catch: Catch
 
 
-class Piece(NamedTuple):
+class ShelvedBand(NamedTuple):
     """A block's part of a band that stays on its worker."""
 
     X: Shelved
@@ -126,7 +126,7 @@ class Piece(NamedTuple):
         return Band(self.X.read(), self.row_numbers.read(), self.assigned.read())
 
 
-def split(source: Source, sieve: Sieve, label_weight: float, held: Held[Piece] | None = None) -> Split:
+def split(source: Source, sieve: Sieve, label_weight: float, held: Held[ShelvedBand] | None = None) -> Split:
     """With `held`, all the rows that the sieve wants stay on the workers, whatever its rate."""
     job = None if source.in_memory else uuid.uuid4().hex
     return source.sum(
@@ -153,7 +153,7 @@ def _split_block(sieve: Sieve, label_weight: float, keeps: bool, job: str | None
     if not keeps:
         return part
     kept = rows[np.flatnonzero(wanted)]
-    return part, Piece(*(Shelved(values, job) for values in (kept.X, kept.row_numbers, kept.assigned)))
+    return part, ShelvedBand(*(Shelved(values, job) for values in (kept.X, kept.row_numbers, kept.assigned)))
 
 
 @dataclass(frozen=True)

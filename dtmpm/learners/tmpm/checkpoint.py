@@ -7,8 +7,8 @@ from dtmpm.core.mpm import Separation
 from dtmpm.core.ranking import Cut
 from dtmpm.engine.source import Source
 from dtmpm.learners.base import Checkpoint
+from dtmpm.learners.rounds import Band, Problem, Training
 from dtmpm.learners.tmpm.band import Rule, fetch
-from dtmpm.learners.tmpm.rounds import Band, Problem, Training
 from dtmpm.learners.tmpm.start import Start
 
 _NAME = "tmpm"

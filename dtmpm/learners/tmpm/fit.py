@@ -12,18 +12,18 @@ from dtmpm.engine.select import cut_at_rank
 from dtmpm.engine.source import Source
 from dtmpm.errors import InputError, Remedy
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks, write_scores
-from dtmpm.learners.calibration import fit_sharpness
+from dtmpm.learners.calibration import fit_logit_scale
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.choices import choose_tmpm_problem
 from dtmpm.learners.model import Model
 from dtmpm.learners.mpm import EQUAL_MEANS, RegularisedSettings, class_moments
 from dtmpm.learners.one_vs_rest import fit_classes, require_two_classes
+from dtmpm.learners.rounds import Problem, Training
 from dtmpm.learners.space import Space, fit_space
 from dtmpm.learners.tmpm.band import ConvergenceCheck, Review, RowFilter, review
 from dtmpm.learners.tmpm.boundary import Boundary
 from dtmpm.learners.tmpm.checkpoint import load_start, save_start
 from dtmpm.learners.tmpm.quantiles import ROOMY, QuantileSample
-from dtmpm.learners.tmpm.rounds import Problem, Training
 from dtmpm.learners.tmpm.search import train_from_best_start
 from dtmpm.learners.tmpm.start import Start, find_start, score_unlabeled
 
@@ -182,4 +182,4 @@ def _intercept_by_selection(source: Source, training: Training, quantiles: Quant
 
 def _model(space: Space, training: Training, intercept: float) -> Model:
     scores = project(space.sample.X, training.weights) + intercept
-    return Model(space.maps, training.weights, np.array(intercept), fit_sharpness(scores, space.sample.y))
+    return Model(space.maps, training.weights, np.array(intercept), fit_logit_scale(scores, space.sample.y))

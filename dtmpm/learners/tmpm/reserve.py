@@ -16,19 +16,19 @@ from dtmpm.core.moments import Moments
 from dtmpm.core.ranking import Cut
 from dtmpm.engine.select import Scored, cut_at_rank
 from dtmpm.engine.sums import Held
+from dtmpm.learners.rounds import Band
 from dtmpm.learners.tmpm.band import (
     Catch,
     ConvergenceCheck,
-    Piece,
     Review,
     RowFilter,
     Rule,
+    ShelvedBand,
     Sieve,
     Split,
     among,
     review_rows,
 )
-from dtmpm.learners.tmpm.rounds import Band
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Reserve:
     `n_positive` of all unlabelled rows are to be positive.
     """
 
-    pieces: Held[Piece]
+    pieces: Held[ShelvedBand]
     n_rows: int
     rule: Rule
     first: Split
@@ -59,7 +59,7 @@ class Reserve:
         count = self.pieces.sum(_count).n_assigned + self.n_positive - self.first.n_assigned
         return cut_at_rank(self, partial(_score, weights), count)
 
-    def sum(self, step: Callable[[Piece], Any], title: str | None) -> Any:
+    def sum(self, step: Callable[[ShelvedBand], Any], title: str | None) -> Any:
         return self.pieces.sum(step)
 
     def review(self, check: ConvergenceCheck, row_filter: RowFilter) -> Review:
@@ -78,7 +78,7 @@ class _Count(NamedTuple):
     n_assigned: int
 
 
-def _reassign(sieve: Sieve, piece: Piece) -> _Change:
+def _reassign(sieve: Sieve, piece: ShelvedBand) -> _Change:
     before = piece.band()
     now, in_window, wanted = sieve.sift(before.X, before.row_numbers)
     moved = now[now.assigned != before.assigned]
@@ -89,15 +89,15 @@ def _reassign(sieve: Sieve, piece: Piece) -> _Change:
     return _Change(promoted, demoted, [moved.row_numbers], sides, sieve.catch(near))
 
 
-def _count(piece: Piece) -> _Count:
+def _count(piece: ShelvedBand) -> _Count:
     return _Count(int(piece.assigned.read().sum()))
 
 
-def _score(weights: Floats, piece: Piece) -> Scored:
+def _score(weights: Floats, piece: ShelvedBand) -> Scored:
     return Scored(project(piece.X.read(), weights), piece.row_numbers.read())
 
 
-def _review(check: ConvergenceCheck, row_filter: RowFilter, piece: Piece) -> Review:
+def _review(check: ConvergenceCheck, row_filter: RowFilter, piece: ShelvedBand) -> Review:
     rows = piece.band()
     now = Band(rows.X, rows.row_numbers, rows.assigned ^ among(rows.row_numbers, check.rule.flipped))
     return review_rows(check, row_filter, now, project(rows.X, check.separation.weights))

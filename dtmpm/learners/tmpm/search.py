@@ -17,7 +17,7 @@ from dtmpm.core.arrays import Floats, project
 from dtmpm.core.ranking import leading
 from dtmpm.engine.sample import Sample
 from dtmpm.features.scaling import shape_of
-from dtmpm.learners.tmpm.rounds import Band, Problem, Training, train_on_sample
+from dtmpm.learners.rounds import Band, Problem, Training, train_on_sample
 
 _ROWS = 2_000
 _HEAVY_ROUNDS = 25

@@ -14,12 +14,13 @@ from dtmpm.engine.sample import Sample
 from dtmpm.engine.select import Scored, cut_at_rank
 from dtmpm.engine.source import Block, Source
 from dtmpm.engine.sums import Held
+from dtmpm.learners.rounds import Band, Problem, Training, train_on_sample
 from dtmpm.learners.tmpm.band import (
     ConvergenceCheck,
-    Piece,
     Review,
     RowFilter,
     Rule,
+    ShelvedBand,
     Sieve,
     Split,
     merged,
@@ -28,7 +29,6 @@ from dtmpm.learners.tmpm.band import (
 from dtmpm.learners.tmpm.boundary import Boundary
 from dtmpm.learners.tmpm.quantiles import ROOMY, QuantileSample
 from dtmpm.learners.tmpm.reserve import Reserve
-from dtmpm.learners.tmpm.rounds import Band, Problem, Training, train_on_sample
 from dtmpm.learners.tmpm.search import train_from_best_start
 
 _FIRST_SAMPLE_SHARE = 4
@@ -145,7 +145,7 @@ class _AllRows:
     def split(self, sieve: Sieve) -> tuple[Rule, Split]:
         label_weight = self.problem.label_weight(self.source.n_labeled, self.source.n_unlabeled)
         self.reserve, rule = None, Rule(sieve.weights, sieve.cut)
-        held: Held[Piece] | None = Held() if self.keeps and sieve.rate < 1 else None
+        held: Held[ShelvedBand] | None = Held() if self.keeps and sieve.rate < 1 else None
         parts = split(self.source, sieve, label_weight, held)
         if held is not None:
             n_rows = round(sum(len(piece.X) for piece in parts.catch.pieces) / sieve.rate)

@@ -1,4 +1,7 @@
-"""Algorithm 1 of the TMPM paper, on rows in memory. All other rows take part through their moments."""
+"""Algorithm 1 of the TMPM paper, on rows in memory. All other rows take part through their moments.
+
+It lies outside `tmpm` because `auto` runs it too, and `tmpm` takes its defaults from `auto`.
+"""
 
 import math
 from dataclasses import dataclass, field
