@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dtmpm.estimators.validation import fit_on_validation
     from dtmpm.project import Project
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "MPM",

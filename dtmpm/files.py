@@ -15,6 +15,7 @@ from glob import has_magic
 from typing import IO, Any
 
 import fsspec
+import locket
 
 _SYNCS_AT_ONCE = 32  # A journalling file system serves all that wait with one write.
 
@@ -205,6 +206,18 @@ def moved_along(urls: Iterable[str], was: str | None, now: str) -> list[str]:
 
 def read_json(url: str) -> Any:
     return json.loads(read_bytes(url))
+
+
+def create_json(url: str, value: Any) -> None:
+    """Write a file that must not exist. Of two writers at once, one gets FileExistsError."""
+    if not is_local(url):
+        files, path = filesystem(url)
+        return files.pipe_file(path, json.dumps(value, allow_nan=False).encode(), mode="create")
+    os.makedirs(folder := os.path.dirname(absolute(url)), exist_ok=True)
+    with locket.lock_file(os.path.join(folder, ".lock")):
+        if exists(url):
+            raise FileExistsError(url)
+        write_json(url, value, durable=True)
 
 
 def write_json(url: str, value: Any, *, durable: bool = False) -> None:

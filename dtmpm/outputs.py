@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import shutil
+import stat
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +13,9 @@ from glob import has_magic
 from pathlib import Path
 
 from dtmpm import files
+from dtmpm.data.inputs import TABLES, Input
 from dtmpm.data.labels.files import holds_typed_labels
+from dtmpm.data.readers.sources import find_files
 from dtmpm.data.store.tables import is_store, open_store
 from dtmpm.errors import DtmpmWarning, InputError, JobError
 
@@ -104,6 +107,23 @@ def placing(url: str) -> Iterator[None]:
             with suppress(OSError):
                 folder.rmdir()
         raise
+
+
+def keep_private(folder: str, data: Input | None) -> None:
+    """Close a local folder to whoever cannot read the data that goes into it.
+
+    Nothing shows who may read a frame or a remote file, so only the owner keeps those.
+    """
+    own, closed = os.stat(folder), 0o077
+    if data and all(map(files.is_local, data.urls)):
+        urls, closed = [file.url for file in find_files(data.urls)] if data.kind == TABLES else data.urls, 0
+        needs = {Path(files.absolute(url)).resolve(): stat.S_IROTH for url in urls}
+        needs |= {parent: stat.S_IXOTH for path in needs for parent in path.parents}
+        for path, bit in needs.items():
+            if not (found := path.stat()).st_mode & bit:
+                closed |= 0o007 if found.st_gid == own.st_gid and found.st_mode & bit << 3 else 0o077
+    if own.st_mode & closed:
+        os.chmod(folder, stat.S_IMODE(own.st_mode) & ~closed)
 
 
 def remove_leftovers(url: str) -> None:

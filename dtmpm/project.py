@@ -18,6 +18,7 @@ from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
+from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.project import answers, signoff
 from dtmpm.labeling.project.advisor import Advisor
@@ -26,9 +27,11 @@ from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.refresh import open_project
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.labeling.project.status import describe, status
+from dtmpm.labeling.results import amendments_of
 from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.labeling.subject import audit_marks
 from dtmpm.runs.export import export, tabulations
-from dtmpm.runs.run import Run
+from dtmpm.trust.risk import Terms
 
 Path = str | os.PathLike[str]
 
@@ -97,8 +100,7 @@ class Project:
     @property
     def summary(self) -> dict[str, Any] | None:
         """What `dtmpm fit --json` prints, for the newest fit over all the rows."""
-        record = signoff.newest_run(self._space)
-        return signoff.run_of(self._space, record).summary if record else None
+        return run.summary if (run := signoff.newest_run(self._space)) else None
 
     @_in_python
     def suggest(self, n: int = 20, *, find: Any = None, out: Path | None = None) -> pd.DataFrame:
@@ -139,6 +141,7 @@ class Project:
         if isinstance(labels, str | os.PathLike):
             return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON)
         if isinstance(labels, pd.DataFrame) and "label" in labels:
+            labels = _said_by_people(labels)
             labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)[
                 "label"
             ]
@@ -150,14 +153,17 @@ class Project:
         for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
             if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
                 raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
-        rows = self._space.rows.find(given)
-        return answers.record(self._space, {rows[id_]: label for id_, label in given.items()}, _PYTHON)
+        return self._record(given)
 
     @_in_python
     def skip(self, ids: Iterable[Any]) -> int:
         """Leave rows without a label, and suggest them no more."""
-        rows = self._space.rows.find([_spelt(id_) for id_ in _many(ids)])
-        return answers.record(self._space, dict.fromkeys(rows.values()), _PYTHON)
+        return self._record(dict.fromkeys(map(_spelt, _many(ids))))
+
+    def _record(self, labels: Mapping[str, str | None]) -> int:
+        known = self._space.rows
+        rows = known.find(labels)
+        return answers.record(self._space, known, {rows[id_]: labels[id_] for id_ in labels}, _PYTHON)
 
     def undo(self) -> bool:
         """Take back the newest call that changed labels or classes, and say whether there was one."""
@@ -182,7 +188,7 @@ class Project:
 
     @_in_python
     def fit(self) -> "Project":
-        """Label every row from all the labels. If they include an audit's, the new run needs another."""
+        """Label every row from all the labels. Accepted rows keep their certified labels."""
         _warn(signoff.fit_all(self._space).summary["warnings"])
         return self
 
@@ -197,9 +203,15 @@ class Project:
         out: Path | None = None,
     ) -> pd.DataFrame:
         """Return a random sample to label from the top. Asked again, it returns the rows still to do."""
-        audit = signoff.start_audit(self._space, n, max_error, confidence, seed)
-        _warn(audit.advice)
-        return self._rows(audit.pending, out, audit.marks)
+        terms, seed = Terms(float(max_error), float(confidence)), None if seed is None else int(seed)
+        if out is not None:
+            require_sheet(os.fspath(out), False, self._space.sources)
+        try:
+            audit, rows = signoff.start_audit(self._space, int(n), terms, seed)
+        except NothingToAuditError:
+            return self._rows([])
+        _warn(audit.draw.advice)
+        return self._rows(list(rows), out, audit_marks(rows))
 
     @_in_python
     def certify(self) -> Certificate:
@@ -217,13 +229,13 @@ class Project:
         Above five million rows it is a lazy Dask frame. With `out`, write a CSV or Parquet file instead
         and return its number of rows. `extras` may name "source", "probabilities" and "columns".
         """
-        run, certificate = self._results()
-        verdicts, extras = certificate.verdicts() if certificate else None, _many(extras)
+        run, certificate = signoff.results(self._space)
+        amendments, extras = amendments_of(run, self._space.ledger, certificate), _many(extras)
         with self._space.cluster(export.__module__):
             if out is not None:
                 self._space.require_apart(os.fspath(out))
-                return export(run, os.fspath(out), verdicts=verdicts, extras=extras, overwrite=overwrite)
-            tabulate, calls = tabulations(run, verdicts, extras)
+                return export(run, amendments, os.fspath(out), extras=extras, overwrite=overwrite)
+            tabulate, calls = tabulations(run, amendments, extras)
             if run.summary["rows"] <= LAZY_ROWS:
                 return _as_frame(pa.concat_tables(run_tasks(tabulate, calls, title="Exporting")))
         import dask.dataframe as dd
@@ -237,14 +249,9 @@ class Project:
         """Write the HTML report, which leads with the certificate if there is one."""
         from dtmpm.report.page import write_report
 
-        run, certificate = self._results()
+        run, certificate = signoff.results(self._space)
         with self._space.cluster():
             write_report(run, os.fspath(out), certificate=certificate, overwrite=overwrite)
-
-    def _results(self) -> tuple[Run, Certificate | None]:
-        run, certificate = signoff.results(self._space)
-        _warn(signoff.omissions(self._space), stacklevel=5)
-        return run, certificate
 
     def _rows(
         self, rows: Sequence[int], sheet: Path | None = None, marks: Mapping[str, Sequence[str]] | None = None
@@ -283,6 +290,17 @@ def _table_options(options: Mapping[str, Any]) -> TableOptions:
     return TableOptions(**values)
 
 
+def _said_by_people(frame: pd.DataFrame) -> pd.DataFrame:
+    """Leave the model's guesses out of an export."""
+    if not {"score", "probability"} <= set(frame):
+        return frame
+    if mark := next((name for name in ("status", "source") if name in frame), None):
+        return frame[frame[mark].isin(["given", "audited"])]
+    raise InputError(
+        "That is an export, whose labels are the model's. Give only the labels that people chose."
+    )
+
+
 def _many(values: Any) -> list[Any]:
     """One string is one value, not its letters."""
     return [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
@@ -297,9 +315,9 @@ def _spelt(value: Any) -> str:
     return spell_number(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
-def _warn(messages: Iterable[str], stacklevel: int = 4) -> None:
+def _warn(messages: Iterable[str]) -> None:
     for message in messages:
-        warnings.warn(message, DtmpmWarning, stacklevel=stacklevel)
+        warnings.warn(message, DtmpmWarning, stacklevel=4)
 
 
 def _as_frame(table: pa.Table) -> pd.DataFrame:

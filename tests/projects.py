@@ -17,3 +17,13 @@ def customers(n_rows=600, seed=0):
         }
     )
     return table, pd.Series(np.where(leaves, "leaves", "stays"), table["key"].rename("id"))
+
+
+def overlapping_customers(n_rows, seed=0):
+    """Likewise, but the classes overlap, so that an audit accepts only some of the rows."""
+    random = np.random.default_rng(seed)
+    leaves = random.random(n_rows) < 0.4
+    months = np.round(random.normal(np.where(leaves, 20, 30), 3.8), 3)
+    table = pd.DataFrame({"key": [f"c-{row}" for row in range(n_rows)], "months": months})
+    table["spend"] = np.round(random.normal(50, 9, n_rows), 2)
+    return table, pd.Series(np.where(leaves, "leaves", "stays"), table["key"].rename("id"))

@@ -31,32 +31,25 @@ def share(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import audit_project, project_at
-    from dtmpm.labeling.audit_job import write_audit
-    from dtmpm.runs.run import open_run
+    from dtmpm.cli.projects import subject_at
+    from dtmpm.labeling.subject import write_audit
+    from dtmpm.trust.risk import Terms
 
-    names = ("max_error", "confidence", "seed", "overwrite", "workers", "scheduler")
-    if space := project_at([args.run_url], args):
-        audit, n_rows = audit_project(space, args)
-    else:
-        audit = write_audit(
-            open_run(args.run_url), args.out, args.n, **{name: getattr(args, name) for name in names}
-        )
-        n_rows = len(audit.row_numbers)
+    subject, terms = subject_at(args.run_url, args), Terms(args.max_error, args.confidence)
+    audit, n_rows = write_audit(subject, args.out, args.n, terms, args.seed, overwrite=args.overwrite)
     summary = {
         "rows": n_rows,
         "out": args.out,
-        "audit": audit.plan.code,
-        "seed": audit.plan.seed,
-        "max_error": audit.plan.max_error,
-        "confidence": audit.plan.confidence,
-        "expected_share": audit.expected_share,
-        "warnings": audit.advice,
+        "audit": audit.code,
+        "seed": audit.seed,
+        **vars(terms),
+        "expected_share": audit.draw.expected_share,
+        "warnings": audit.draw.advice,
     }
     print_warnings(summary)
     lines = [
         f"Wrote {summary['rows']:,} rows to {args.out}. Label them from the top, and leave none out.",
-        f"Going by the model's probabilities, about {audit.expected_share:.0%} of the run will be accepted.",
+        f"Going by the model's probabilities, about {audit.draw.expected_share:.0%} will be accepted.",
         f"Then: dtmpm certify {args.run_url} {args.out} --out certificate.json",
     ]
     print_result(args, summary, "\n".join(lines))

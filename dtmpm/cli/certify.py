@@ -1,6 +1,6 @@
 """Turn filled audit sheets into a certificate: the run's error, and the rows that can be accepted.
 
-Give every sheet that was drawn for this run and looked at, the first first.
+The answers are kept, and count together with those of the run's other audits.
 """
 
 import argparse
@@ -9,7 +9,6 @@ from typing import Any
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
 from dtmpm.cli.printing import print_result, print_warnings
-from dtmpm.errors import InputError
 
 _LISTED_CLASSES = 20
 _NAME_WIDTH = 30
@@ -26,17 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import certify_project, project_at
-    from dtmpm.labeling.audit_job import certify_sheets
-    from dtmpm.runs.run import open_run
+    from dtmpm.cli.projects import subject_at
+    from dtmpm.labeling.subject import certify_sheets
 
-    options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
-    if space := project_at([args.run_url], args):
-        summary = certify_project(space, args).to_json()
-    elif not args.sheets:
-        raise InputError("Give the filled SHEET of `dtmpm audit` after the run.")
-    else:
-        summary = certify_sheets(open_run(args.run_url), args.sheets, args.out, **options).to_json()
+    subject = subject_at(args.run_url, args)
+    summary = certify_sheets(subject, args.sheets, args.out, overwrite=args.overwrite).to_json()
     print_result(args, summary, f"{describe_certificate(summary)}\nWrote {args.out}.")
     print_warnings(summary)
 

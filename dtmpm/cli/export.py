@@ -29,10 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import earlier_run, results_at
+    from dtmpm.cli.projects import subject_at
+    from dtmpm.labeling.results import amendments_of
     from dtmpm.runs.export import export
 
-    finished, certificate = results_at(args.run_url, args)
+    subject = subject_at(args.run_url, args)
+    finished, certificate = subject.results()
     if args.certificate:
         from dtmpm.labeling.certificate import read_certificate
         from dtmpm.outputs import require_apart
@@ -41,9 +43,9 @@ def run(args: argparse.Namespace) -> None:
         certificate = read_certificate(args.certificate, finished)
     n_rows = export(
         finished,
+        amendments_of(finished, subject.ledger, certificate),
         args.out,
-        since=earlier_run(args.since) if args.since else None,
-        verdicts=certificate.verdicts() if certificate else None,
+        since=subject_at(args.since, args).newest_run() if args.since else None,
         extras=args.extras,
         overwrite=args.overwrite,
         workers=args.workers,

@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from dtmpm.cli.arguments import (
@@ -32,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--positive", metavar="CLASS", help="the positive class; of many, it stands against the rest"
     )
-    parser.add_argument("--like", metavar="RUN", help="take the options not given here from an earlier run")
+    parser.add_argument(
+        "--like", metavar="RUN", help="take the other options, and the certificate, from an earlier run"
+    )
     parser.add_argument("--resume", action="store_true", help="go on with a fit that was stopped")
     add_json_option(parser)
     group = parser.add_argument_group("method", "An option that the method would ignore is refused.")
@@ -69,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
 
     from dtmpm.cli.projects import fit_project, project_at
     from dtmpm.data.inputs import Input, chosen_options
+    from dtmpm.labeling.succession import inherit_plain
     from dtmpm.runs.fit import FitOptions, fit
     from dtmpm.runs.progress import last_run
     from dtmpm.runs.run import open_run
@@ -81,11 +85,13 @@ def run(args: argparse.Namespace) -> None:
     earlier = open_run(args.like) if args.like else None
     method = args.method or (earlier.summary["method"] if earlier else DEFAULT_METHOD)
     options = FitOptions(method, settings, args.positive, args.labels, chosen_options(table_options(args)))
+    neighbour = last_run(args.out, data.urls)
     summary = fit(
         data,
         args.out,
         options.like(earlier, data) if earlier else options,
-        since=earlier or last_run(args.out, data.urls),
+        since=earlier or neighbour,
+        inherit=partial(inherit_plain, earlier, neighbour),
         overwrite=args.overwrite,
         resume=args.resume,
         workers=args.workers,

@@ -40,9 +40,8 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import COMMAND
     from dtmpm.data.inputs import Input
-    from dtmpm.labeling.project.answers import record_sheets
+    from dtmpm.labeling.project.answers import COMMAND, record_sheets
     from dtmpm.labeling.project.refresh import open_project
     from dtmpm.web.server import listen
 

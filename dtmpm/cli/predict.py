@@ -31,12 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import results_at
+    from dtmpm.cli.projects import subject_at
     from dtmpm.data.inputs import Input
     from dtmpm.runs.predict import predict
 
     n_rows, drifts = predict(
-        results_at(args.run_url, args)[0],
+        subject_at(args.run_url, args).results()[0],
         Input.of(args.inputs),
         args.out,
         table_options(args),

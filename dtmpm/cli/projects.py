@@ -1,4 +1,4 @@
-"""What the commands do when they are given a project in place of a run."""
+"""Open the run or the project that a command is given, and what the commands do only for a project."""
 
 import argparse
 from typing import Any
@@ -9,27 +9,28 @@ from dtmpm.cli.arguments import table_options
 from dtmpm.cli.printing import describe_run, print_result, print_warnings
 from dtmpm.data.inputs import chosen_options
 from dtmpm.errors import InputError
-from dtmpm.labeling.audit import Audit, AuditPlan, redraw
-from dtmpm.labeling.certificate import Certificate, write_certificate
 from dtmpm.labeling.mistakes import doubt_marks
+from dtmpm.labeling.plain_run import PlainRun
 from dtmpm.labeling.project import signoff
-from dtmpm.labeling.project.answers import record_sheets
+from dtmpm.labeling.project.answers import COMMAND, record_sheets
 from dtmpm.labeling.project.folder import Workspace, is_project
-from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.status import describe, status
+from dtmpm.labeling.project.subject import ProjectSubject
 from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.labeling.subject import Subject
 from dtmpm.learners.methods import DEFAULT_METHOD
-from dtmpm.outputs import require_free
 from dtmpm.runs.fit import FitOptions
-from dtmpm.runs.run import Run, open_run
-
-COMMAND = Author("command")
+from dtmpm.runs.run import open_run
 
 
-def project_at(urls: list[str], args: argparse.Namespace) -> Workspace | None:
+def subject_at(url: str, args: argparse.Namespace) -> Subject:
+    return project_at([url], args) or PlainRun(open_run(url), args.workers, args.scheduler)
+
+
+def project_at(urls: list[str], args: argparse.Namespace) -> ProjectSubject | None:
     if len(urls) != 1 or not is_project(urls[0]):
         return None
-    space = Workspace(urls[0], args.workers, args.scheduler)
+    space = ProjectSubject(urls[0], args.workers, args.scheduler)
     if getattr(args, "out", None):
         space.require_apart(args.out)
     if notice := space.source_notice():
@@ -37,24 +38,6 @@ def project_at(urls: list[str], args: argparse.Namespace) -> Workspace | None:
             {"warnings": [f"{notice.problem} `dtmpm label --project {urls[0]} --refresh` reads it again."]}
         )
     return space
-
-
-def results_at(url: str, args: argparse.Namespace) -> tuple[Run, Certificate | None]:
-    """Return a run, or a project's with its certificate. A project is fitted first if it needs to be."""
-    if (space := project_at([url], args)) is None:
-        return open_run(url), None
-    found = signoff.results(space)
-    print_warnings({"warnings": signoff.omissions(space)})
-    return found
-
-
-def earlier_run(url: str) -> Run:
-    """Return a run, or a project's newest one as it stands."""
-    if not is_project(url):
-        return open_run(url)
-    if (record := signoff.newest_run(space := Workspace(url))) is None:
-        raise InputError(f"{url} has no run yet. Make one with `dtmpm fit {url}`.")
-    return signoff.run_of(space, record)
 
 
 def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, Any]) -> None:
@@ -115,24 +98,6 @@ def _require_no_table_options(space: Workspace, args: argparse.Namespace) -> Non
             f"{space.folder} is a project, which has read its rows. To read them with other options, give "
             "those to `dtmpm label` with --refresh."
         )
-
-
-def audit_project(space: Workspace, args: argparse.Namespace) -> tuple[Audit, int]:
-    """Write the rows of the project's audit that are still to do. Return its last draw, and their number."""
-    require_sheet(args.out, args.overwrite, space.sources)
-    with space.cluster(redraw.__module__):
-        audit = signoff.start_audit(space, args.n, args.max_error, args.confidence, args.seed)
-        write_sheet(args.out, space.dataset, np.array(audit.pending, np.int64), audit.marks)
-        run = signoff.run_of(space, signoff.newest_run(space))
-        return redraw(run, [AuditPlan.parse(audit.plans[-1])])[0], len(audit.pending)
-
-
-def certify_project(space: Workspace, args: argparse.Namespace) -> Certificate:
-    require_free(args.out, args.overwrite, [*space.sources, *args.sheets])
-    record_sheets(space, args.sheets, COMMAND, audited=True)
-    certificate = signoff.certify_audit(space)[1]
-    write_certificate(args.out, certificate)
-    return certificate
 
 
 def describe_project(space: Workspace, args: argparse.Namespace) -> None:

@@ -23,12 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import results_at
+    from dtmpm.cli.projects import subject_at
     from dtmpm.files import absolute
     from dtmpm.labeling.certificate import find_certificate, read_certificate
     from dtmpm.report.page import write_report
 
-    finished, certificate = results_at(args.run_url, args)
+    finished, certificate = subject_at(args.run_url, args).results()
     out = args.out or f"{absolute(args.run_url)}.html"
     found = args.certificate or (None if certificate else find_certificate(finished))
     certificate = read_certificate(found, finished) if found else certificate

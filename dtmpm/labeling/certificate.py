@@ -1,8 +1,9 @@
-"""A certificate: what an audit has shown about one run, as a value, a file and plain words."""
+"""A certificate: what audits have shown about a frozen set of rows, as a value, a file and plain words."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,15 @@ import numpy as np
 from dtmpm import files
 from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
-from dtmpm.labeling.audit import percent
 from dtmpm.runs.archives import require_format
-from dtmpm.runs.export import Verdicts
 from dtmpm.runs.run import Run
+from dtmpm.trust.risk import Terms, percent
 
 CERTIFICATE_FORMAT = "dtmpm-certificate"
-CERTIFICATE_VERSION = 1
+CERTIFICATE_VERSION = 2
 
 ASSUMPTIONS = (
-    "This assumes that the auditor is right, and that every audit of this run that was looked at is "
-    "included. It holds for these rows only: new data needs its own audit."
+    "This assumes that the auditor is right. It holds for these rows only: new rows need their own audit."
 )
 
 
@@ -52,16 +51,17 @@ class Certificate:
     warnings: list[str]
     cut: str
     answers: list[list[Any]]
+    carried: int = 0
 
     def to_json(self) -> dict[str, Any]:
-        content = asdict(self)
+        content = dict(vars(self))
         header = {"format": CERTIFICATE_FORMAT, "version": CERTIFICATE_VERSION}
         return {**header, "statement": self.statement(), **content, "checksum": digest(content)}
 
     @classmethod
     def from_json(cls, saved: Any, name: str = "The certificate") -> "Certificate":
         require_format(name, saved, CERTIFICATE_FORMAT, CERTIFICATE_VERSION)
-        content = {field.name: saved.get(field.name) for field in fields(cls)}
+        content = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
         if digest(content) != saved.get("checksum"):
             raise DamagedDataError(f"{name} has been altered. Certify the run again.")
         return cls(**content)
@@ -84,23 +84,50 @@ class Certificate:
         else:
             guarantee = "Every row has been labelled by a person."
         low, high = np.floor(1000 * self.error_interval[0]), np.ceil(1000 * self.error_interval[1])
+        among = f"all {self.rows - self.given:,} predicted labels"
+        if self.carried:
+            among = f"the {self.rows - self.given - self.carried:,} labels that no earlier audit had accepted"
         error = (
-            f"Of all {self.rows - self.given:,} predicted labels, about {self.error:.1%} are wrong "
+            f"Of {among}, about {self.error:.1%} are wrong "
             f"({sure} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
             f"going by {self.audited:,} audited rows."
         )
         return [guarantee, error, ASSUMPTIONS]
 
-    def verdicts(self) -> Verdicts:
-        """Return what an export needs to give each row its status."""
-        rows = np.array([row for row, _ in self.answers], np.int64)
-        numbers = {entry["name"]: number for number, entry in enumerate(self.classes)}
-        labels = np.array([numbers.get(label, -1) for _, label in self.answers], np.int32)
-        return Verdicts(self.run, int(self.cut, 16), rows, labels, tuple(numbers))
+    @property
+    def most_wrong(self) -> int:
+        """The bound on the wrong rows among the accepted ones, as a count. It holds for any part of them."""
+        return round((self.accepted_error_bound or 0) * self.accepted)
+
+    def meets(self, terms: Terms) -> bool:
+        return self.confidence >= terms.confidence and self.most_wrong <= terms.max_error * self.accepted
+
+    def renamed(self, names: Mapping[str, str]) -> "Certificate":
+        def now(name: str) -> str:
+            return names.get(name, name)
+
+        return replace(
+            self,
+            classes=[entry | {"name": now(entry["name"])} for entry in self.classes],
+            confusion=[
+                pair | {end: now(pair[end]) for end in ("predicted", "true")} for pair in self.confusion
+            ],
+            answers=[[row, label and now(label)] for row, label in self.answers],
+        )
 
     def require_for(self, run: Run, name: str = "The certificate") -> None:
-        if self.run != run.fingerprint:
-            raise InputError(f"{name} is for another run than {run.url}, which needs its own audit.")
+        carried = carried_certificate(run)
+        if self.run != run.fingerprint and not (
+            carried and (carried.run, carried.cut) == (self.run, self.cut)
+        ):
+            raise InputError(
+                f"{name} is for another run than {run.url}. To keep a certificate, refit with --like."
+            )
+
+
+def carried_certificate(run: Run) -> Certificate | None:
+    """Return the certificate of an earlier run whose accepted rows this one has kept, with their labels."""
+    return Certificate.from_json(saved) if (saved := run.manifest.get("certificate")) else None
 
 
 def write_certificate(url: str, certificate: Certificate) -> None:

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.ingest.job import ingest_blocks
 from dtmpm.data.inputs import Input
 from dtmpm.engine.cluster import connect
@@ -19,14 +20,17 @@ from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.labeling.audit import draw_audit
 from dtmpm.labeling.certificate import write_certificate
-from dtmpm.labeling.certify import judge
+from dtmpm.labeling.certify import certify
+from dtmpm.labeling.ledger import RunLedger, Said
+from dtmpm.labeling.results import amendments_of
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS
 from dtmpm.outputs import require_free
-from dtmpm.runs.export import STATUSES, export, tabulations
+from dtmpm.runs.export import STATUSES, Amendments, export, tabulations
 from dtmpm.runs.fit import FitOptions, fit
 from dtmpm.runs.run import RunBlock
+from dtmpm.trust.risk import Terms
 
-N_LABELED = 20
+N_LABELED, N_AUDITED = 20, 400
 
 _N_FEATURES = 30
 _POSITIVE_SHARE = 0.35
@@ -55,12 +59,16 @@ def demo(
     with connect(workers, scheduler, size=math.inf if len(calls) > 1 else 0, preload=preload):
         ingest_blocks(_generate, calls, store, overwrite=overwrite)
         run = fit(Input.of([store]), run_url, FitOptions(), overwrite=overwrite)
-        export(run, labels, overwrite=overwrite)
-        audit = draw_audit(run, seed=0)
-        answers = np.take(run.classes, _truth(audit.row_numbers)).tolist()
-        certificate = judge(run, [audit], dict(zip(audit.row_numbers.tolist(), answers, strict=True)))
+        ledger = RunLedger(run)
+        rows = draw_audit(run, ledger, N_AUDITED, Terms(), seed=0).rows
+        answers = np.take(run.classes, _truth(np.array(rows))).tolist()
+        ledger.add_answers(
+            {row: Said(label, ORIGINS[AUDIT]) for row, label in zip(rows, answers, strict=True)}
+        )
+        certificate = certify(run, ledger)
         write_certificate(certificate_url, certificate)
-        tabulate, blocks = tabulations(run, certificate.verdicts())
+        export(run, amendments_of(run, ledger), labels, overwrite=overwrite)
+        tabulate, blocks = tabulations(run, amendments_of(run, ledger, certificate))
         wrong, wrong_accepted = sum(
             run_tasks(partial(_count_wrong, tabulate), blocks, title=None), np.zeros(2)
         )
@@ -86,9 +94,11 @@ def _generate(start: int, stop: int) -> tuple[Floats, Ints]:
     return X, np.where(row_numbers < N_LABELED, y, UNLABELED)
 
 
-def _count_wrong(tabulate: Callable[[RunBlock], pa.Table], block: RunBlock) -> Ints:
+def _count_wrong(tabulate: Callable[..., pa.Table], block: RunBlock, amendments: Amendments) -> Ints:
     is_wrong = block.labels() != _truth(np.arange(block.start, block.start + block.size))
-    is_accepted = tabulate(block)["status"].combine_chunks().indices.to_numpy() == STATUSES.index("accepted")
+    is_accepted = tabulate(block, amendments)["status"].combine_chunks().indices.to_numpy() == STATUSES.index(
+        "accepted"
+    )
     return np.array([is_wrong.sum(), is_wrong[is_accepted].sum()])
 
 

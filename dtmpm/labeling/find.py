@@ -13,9 +13,8 @@ from dtmpm.engine.select import Scored, top_k
 from dtmpm.engine.source import Block
 from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
-from dtmpm.runs.confidence import scores_only
 from dtmpm.runs.rows import score_source
-from dtmpm.runs.run import Run
+from dtmpm.runs.run import Run, scores_only
 
 _REMEMBERED_LABELS = 2_000
 

@@ -12,10 +12,9 @@ from dtmpm.errors import InputError
 from dtmpm.learners.base import NO_HOOKS, HeldOut
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.model import Model
-from dtmpm.runs.confidence import scores_only
 from dtmpm.runs.notes import read_held_out
 from dtmpm.runs.rows import reopen
-from dtmpm.runs.run import Run, RunBlock
+from dtmpm.runs.run import Run, RunBlock, scores_only
 
 _DOUBTFUL_BELOW = 0.5
 _MOST_DOUBTS = 100_000

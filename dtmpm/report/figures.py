@@ -77,10 +77,9 @@ def acceptance_chart(certificate: Certificate) -> str:
     axes, curve, limit = figure.subplots(), certificate.curve, certificate.max_error
     shares, errors = ([point[name] for point in curve] for name in ("share", "error"))
     low, high = np.array([point["error_interval"] for point in curve]).T
-    if certificate.accepted:
-        axes.axvspan(
-            0, certificate.accepted_share, color=COLOURS[2], alpha=0.12, linewidth=0, label="Accepted"
-        )
+    if (accepted := certificate.accepted - certificate.carried) > 0:
+        share = accepted / (accepted + certificate.review)
+        axes.axvspan(0, share, color=COLOURS[2], alpha=0.12, linewidth=0, label="Accepted")
     axes.fill_between(shares, low, high, color=COLOURS[0], alpha=0.2, linewidth=0, label="Interval")
     axes.plot(shares, errors, ".-", color=COLOURS[0], label="Error in the audit")
     axes.axhline(limit, color=COLOURS[1], linestyle="--", linewidth=1, label="Limit")

@@ -31,41 +31,55 @@ class Changes:
 def changed_rows(run: Run, since: Run) -> list[Changes]:
     """Return the changes in each block of `run`. If the rows have kept their places, no id is looked up."""
     renumbered = class_numbers(since.classes, run.classes)
-    calls = [(block, _overlapping(since, block), renumbered) for block in run.blocks]
-    changes = list(run_tasks(_in_place, calls, title="Comparing"))
+    calls = [(block, overlapping(since, block), renumbered) for block in run.blocks]
+    changes = list(run_tasks(_changes_in_place, calls, title="Comparing"))
     if all(each is not None for each in changes):
         return changes  # type: ignore[return-value]
-    if _has_ids(run) != _has_ids(since):
-        raise InputError(
-            f"Only one of {run.url} and {since.url} has a column of ids, so their rows cannot be matched. "
-            "Fit both with the same --id."
-        )
-    return _by_id(run, since, renumbered)
+    found = [Changes(np.ones(block.size, bool)) for block in run.blocks]
+    for batch, positions in by_id(run, since):
+        earlier = np.append(renumbered[np.concatenate([block.labels() for block in batch])], -1)
+        for number, places in enumerate(positions):
+            found[number] = Changes(found[number].mask & (earlier[places] != run.blocks[number].labels()))
+    return found
 
 
 def _has_ids(run: Run) -> bool:
     return bool((run.model_file[1]["encoding"]["header"] or {}).get("id"))
 
 
-def _overlapping(run: Run, block: RunBlock) -> list[RunBlock]:
+def overlapping(run: Run, block: RunBlock) -> list[RunBlock]:
     stop = block.start + block.size
     return [other for other in run.blocks if other.start < stop and block.start < other.start + other.size]
 
 
-def _in_place(block: RunBlock, earlier: list[RunBlock], renumbered: Ints) -> Changes | None:
-    changed = np.ones(block.size, bool)
-    labels, ids = block.labels(), block.ids()
+def in_place(block: RunBlock, earlier: list[RunBlock]) -> list[tuple[slice, RunBlock, slice]] | None:
+    """Pair a block's rows with those of the overlapping earlier blocks, if they have the same ids."""
+    pairs, ids = [], block.ids()
     for other in earlier:
         start, stop = max(block.start, other.start), min(block.start + block.size, other.start + other.size)
         ours, theirs = (slice(start - each.start, stop - each.start) for each in (block, other))
         if not ids[ours].cast(pa.large_string()).equals(other.ids()[theirs].cast(pa.large_string())):
             return None
+        pairs.append((ours, other, theirs))
+    return pairs
+
+
+def _changes_in_place(block: RunBlock, earlier: list[RunBlock], renumbered: Ints) -> Changes | None:
+    if (pairs := in_place(block, earlier)) is None:
+        return None
+    changed, labels = np.ones(block.size, bool), block.labels()
+    for ours, other, theirs in pairs:
         changed[ours] = labels[ours] != renumbered[other.labels()[theirs]]
     return Changes(changed)
 
 
-def _by_id(run: Run, since: Run, renumbered: Ints) -> list[Changes]:
-    changes = [Changes(np.ones(block.size, bool)) for block in run.blocks]
+def by_id(run: Run, since: Run) -> Iterator[tuple[list[RunBlock], Iterator[Ints]]]:
+    """Yield batches of earlier blocks, each with where in it the rows of each block of `run` are, or -1."""
+    if _has_ids(run) != _has_ids(since):
+        raise InputError(
+            f"Only one of {run.url} and {since.url} has a column of ids, so their rows cannot be matched. "
+            "Fit both with the same --id."
+        )
     as_text = not all(pa.types.is_integer(each.blocks[0].ids().type) for each in (run, since))
     for batch in _batches(since.blocks):
         ids = joined(list(_read_ids(batch)), as_text=as_text)
@@ -74,10 +88,7 @@ def _by_id(run: Run, since: Run, renumbered: Ints) -> list[Changes]:
                 f"The rows of {run.url} and {since.url} are in different orders, and cannot be matched: "
                 f"several rows have id {quoted(str(ids[repeat[0]]))}."
             )
-        earlier = np.append(renumbered[np.concatenate([block.labels() for block in batch])], -1)
-        for number, places in enumerate(positions_among(ids, _read_ids(run.blocks))):
-            changes[number] = Changes(changes[number].mask & (earlier[places] != run.blocks[number].labels()))
-    return changes
+        yield batch, positions_among(ids, _read_ids(run.blocks))
 
 
 def _batches(blocks: Sequence[RunBlock]) -> Iterator[list[RunBlock]]:

@@ -17,10 +17,10 @@ from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_free
 from dtmpm.runs.changes import Changes, changed_rows
-from dtmpm.runs.confidence import Ranked, scores_only
 from dtmpm.runs.results import is_parquet, named, result_table, write_results
 from dtmpm.runs.rows import pass_bytes, reopen
-from dtmpm.runs.run import Run, RunBlock
+from dtmpm.runs.run import Run, RunBlock, scores_only
+from dtmpm.trust.ranking import Ranked
 
 EXTRAS = ("source", "probabilities", "columns")
 STATUSES = ("given", "audited", "accepted", "review")
@@ -29,26 +29,43 @@ _GIVEN, _AUDITED, _ACCEPTED, _REVIEW = range(len(STATUSES))
 _ROW_COST = 64  # Writing a row is as much work as reading this many bytes of features.
 
 
-class Verdicts(NamedTuple):
-    """What a certificate says of a run's rows. Those placed before `cut` are accepted.
+class Acceptance(NamedTuple):
+    """The rows placed before `cut` are accepted and, with `earlier`, those that were certified before."""
 
-    An auditor saw the increasing `row_numbers` and gave them `labels`, or UNLABELED. These count in
-    `classes`: the run's, and after them any that only the auditor knows.
+    cut: int
+    earlier: bool
+
+    def of(self, model: Model, block: RunBlock) -> Mask:
+        rows = np.arange(block.start, block.start + block.size)
+        places = Ranked.of(rows, block.labels(), model.probabilities(block.scores())).places
+        return ((places < self.cut) & ~block.given()) | (block.is_certified() & self.earlier)
+
+
+class Amendments(NamedTuple):
+    """What has been said of a run since its fit. `names` are its classes' now, followed by any new ones.
+
+    People gave the increasing `row_numbers` their `labels`, which are UNLABELED where an answer is missing
+    or was taken back. With an `acceptance`, every row gets a status.
     """
 
-    run: str
-    cut: int
+    names: Sequence[str]
     row_numbers: Ints
     labels: Ints
-    classes: tuple[str, ...]
+    is_audited: Mask
+    acceptance: Acceptance | None
+
+    def within(self, block: RunBlock) -> "Amendments":
+        inside = slice(*np.searchsorted(self.row_numbers, [block.start, block.start + block.size]))
+        rows = self.row_numbers[inside] - block.start
+        return self._replace(row_numbers=rows, labels=self.labels[inside], is_audited=self.is_audited[inside])
 
 
 def export(
     run: Run,
+    amendments: Amendments,
     out: str,
     *,
     since: Run | None = None,
-    verdicts: Verdicts | None = None,
     extras: Collection[str] = (),
     overwrite: bool = False,
     workers: int | None = None,
@@ -61,72 +78,69 @@ def export(
     size = _ROW_COST * run.summary["rows"] + (pass_bytes(run) if "columns" in extras else 0)
     with placing(out), connect(workers, scheduler, size=size, preload=[__name__]):
         require_visible(*(each.folder for each in runs))
-        tabulate, calls = tabulations(run, verdicts, extras)
+        tabulate, calls = tabulations(run, amendments, extras)
         if since is not None:
             tabulate = partial(_tabulate_changes, tabulate)
-            calls = list(zip(run.blocks, changed_rows(run, since), strict=True))
+            calls = [(*call, changes) for call, changes in zip(calls, changed_rows(run, since), strict=True)]
         return write_results(out, tabulate, calls, "Exporting")
 
 
 def tabulations(
-    run: Run, verdicts: Verdicts | None = None, extras: Collection[str] = ()
+    run: Run, amendments: Amendments, extras: Collection[str] = ()
 ) -> tuple[Callable[..., pa.Table], list[tuple[Any, ...]]]:
     """Return a function and its calls, each of which gives the table of one block. They can be pickled."""
     if unknown := sorted(set(extras) - set(EXTRAS)):
         raise InputError(f"An export can add {', '.join(EXTRAS)}, but not {quoted(unknown[0])}.")
-    if verdicts is not None and verdicts.run != run.fingerprint:
-        raise InputError(f"The certificate is for another run than {run.url}, which needs its own audit.")
     originals: Callable[[Ints], pa.Table] | None = None
     if "columns" in extras:
         dataset = reopen(run)[0]
         originals = (
             partial(dataset.originals, abridged=False) if isinstance(dataset, Store) else dataset.originals
         )
-    tabulate = _Tabulator(scores_only(run.model), run.classes, verdicts, frozenset(extras), originals)
-    return tabulate, [(block,) for block in run.blocks]
+    tabulate = _Tabulator(scores_only(run.model), frozenset(extras), originals)
+    return tabulate, [(block, amendments.within(block)) for block in run.blocks]
 
 
 @dataclass(frozen=True, eq=False)
 class _Tabulator:
     model: Model
-    classes: Sequence[str]
-    verdicts: Verdicts | None
     extras: frozenset[str]
     originals: Callable[[Ints], pa.Table] | None
 
-    def __call__(self, block: RunBlock) -> pa.Table:
-        scores = block.scores()
-        if self.verdicts is None:
-            table = result_table(self.model, self.classes, block.ids(), block.labels(), scores)
-            is_given = block.given() if "source" in self.extras else None
-        else:
-            table, is_given = self._certified(self.verdicts, block, scores)
-        if is_given is not None and "source" in self.extras:
-            table = table.append_column("source", named(is_given, ["predicted", "given"]))
+    def __call__(self, block: RunBlock, amendments: Amendments) -> pa.Table:
+        scores, names = block.scores(), amendments.names
+        labels, status = self._amended(block, amendments, scores)
+        is_known = labels < (2 if scores.ndim == 1 else scores.shape[1])
+        table = result_table(self.model, names, block.ids(), np.where(is_known, labels, 0), scores)
+        if not is_known.all():  # The model has no score for a class that only a person knows.
+            figures = {name: pc.if_else(is_known, table[name], None) for name in ("score", "probability")}
+            table = pa.table({"id": table["id"], "label": named(labels, names), **figures})
+        if amendments.acceptance:
+            table = table.append_column("status", named(status, STATUSES))
+        if "source" in self.extras:
+            table = table.append_column("source", named(status <= _AUDITED, ["predicted", "given"]))
         if "probabilities" in self.extras:
-            for name, column in zip(self.classes, self.model.probabilities(scores).T, strict=True):
+            totals: dict[str, Floats] = {}
+            for name, column in zip(names, self.model.probabilities(scores).T, strict=False):
+                totals[name] = totals.get(name, 0) + column
+            for name, column in totals.items():
                 table = table.append_column(f"probability_{name}", pa.array(column))
         if self.originals is not None:
             table = _beside(table, self.originals(np.arange(block.start, block.start + block.size)))
         return table
 
-    def _certified(self, verdicts: Verdicts, block: RunBlock, scores: Floats) -> tuple[pa.Table, Mask]:
-        """Return the table with the auditor's labels and the statuses, and which labels are a person's."""
-        predicted = block.labels()
-        places = Ranked.of(
-            self.model, np.arange(block.start, block.start + block.size), predicted, scores
-        ).places
-        status = np.where(block.given(), _GIVEN, np.where(places < verdicts.cut, _ACCEPTED, _REVIEW))
-        inside = slice(*np.searchsorted(verdicts.row_numbers, [block.start, block.start + block.size]))
-        rows, answers = verdicts.row_numbers[inside] - block.start, verdicts.labels[inside]
-        status[rows] = np.where(answers == UNLABELED, _REVIEW, _AUDITED)
-        labels = predicted.astype(np.int32)
-        labels[rows] = np.where(answers == UNLABELED, predicted[rows], answers)
-        is_known = labels < len(self.classes)
-        table = result_table(self.model, self.classes, block.ids(), np.where(is_known, labels, 0), scores)
-        figures = {name: pc.if_else(is_known, table[name], None) for name in ("score", "probability")}
-        columns = {"id": table["id"], "label": named(labels, verdicts.classes), **figures}
-        return pa.table({**columns, "status": named(status, STATUSES)}), status <= _AUDITED
+    def _amended(self, block: RunBlock, amendments: Amendments, scores: Floats) -> tuple[Ints, Ints]:
+        """Return each row's label and status. A person's answer wins."""
+        _, rows, answers, is_audited, acceptance = amendments
+        labels, is_given = block.labels().astype(np.int32), block.given()
+        status = np.full(block.size, _REVIEW, np.int8)
+        if acceptance:
+            status[acceptance.of(self.model, block)] = _ACCEPTED
+        status[is_given] = _GIVEN
+        kinds = np.where(is_audited & ~is_given[rows], _AUDITED, _GIVEN)
+        status[rows] = np.where(answers == UNLABELED, _REVIEW, kinds)
+        labels[rows] = self.model.classes(scores[rows], answers)
+        return labels, status
 
 
 def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:
@@ -142,6 +156,8 @@ def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:
 
 
 def _tabulate_changes(
-    tabulate: Callable[[RunBlock], pa.Table], block: RunBlock, changes: Changes
+    tabulate: Callable[..., pa.Table], block: RunBlock, amendments: Amendments, changes: Changes
 ) -> pa.Table:
-    return tabulate(block).filter(changes.mask)
+    changed, rows = changes.mask, amendments.row_numbers
+    changed[rows] |= (amendments.labels != UNLABELED) & (amendments.labels != block.labels()[rows])
+    return tabulate(block, amendments).filter(changed)

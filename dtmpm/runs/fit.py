@@ -3,7 +3,7 @@
 import platform
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm import __version__, files
+from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
 from dtmpm.data.labels.overlay import Labels, relabel, with_labels
 from dtmpm.data.readers.options import TableOptions
@@ -21,14 +22,16 @@ from dtmpm.engine.source import Names
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
-from dtmpm.outputs import placing, require_apart
+from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
 from dtmpm.runs.influence import leading
 from dtmpm.runs.notes import write_notes
-from dtmpm.runs.profile import take_profile
 from dtmpm.runs.progress import measure_progress
 from dtmpm.runs.run import Run
 from dtmpm.runs.writer import RunWriter, writing_run
+from dtmpm.trust.profile import take_profile
+
+Inherit = Callable[[Run, Dataset], dict[str, Any]]
 
 _LIBRARIES = ("dask", "distributed", "numpy", "pyarrow", "scipy", "zarr")
 
@@ -62,12 +65,16 @@ def fit(
     *,
     given: Labels | None = None,
     since: Run | None = None,
+    inherit: Inherit | None = None,
     overwrite: bool = False,
     resume: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Run:
-    """Labels that are `given` stand in place of the data's. The summary counts changes `since` a run."""
+    """Labels that are `given` stand in place of the data's. The summary counts changes `since` a run.
+
+    `inherit` sees the run and its rows just before it is finished, and returns changes to its manifest.
+    """
     options = replace(options, labels=list(map(files.absolute, options.labels)))
     settings = make_settings(options.method, options.settings)
     require_apart(out, [*data.urls, *options.labels])
@@ -84,7 +91,7 @@ def fit(
             now = as_json(asdict(settings))
             kept = {name: earlier[name] for name in now.keys() & earlier.keys() if earlier[name] != now[name]}
             settings = make_settings(options.method, kept | options.settings)
-        return _fit(data, writer, options, settings, given, since)
+        return _fit(data, writer, options, settings, given, since, inherit)
 
 
 def _fit(
@@ -94,9 +101,12 @@ def _fit(
     settings: Any,
     given: Labels | None,
     since: Run | None,
+    inherit: Inherit | None,
 ) -> Run:
     started = time.perf_counter()
     require_visible(writer.marker)
+    if data.is_copied and all(map(files.is_local, [writer.url, *data.urls])):
+        keep_private(writer.url, data)
     with _noted_warnings() as input_warnings:
         table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
         stored = open_dataset(data, table, copy, has_label_files=bool(options.labels or given))
@@ -141,6 +151,8 @@ def _fit(
     }
     content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
     write_notes(writer.folder, take_profile(stored.source(), stored.encoding, verify=False), result.held_out)
+    if inherit:
+        content |= inherit(writer.preview(result.model, about, content), stored)
     content["summary"] |= measure_progress(writer.preview(result.model, about, content), since)
     return writer.commit(result.model, about, content)
 

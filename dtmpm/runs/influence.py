@@ -17,7 +17,7 @@ from dtmpm.engine.source import Part, Source, peek
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.features.linear import input_weights
 from dtmpm.learners.model import Model
-from dtmpm.runs.profile import sampled, spread_blocks
+from dtmpm.trust.profile import sampled, spread_blocks
 
 _SAMPLE_ROWS = 1_000
 _PROBED_FEATURES = 64

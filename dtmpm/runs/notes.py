@@ -5,8 +5,8 @@ from typing import Any
 from dtmpm import files
 from dtmpm.learners.base import HeldOut
 from dtmpm.runs.archives import read_archive, write_archive
-from dtmpm.runs.profile import Profile
 from dtmpm.runs.run import Run
+from dtmpm.trust.profile import Profile
 
 NOTES = "notes.zip"
 NOTES_FORMAT = "dtmpm-notes"

@@ -25,15 +25,15 @@ from dtmpm.learners.base import Sink
 from dtmpm.learners.model import Model, ScoringPlan
 from dtmpm.learners.scoring import embed_needed, plan_pass, read_scores
 from dtmpm.outputs import placing, require_apart, require_free
-from dtmpm.runs.drift import Drift, class_drifts, column_drifts
 from dtmpm.runs.export import tabulations
 from dtmpm.runs.notes import read_profile, write_notes
-from dtmpm.runs.profile import Cells, Profile, cells_of, joined, sample_rate, sampled, take_profile
 from dtmpm.runs.progress import sample_probabilities
 from dtmpm.runs.results import is_parquet, result_table, write_results
 from dtmpm.runs.rows import reopen, run_encoding
 from dtmpm.runs.run import Run
 from dtmpm.runs.writer import RunWriter, writing_run
+from dtmpm.trust.drift import Drift, class_drifts, column_drifts
+from dtmpm.trust.profile import Cells, Profile, cells_of, joined, sample_rate, sampled, take_profile
 
 _COMPARED_BLOCKS = 64
 _SAMPLE_SCORES = 20_000

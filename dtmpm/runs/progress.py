@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from dtmpm import files
-from dtmpm.core import acceptance
 from dtmpm.core.arrays import Floats
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError, JobError
 from dtmpm.runs.changes import changed_rows
-from dtmpm.runs.profile import sampled, spread
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, open_run
+from dtmpm.trust import acceptance
+from dtmpm.trust.draws import AuditPlan
+from dtmpm.trust.profile import sampled, spread
+from dtmpm.trust.risk import Terms
 
 # The audit that a fit's forecast is for: the one that `dtmpm audit` draws by default.
-_AUDIT = {"n_sampled": 400, "max_error": 0.05, "confidence": 0.95}
+_AUDIT = AuditPlan(400, Terms())
 _SAMPLE_ROWS = 20_000
 _SAMPLE_SCORES = 2**21
 _FORECAST_BLOCKS = 8
@@ -51,7 +53,9 @@ def expected_share(probabilities: Floats, n_rows: int | None = None) -> float | 
         return None
     doubts = np.sort(1 - probabilities.max(axis=1))
     counts = np.full(len(doubts), (n_rows or len(doubts)) / len(doubts))
-    return acceptance.expected_share(counts, counts * doubts, **_AUDIT)  # type: ignore[arg-type]
+    return acceptance.expected_share(
+        counts, counts * doubts, _AUDIT.size, _AUDIT.terms.max_error, _AUDIT.risk
+    )
 
 
 def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
@@ -120,5 +124,5 @@ def progress_line(summary: Mapping[str, Any]) -> str:
         amount = (
             f"roughly {tenths / 10:.0%}" if 0 < tenths < 10 else "nearly all" if tenths else "next to none"
         )
-        sentences.append(f"An audit might accept {amount} of the rows at {_AUDIT['max_error']:.0%} error.")
+        sentences.append(f"An audit might accept {amount} of the rows at {_AUDIT.terms.max_error:.0%} error.")
     return " ".join(sentences)

@@ -29,7 +29,9 @@ def result_table(
 
 
 def named(numbers: Ints, names: Sequence[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(numbers.astype(np.int32), pa.array(names, pa.string()))
+    """Several numbers may have one name, where classes were merged."""
+    distinct = pa.array(names, pa.string()).dictionary_encode()
+    return distinct.take(numbers.astype(np.int32))
 
 
 def is_parquet(url: str) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from glob import has_magic
 from typing import Any
@@ -24,15 +24,16 @@ from dtmpm.runs.archives import require_format
 from dtmpm.runs.models import read_model
 
 RUN_FORMAT = "dtmpm-run"
-RUN_VERSION = 1
+RUN_VERSION = 2
 
 MANIFEST, UNFINISHED = RUN_MANIFEST, RUN_UNFINISHED
 MODEL = "model.zip"
 
-# The arrays of a block. Ids are absent when they are the row numbers.
+# The arrays of a block. Ids are absent when they are the row numbers, and certified labels if there are none.
 _SCORES = "scores"
 _LABELS = "labels"
 _GIVEN = "given"
+_CERTIFIED = "certified"
 _IDS = "ids"
 _ID_OFFSETS = "id_offsets"
 _ID_BYTES = "id_bytes"
@@ -52,8 +53,23 @@ class RunBlock:
         return self._read(_SCORES)
 
     def labels(self) -> Ints:
-        """Read every row's class number, given or assigned."""
-        return self._read(_LABELS)
+        """Read every row's class number: the given one, else the certified one, else the model's."""
+        if _CERTIFIED not in self.arrays:
+            return self._read(_LABELS)
+        certified = self.certified()
+        return np.where(self.given() | (certified == UNLABELED), self._read(_LABELS), certified)
+
+    def certified(self) -> Ints:
+        """Read the labels under which an earlier run's certificate accepted rows."""
+        return self._read(_CERTIFIED) if _CERTIFIED in self.arrays else np.full(self.size, UNLABELED, np.int8)
+
+    def is_certified(self) -> Mask:
+        return self.certified() != UNLABELED
+
+    def with_certified(self, labels: Ints) -> "RunBlock":
+        """Store them, in a block that is not yet part of a finished run."""
+        spec = write_array(files.join(self.url, _CERTIFIED), labels)
+        return replace(self, arrays={**self.arrays, _CERTIFIED: spec})
 
     def given(self) -> Mask:
         """Read which rows came with their label."""
@@ -164,6 +180,11 @@ class Run:
             return read_model(url)
         except FileNotFoundError as error:
             raise DamagedDataError(f"{url} is missing.") from error
+
+
+def scores_only(model: Model) -> Model:
+    """Return a model that is cheap to send to workers, and can still turn scores into probabilities."""
+    return Model((), np.empty(0), model.intercept, model.sharpness)
 
 
 def is_run(url: str) -> bool:

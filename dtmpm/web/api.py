@@ -38,6 +38,7 @@ class Api:
         self._desk.hear(tab)
         self._background.nudge()
         job = self._background.job()  # Read first: once it has ended, what it made must show below.
+        certificate = signoff.current_certificate(space)
         state = {
             "name": os.path.basename(space.folder),
             "rows": about["rows"],
@@ -49,6 +50,7 @@ class Api:
             "model": self._background.model(),
             "job": job,
             "audit": self._audit(),
+            "certificate": certificate and [certificate.run, certificate.cut, certificate.audited],
         }
         return {"state": state, **more}
 
@@ -56,12 +58,11 @@ class Api:
         if (audit := signoff.open_audit(self._space)) is None:
             return None
         return {
-            **audit.settings,
+            "size": audit.newest.size,
+            **vars(audit.newest.terms),
             "rows": len(audit.rows),
             "answered": len(audit.answers),
-            "advice": audit.advice,
-            "is_outdated": audit.is_outdated,
-            "certificate": signoff.certificate_file(self._space, audit) and audit.digest,
+            "advice": audit.newest.draw.advice,
         }
 
     def _cards(self, rows: Sequence[int]) -> list[Json]:
@@ -188,10 +189,8 @@ class Api:
         return self._with_state(tab)
 
     def certificate(self, tab: str) -> Json:
-        return {
-            "certificate": signoff.certificate_summary(self._space),
-            "is_behind": signoff.is_behind(self._space),
-        }
+        certificate = signoff.current_certificate(self._space)
+        return {"certificate": certificate and certificate.to_json()}
 
     def audit(self, tab: str, key: str, size: int, max_error: float, confidence: float) -> Json:
         self._background.start(key, "audit", size, max_error, confidence)

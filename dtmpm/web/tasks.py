@@ -10,8 +10,10 @@ from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
 from dtmpm.labeling.project.desk import keep_queue
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
+from dtmpm.labeling.results import amendments_of
 from dtmpm.report.page import write_report
 from dtmpm.runs.export import export
+from dtmpm.trust.risk import Terms
 from dtmpm.web.messages import ANSWERS, CERTIFICATE, REPORT, Outlook
 
 _GUESSES = 3
@@ -49,7 +51,7 @@ class Tasks:
         }
 
     def audit(self, size: int, max_error: float, confidence: float) -> None:
-        signoff.start_audit(self._space, size, max_error, confidence)
+        signoff.start_audit(self._space, size, Terms(max_error, confidence))
 
     def certify(self) -> None:
         signoff.certify_audit(self._space)
@@ -69,6 +71,5 @@ class Tasks:
             elif name == CERTIFICATE and certificate:
                 write_certificate(out, certificate)
             else:
-                verdicts = certificate.verdicts() if certificate else None
-                export(run, out, verdicts=verdicts, extras=extras, overwrite=True)
+                export(run, amendments_of(run, space.ledger, certificate), out, extras=extras, overwrite=True)
         return name

@@ -50,13 +50,12 @@ def test_from_a_file_to_certified_labels(project):
     assert (labels["label"] != TRUTH)[labels["status"] == "accepted"].mean() <= 0.1
     assert certificate.statement()[0] in repr(project)
 
-    project.label({labels.index[labels["status"] == "accepted"][0]: "stays"})
-    with pytest.warns(DtmpmWarning, match="changed since the audit"):
-        assert project.export().equals(labels)
+    corrected = labels.index[labels["status"] == "accepted"][0]
+    project.label({corrected: "stays"})
+    assert project.export().loc[corrected, ["label", "status"]].tolist() == ["stays", "given"]
     assert project.fit().summary["labeled"] == 171
-    assert "status" not in project.export()
-    with pytest.raises(InputError, match="not been audited"):
-        project.certify()
+    assert (project.export()["status"] == "accepted").sum() == certificate.accepted - 1
+    assert project.certify().statement()[0] == certificate.statement()[0]
 
 
 def test_the_commands_take_a_project_and_agree_with_a_plain_fit(project, dtmpm):

@@ -16,14 +16,17 @@ from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author
-from dtmpm.labeling.project.signoff import open_audit, require_own_plans
+from dtmpm.labeling.project.rows import KnownRows
+from dtmpm.labeling.project.signoff import open_audit
 
 # A row that someone went looking for is no more a random one than a suggestion is.
 SOUGHT = ORIGINS[SUGGESTED]
+COMMAND = Author("command")
 
 
 def record(
     space: Workspace,
+    rows: KnownRows,
     labels: Mapping[int, str | None],
     author: Author,
     origins: Mapping[int, str] | None = None,
@@ -32,13 +35,14 @@ def record(
 ) -> int:
     """Return how many rows this changed. None skips a row. A correction keeps the label's origin.
 
-    By default, a label may name a new class only in a project that was not given its classes.
+    The labels are by the numbers of `rows`. By default, a label may name a new class only in a project that
+    was not given its classes.
     """
-    space.rows.ids(list(labels))
-    with space.db.transaction():
+    rows.ids(list(labels))
+    with rows.steady():
         before, audit = space.log.classes(), open_audit(space)
         labeled = {row for row, entry in space.log.current(labels).items() if entry.label}
-        reached = {**space.rows.offered(labels), **(origins or {})}
+        reached = {**rows.offered(labels), **(origins or {})}
         reached = {row: origin for row, origin in reached.items() if row not in labeled}
         reached |= dict.fromkeys(audit.rows if audit else (), ORIGINS[AUDIT])
         is_open = not space.db.fact("strict") if new_classes is None else new_classes
@@ -57,16 +61,15 @@ def record(
     return changed
 
 
-def record_sheets(space: Workspace, sheets: Sequence[str], author: Author, *, audited: bool = False) -> int:
-    """Later sheets win, and a blank changes nothing. With `audited`, they must be the open audit's."""
+def record_sheets(space: Workspace, sheets: Sequence[str], author: Author) -> int:
+    """Later sheets win, and a blank changes nothing."""
     if not sheets:
         return 0
-    answers = {row: answer for sheet in read_answers(space.dataset, sheets) for row, answer in sheet.items()}
-    if audited:
-        require_own_plans(space, [answer.marks.get("audit", "").strip() for answer in answers.values()])
+    rows = space.rows
+    answers = {row: answer for sheet in read_answers(rows.dataset, sheets) for row, answer in sheet.items()}
     marked = {row: answer.marks.get("origin", "").strip().lower() for row, answer in answers.items()}
     origins = {row: origin for row, origin in marked.items() if origin in ORIGINS}
-    return record(space, {row: answer.label for row, answer in answers.items()}, author, origins)
+    return record(space, rows, {row: answer.label for row, answer in answers.items()}, author, origins)
 
 
 def answers_table(space: Workspace) -> pa.Table:

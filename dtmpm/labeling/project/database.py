@@ -6,19 +6,18 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from dtmpm.errors import DamagedDataError, InputError, JobError
 
-PROJECT_VERSION = 1
+PROJECT_VERSION = 2
 
 _APPLICATION_ID = int.from_bytes(b"dtmp")
 _LOCK_WAIT_SECONDS = 30
 
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {PROJECT_VERSION};
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE rows (row INTEGER PRIMARY KEY, id TEXT NOT NULL, offered TEXT, cells TEXT);
 CREATE TABLE actions (
@@ -33,29 +32,48 @@ CREATE TABLE runs (
     run INTEGER PRIMARY KEY, time TEXT NOT NULL, folder TEXT NOT NULL, data TEXT NOT NULL,
     labels TEXT NOT NULL, action INTEGER NOT NULL, kept INTEGER NOT NULL
 );
-CREATE TABLE audits (
-    audit INTEGER PRIMARY KEY, time TEXT NOT NULL, run INTEGER NOT NULL REFERENCES runs, plan TEXT NOT NULL,
-    settings TEXT NOT NULL, rows TEXT NOT NULL, advice TEXT NOT NULL
-);
-CREATE TABLE certificates (
-    certificate INTEGER PRIMARY KEY, time TEXT NOT NULL, run INTEGER NOT NULL REFERENCES runs,
-    answers TEXT NOT NULL, file TEXT NOT NULL, summary TEXT NOT NULL
-);
 CREATE INDEX rows_by_id ON rows (id);
 CREATE INDEX class_changes ON actions (action) WHERE classes IS NOT NULL;
 CREATE INDEX entries_by_action ON entries (action);
 CREATE INDEX entries_by_row ON entries (row, action);
 CREATE INDEX current_labels ON entries (label, current) WHERE current;
-PRAGMA journal_mode = WAL;
 """
+_COUNT = (
+    "INSERT INTO tallies VALUES (coalesce(new.label, ''), new.origin, {}) "
+    "ON CONFLICT (label, origin) DO UPDATE SET count = count + excluded.count"
+)
+ADDED_IN_2 = (
+    f"PRAGMA user_version = {PROJECT_VERSION}",
+    "ALTER TABLE actions ADD renamed TEXT",
+    "CREATE INDEX renames ON actions (action) WHERE renamed IS NOT NULL",
+    "CREATE TABLE evidence (entry INTEGER PRIMARY KEY, time TEXT NOT NULL, kind TEXT NOT NULL, "
+    "action INTEGER NOT NULL, content TEXT NOT NULL)",
+    "CREATE TABLE tallies (label TEXT, origin TEXT, count INTEGER NOT NULL, PRIMARY KEY (label, origin))",
+    f"CREATE TRIGGER added AFTER INSERT ON entries BEGIN {_COUNT.format('new.current')}; END",
+    "CREATE TRIGGER superseded AFTER UPDATE OF current ON entries "
+    f"BEGIN {_COUNT.format('new.current - old.current')}; END",
+)
+
+# Mounts whose locks stop at this machine, so that two hosts could write at once.
+_UNSHARED_LOCKS = {"nolock", "local_lock=all", "local_lock=posix", "nobrl", "localflock"}
+_LOCKLESS_SYSTEMS = {"fuse.sshfs", "fuse.s3fs", "fuse.gcsfuse", "fuse.rclone"}
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+def require_shared_locks(folder: str) -> None:
+    import psutil
+
+    path = Path(folder).resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    if mount and (mount.fstype in _LOCKLESS_SYSTEMS or _UNSHARED_LOCKS & set(mount.opts.split(","))):
+        raise InputError(
+            f"{folder} is on a shared file system ({mount.fstype}) whose locks other hosts do not see, so "
+            "labels could be lost. Keep the project on a local disk, or mount this one with locking."
+        )
 
 
 class Database:
-    """One connection, which threads take turns at. SQLite's own locks keep processes apart."""
+    """One connection, which threads take turns at. SQLite's own locks keep processes and hosts apart."""
 
     def __init__(self, path: str, *, new: bool = False) -> None:
         self.path = path
@@ -66,17 +84,23 @@ class Database:
             )
             self.close = weakref.finalize(self, self._connection.close)
             self._connection.row_factory = sqlite3.Row
-            # A commit returns only when it has reached the disk.
-            self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+            # A commit returns only when it has reached the disk. A write-ahead log would need one host.
+            self._connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_mode = TRUNCATE;"
+            )
             if new:
-                self._connection.executescript(_SCHEMA)
+                self._connection.executescript(f"BEGIN; {_SCHEMA} {';'.join(ADDED_IN_2)}; COMMIT;")
         if self.value("PRAGMA application_id") != _APPLICATION_ID:
             raise DamagedDataError(f"{path} is truncated or altered.")
-        if (version := self.value("PRAGMA user_version")) > PROJECT_VERSION:
+        if (version := self.version) > PROJECT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, but this release of dtmpm reads up to "
                 f"version {PROJECT_VERSION}. Upgrade dtmpm."
             )
+
+    @property
+    def version(self) -> int:
+        return self.value("PRAGMA user_version")
 
     def query(self, sql: str, *values: Any) -> list[sqlite3.Row]:
         with self._turn, self._plain_failures():

@@ -66,7 +66,7 @@ class Desk:
 
     def _audit_turns(self) -> list[Turn]:
         audit = open_audit(self._space)
-        return [Turn(row, ORIGINS[AUDIT]) for row in audit.pending] if audit and not audit.is_outdated else []
+        return [Turn(row, ORIGINS[AUDIT]) for row in audit.pending] if audit else []
 
     def _label_turns(self, own: Turn | None) -> list[Turn]:
         """Random rows come at even intervals, though each refit starts the queue anew."""
@@ -98,7 +98,7 @@ class Desk:
                     "keeps that label. You can change it under Review."
                 )
             origin = held.origin if held and held.row == row else SOUGHT
-            record(space, {row: label}, self.author(tab, key), {row: origin}, new_classes=is_new)
+            record(space, space.rows, {row: label}, self.author(tab, key), {row: origin}, new_classes=is_new)
 
     def undo(self, tab: str, key: str) -> Undone | None:
         """Take back the newest action made on the page, other than in another tab that is still open."""

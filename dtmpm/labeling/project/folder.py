@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import Any
 
 import locket
@@ -23,18 +23,23 @@ from dtmpm.data.readers.sources import find_files
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Block
 from dtmpm.errors import InputError, JobError, Remedy
-from dtmpm.labeling.project.database import Database, now
+from dtmpm.labeling.ledger import now
+from dtmpm.labeling.project.database import PROJECT_VERSION, Database, require_shared_locks
+from dtmpm.labeling.project.ledger import ProjectLedger
 from dtmpm.labeling.project.log import START, Author, Entry, LabelLog
+from dtmpm.labeling.project.migration import upgrade
 from dtmpm.labeling.project.rows import MAX_COLUMNS, KnownRows
 from dtmpm.labeling.project.search import column_names
-from dtmpm.outputs import placing, require_apart
+from dtmpm.outputs import keep_private, placing, require_apart
+from dtmpm.runs.run import Run, open_run
 
 EXPORTS = "exports"
 MAX_STORED_LABELS = 100_000
 REFRESH = Remedy("refresh", True, "to read it again and keep the labels")
 
 _LOCK = "lock"
-_UNFINISHED = re.compile(rf"{_LOCK}|data-[0-9a-f]{{12}}|\.{PROJECT_DATABASE}\..*")
+COPY = re.compile("data-[0-9a-f]{12}")
+_UNFINISHED = re.compile(rf"{_LOCK}|{COPY.pattern}|\.{PROJECT_DATABASE}\..*")
 
 
 def is_project(url: str) -> bool:
@@ -48,9 +53,16 @@ class Workspace:
         self.folder, self.workers, self.scheduler = files.absolute(folder), workers, scheduler
         if not is_project(self.folder):
             raise InputError(f"{self.folder} is not a project. To start one there, give it the data too.")
-        self.db = Database(self.path(PROJECT_DATABASE))
-        self.log = LabelLog(self.db)
+        require_shared_locks(self.folder)
+        self.db, self.runs = Database(self.path(PROJECT_DATABASE)), self.path("runs")
+        self.log, self.ledger = LabelLog(self.db), ProjectLedger(self.db)
         self._opened: tuple[str, Dataset] | None = None
+        self._run: tuple[object, Run] | None = None
+        if self.db.version < PROJECT_VERSION:
+            with suppress(InputError, OSError):  # The source may be gone.
+                if urls := self.about["urls"]:
+                    keep_private(self.folder, Input.of(urls))
+            upgrade(self.db, self.run_of)
 
     def path(self, *names: object) -> str:
         return files.join(self.folder, *names)
@@ -76,6 +88,13 @@ class Workspace:
 
     @property
     def dataset(self) -> Dataset:
+        return self._open()[1]
+
+    @property
+    def rows(self) -> KnownRows:
+        return KnownRows(self.db, *self._open())
+
+    def _open(self) -> tuple[str, Dataset]:
         version = self.db.fact("data_version")
         if self._opened is None or self._opened[0] != version:
             data = self.input
@@ -85,11 +104,20 @@ class Workspace:
             if dataset.identity != self.about["identity"]:
                 raise InputError(f"{data.urls[0]} has changed since the project read it.", REFRESH)
             self._opened = version, dataset
-        return self._opened[1]
+        return self._opened
 
     @property
-    def rows(self) -> KnownRows:
-        return KnownRows(self.db, self.dataset)
+    def last_fit(self) -> Any:
+        """The record of the newest run, or None."""
+        return self.db.first("SELECT * FROM runs ORDER BY run DESC LIMIT 1")
+
+    def run_of(self, record: Any) -> Run:
+        key = record["folder"], self.db.fact("data_version")
+        if self._run is None or self._run[0] != key:
+            run = open_run(files.join(self.runs, record["folder"]))
+            run.summary["input"]["urls"] = list(self.input.urls)  # The project may have been moved.
+            self._run = key, run
+        return self._run[1]
 
     @property
     def sources(self) -> list[str]:
@@ -149,6 +177,7 @@ def create(
         if is_project(folder):
             return False
         raise InputError(f"{folder} exists and is not a project, so it is left alone. Choose another folder.")
+    require_shared_locks(folder)
     with placing(files.join(folder, _LOCK)), _claimed(folder):
         if is_project(folder):
             return False
@@ -159,6 +188,7 @@ def create(
                 database.note(created=now(), seed=seed, strict=bool(classes))
                 database.note(data=about, data_version=uuid.uuid4().hex)
                 adopt_labels(database, dataset)
+        files.remove(f"{draft}-journal")
         os.replace(draft, files.join(folder, PROJECT_DATABASE))
     return True
 
@@ -194,6 +224,7 @@ def read_data(
     data, copy = as_input(data), f"data-{uuid.uuid4().hex[:12]}"
     is_files = isinstance(data, Input)
     stamp = _stamp(data, table) if is_files else stamp_of_held(data)
+    keep_private(folder, data if is_files else None)
     try:
         with connect(workers, scheduler, size=data.size() if is_files else 0, preload=[__name__]):
             dataset = open_dataset(data, table, files.join(folder, copy), has_label_files=True)
@@ -230,6 +261,9 @@ def _stamp(data: Input, table: TableOptions) -> Any:
         filesystem, path = files.filesystem(file.url)
         info = filesystem.info(os.path.realpath(path) if files.is_local(file.url) else path)
         stamps[file.url] = [file.size, info.get("ETag") or info.get("mtime")]
+        # SQLite commits to this file first, and may leave the database itself as it is for days.
+        if files.is_local(file.url) and (log := files.stamp(f"{file.url}-wal")) and log[0]:
+            stamps[file.url] += log[:2]
     return stamps
 
 
@@ -246,10 +280,11 @@ def adopt_labels(database: Database, dataset: Dataset) -> None:
     held = dict(pair for found in source.scan(_labels_in, None, reads_features=False) for pair in found)
     answered = {row for row, entry in log.current(held).items() if entry.kind != START}
     rows = [row for row in held if row not in answered]
-    KnownRows(database, dataset).ids(rows)
+    KnownRows(database, database.fact("data_version"), dataset).ids(rows)
     origins = dict(zip(rows, np.take(ORIGINS, source.origins.of(np.array(rows, int))).tolist(), strict=True))
-    log.add_classes(dataset.classes, Author(START), kind=START)
-    log.record({row: dataset.classes[held[row]] for row in rows}, origins, Author(START), kind=START)
+    names = log.renamed(dataset.classes, since=0) or dataset.classes
+    log.add_classes(names, Author(START), kind=START)
+    log.record({row: names[held[row]] for row in rows}, origins, Author(START), kind=START)
 
 
 def _labels_in(block: Block) -> list[tuple[int, int]]:

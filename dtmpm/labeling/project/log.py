@@ -15,7 +15,8 @@ from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
-from dtmpm.labeling.project.database import Database, now
+from dtmpm.labeling.ledger import now
+from dtmpm.labeling.project.database import Database
 
 START, LABEL, CLASSES, RENAME, UNDO = "start", "label", "classes", "rename", "undo"
 MAX_NAME = 200
@@ -75,7 +76,7 @@ class LabelLog:
             "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL "
             "ORDER BY action DESC LIMIT 1"
         )
-        used = self._db.query("SELECT label, count(*) FROM entries WHERE current AND label > '' GROUP BY 1")
+        used = self._db.query("SELECT label, sum(count) FROM tallies WHERE count AND label > '' GROUP BY 1")
         return dict.fromkeys(json.loads(declared or "[]"), 0) | dict(map(tuple, used))
 
     def classes(self) -> list[str]:
@@ -89,18 +90,33 @@ class LabelLog:
 
     def n_asked(self) -> int:
         """Count the answers to rows that were suggested or drawn at random."""
-        sql = "SELECT count(*) FROM entries WHERE current AND origin IN (?, ?)"
+        sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE origin IN (?, ?)"
         return self._db.value(sql, ORIGINS[RANDOM], ORIGINS[SUGGESTED])
 
     def n_skipped(self) -> int:
-        return self._db.value("SELECT count(*) FROM entries WHERE current AND label IS NULL")
+        return self._db.value("SELECT coalesce(sum(count), 0) FROM tallies WHERE label = ''")
 
     def has(self, key: str | None) -> bool:
         return bool(self._db.value("SELECT 1 FROM actions WHERE key = ?", key))
 
-    def renamed_since(self, action: int) -> bool:
-        sql = "SELECT 1 FROM actions WHERE action > ? AND kind = ? AND undone_by IS NULL"
-        return bool(self._db.value(sql, action, RENAME))
+    def touched(self) -> list[int]:
+        """Return the rows that have ever had an entry."""
+        return [row for (row,) in self._db.query("SELECT DISTINCT row FROM entries WHERE row >= 0")]
+
+    def renamed(self, names: Iterable[str], *, since: int) -> list[str] | None:
+        """Return today's names for the classes of an earlier moment, or None if a merge of then is undone."""
+        sql = "SELECT action, undone_by, renamed FROM actions WHERE renamed IS NOT NULL ORDER BY action"
+        renames = [(action, undo, *json.loads(pair)) for action, undo, pair in self._db.query(sql)]
+        names = list(names)
+        for action, undo, old, new, is_merge in reversed(renames):
+            if action <= since < (undo or 0) and new in names:
+                if is_merge:
+                    return None
+                names = [old if name == new else name for name in names]
+        for action, undo, old, new, _ in renames:
+            if action > since and not undo:
+                names = [new if name == old else name for name in names]
+        return names
 
     def record(
         self,
@@ -163,11 +179,13 @@ class LabelLog:
             classes = self.classes()
             at = classes.index(old := require_class(classes, old))
             del classes[at]
-            if find_class(classes, new) is None:
+            if not (is_merge := find_class(classes, new) is not None):
                 classes.insert(at, _checked_name(new, classes))
             if (new := require_class(classes, new)) != old:
                 moved = self._db.query("SELECT row, origin FROM entries WHERE current AND label = ?", old)
-                self._append(RENAME, author, {row: (new, origin) for row, origin in moved}, classes)
+                action = self._append(RENAME, author, {row: (new, origin) for row, origin in moved}, classes)
+                pair = json.dumps([old, new, is_merge])
+                self._db.query("UPDATE actions SET renamed = ? WHERE action = ?", pair, action)
 
     def undoable(self, by: str = "*", not_by: Collection[str] = ()) -> tuple[int, str] | None:
         """Return the number and kind of the newest action by an author who matches the glob `by`."""
@@ -204,10 +222,12 @@ class LabelLog:
     ) -> int:
         action = self.head + 1
         self._db.query(
-            "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, NULL)",
+            "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)",
             *(action, now(), kind, *author, None if classes is None else json.dumps(classes)),
         )
-        self._db.repeat("UPDATE entries SET current = 0 WHERE row = ?", ((row,) for row in changes))
+        self._db.repeat(
+            "UPDATE entries SET current = 0 WHERE row = ? AND +current", ((row,) for row in changes)
+        )
         self._db.repeat(
             "INSERT INTO entries VALUES (?, ?, ?, ?, 1)", ((action, row, *changes[row]) for row in changes)
         )

@@ -15,6 +15,7 @@ from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning, InputError, Remedy
 from dtmpm.labeling.project.folder import (
+    COPY,
     REFRESH,
     Workspace,
     adopt_labels,
@@ -79,8 +80,8 @@ def _read_again(space: Workspace, data: Any, table: TableOptions) -> None:
         ):
             notes = [] if about["identity"] == old["identity"] else _move_labels(space, dataset, about)
             space.db.note(data=about, data_version=uuid.uuid4().hex)
-        if old["copy"]:
-            files.remove(space.path(old["copy"]))
+        for name in filter(COPY.fullmatch, set(files.names_in(space.folder)) - {about["copy"]}):
+            files.remove(space.path(name))
     for note in notes:
         warnings.warn(note, DtmpmWarning, stacklevel=4)
 

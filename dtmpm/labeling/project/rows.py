@@ -1,7 +1,8 @@
 """The ids and values of the rows that a project has met, kept so that showing one reads no stored block."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from dtmpm.data.ids import find_ids
 from dtmpm.data.labels.answers import only_row
 from dtmpm.engine.progress import tracked
 from dtmpm.engine.source import row_spans
+from dtmpm.errors import JobError
 from dtmpm.labeling.project.database import Database
 from dtmpm.runs.rows import ids_of
 
@@ -26,13 +28,25 @@ Cells = list[str | None]
 
 
 class KnownRows:
-    def __init__(self, database: Database, dataset: Dataset) -> None:
-        self._db, self._dataset = database, dataset
+    """The rows of one `version` of the data. A refresh gives them other numbers."""
+
+    def __init__(self, database: Database, version: str, dataset: Dataset) -> None:
+        self._db, self._version, self.dataset = database, version, dataset
+
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """A transaction in which the row numbers that were found here still hold."""
+        with self._db.transaction():
+            if self._db.fact("data_version") != self._version:
+                raise JobError(
+                    "The project's data was read again meanwhile, so nothing was saved. Try again."
+                )
+            yield
 
     def ids(self, rows: Sequence[int]) -> list[str]:
         known = self._column("id", rows)
         if new := sorted(set(rows) - known.keys()):
-            found = dict(zip(new, ids_of(self._dataset.source(), np.array(new)), strict=True))
+            found = dict(zip(new, ids_of(self.dataset.source(), np.array(new)), strict=True))
             self._keep(found)
             known |= found
         return [known[row] for row in rows]
@@ -42,7 +56,7 @@ class KnownRows:
         sql = f"SELECT id, row FROM rows WHERE row >= 0 AND id {_AMONG} GROUP BY id HAVING count(*) = 1"
         known = dict(map(tuple, self._db.query(sql, json.dumps(list(ids)))))
         if new := [id_ for id_ in ids if id_ not in known]:
-            matches, encoding = find_ids(self._dataset.source(), new), self._dataset.encoding
+            matches, encoding = find_ids(self.dataset.source(), new), self.dataset.encoding
             found = {id_: only_row(matches[id_], id_, "The request", encoding) for id_ in new}
             self._keep({each.row_number: each.id for each in found.values()})
             known |= {id_: each.row_number for id_, each in found.items()}
@@ -58,17 +72,17 @@ class KnownRows:
         self.ids(rows)
         sql = f"SELECT row FROM rows WHERE cells IS NULL AND row {_AMONG} ORDER BY row"
         new = [row for (row,) in self._db.query(sql, json.dumps(list(rows)))]
-        width = max(len(self._dataset.encoding.columns), 1)
+        width = max(len(self.dataset.encoding.columns), 1)
         spans = row_spans(len(new), max(_CELLS_AT_ONCE // width, 1))
         for start, stop in tracked(spans, title, len(spans)):
-            values = map(json.dumps, read_cells(self._dataset, new[start:stop]))
+            values = map(json.dumps, read_cells(self.dataset, new[start:stop]))
             pairs = list(zip(values, new[start:stop], strict=True))
-            self._db.repeat("UPDATE rows SET cells = ? WHERE row = ?", pairs)
+            self._write("UPDATE rows SET cells = ? WHERE row = ?", pairs)
 
     def offer(self, origins: Mapping[int, str]) -> None:
         """Note why rows were shown, which becomes the origin of their labels."""
         self.ids(list(origins))
-        self._db.repeat("UPDATE rows SET offered = ?2 WHERE row = ?1", origins.items())
+        self._write("UPDATE rows SET offered = ?2 WHERE row = ?1", origins.items())
 
     def offered(self, rows: Iterable[int]) -> dict[int, str]:
         return {row: origin for row, origin in self._column("offered", rows).items() if origin}
@@ -78,7 +92,11 @@ class KnownRows:
         return dict(map(tuple, found))
 
     def _keep(self, ids: Mapping[int, str]) -> None:
-        self._db.repeat("INSERT OR IGNORE INTO rows (row, id) VALUES (?, ?)", ids.items())
+        self._write("INSERT OR IGNORE INTO rows (row, id) VALUES (?, ?)", ids.items())
+
+    def _write(self, sql: str, values: Iterable[Sequence[object]]) -> None:
+        with self.steady():
+            self._db.repeat(sql, values)
 
 
 def read_cells(dataset: Dataset, rows: Sequence[int]) -> list[Cells]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dtmpm.labeling.certify import recorded_certificate
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.folder import Workspace
 
@@ -11,7 +12,8 @@ _LISTED_CLASSES = 20
 
 def status(space: Workspace) -> dict[str, Any]:
     """Return JSON values. `run` is the summary of the newest fit over all the rows."""
-    counts, record, audit = space.log.counts(), signoff.newest_run(space), signoff.open_audit(space)
+    counts, run, audit = space.log.counts(), signoff.newest_run(space), signoff.open_audit(space)
+    certificate = recorded_certificate(run, space.ledger) if run else None
     return {
         "kind": "project",
         "project": space.folder,
@@ -22,10 +24,10 @@ def status(space: Workspace) -> dict[str, Any]:
         "skipped": space.log.n_skipped(),
         "classes": list(counts),
         "labeled_counts": list(counts.values()),
-        "run": signoff.run_of(space, record).summary if record else None,
+        "run": run.summary if run else None,
         "is_behind": signoff.is_behind(space),
         "audit": {"rows": len(audit.rows), "answered": len(audit.answers)} if audit else None,
-        "certificate": signoff.certificate_summary(space),
+        "certificate": certificate.to_json() if certificate else None,
         "notice": str(notice) if (notice := space.source_notice()) else None,
     }
 

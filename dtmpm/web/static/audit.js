@@ -83,7 +83,7 @@ function drawForm(title, text, verb, hasFixedTerms = false) {
       field("Rows to check", "size", size, 1, 20000, 1),
       field("Error allowed, %", "error", 100 * max_error, 0.01, 50, "any"),
       field("Confidence, %", "confidence", 100 * confidence, 50, 99.99, "any"),
-      h(state.audit?.certificate ? "button" : "button.primary", {}, verb),
+      h(state.certificate ? "button" : "button.primary", {}, verb),
     ),
   );
 }
@@ -95,15 +95,14 @@ const screen = (...parts) => ({
 function beforeAudit() {
   const text = "The model labels every row. You then label a random sample without seeing its guesses, and get a " +
     "certificate: how many of its labels can be accepted within the error that you allow.";
-  const outdated = "Classes were renamed or merged after the last audit was drawn. Undo that to keep it, or draw another.";
-  return screen(state.audit?.is_outdated && h("p.notice", {}, outdated), drawForm("Start an audit", text, "Draw the audit"), downloads(false));
+  return screen(drawForm("Start an audit", text, "Draw the audit"), downloads(false));
 }
 
 function afterAudit() {
   const body = h("div.stack.wide", {}, loading("Loading the certificate"));
-  ask("certificate").then(({ certificate, is_behind }) => {
+  ask("certificate").then(({ certificate }) => {
     if (!certificate) return;
-    const left = state.audit.rows - state.audit.answered;
+    const left = state.audit ? state.audit.rows - state.audit.answered : 0;
     const goOn = () => {
       wantsResult = false;
       ask("state");
@@ -111,14 +110,13 @@ function afterAudit() {
     const refit = h("button", { onclick: () => startJob("fit") }, "Fit again with all labels");
     put(
       body,
-      is_behind && h("p.notice", {}, "You have changed other labels since this audit was drawn. The certified labels do not use those changes."),
       certificateView(certificate, downloads(true)),
       left > 0 && h("div.actions", {}, h("button.primary", { onclick: goOn }, `Go on: ${count(left, "row")} to do`)),
-      !left && !is_behind && drawForm("Audit more rows", "They count together with those that you have checked.", "Draw more rows", true),
+      !left && certificate.review > 0 && drawForm("Audit more rows", "They count together with those that you have checked.", "Draw more rows", true),
       h(
         "section.card.stack",
         {},
-        h("div", {}, h("h2", {}, "Improve the model"), h("p.muted", {}, "The audit's answers can train it too. The new labels then need an audit of their own.")),
+        h("div", {}, h("h2", {}, "Improve the model"), h("p.muted", {}, "The audit's answers can train it too. Accepted rows keep their labels, and the others get new ones.")),
         h("div.actions", {}, refit),
       ),
     );
@@ -137,7 +135,7 @@ function duringAudit() {
   const rows = stage({ queue: "audit", idle: finished });
   const [bar, tally] = [h("progress", { "aria-label": "Rows audited" }), h("span")];
   const button = h("button", { onclick: certify });
-  const resize = h("details", {}, h("summary", {}, "Draw another instead"), drawForm("Change the audit", "This is possible until the first answer.", "Draw the audit"));
+  const resize = h("details", {}, h("summary", {}, "Draw another instead"), drawForm("Change the audit", "This one stays on the record, so the next will accept somewhat fewer rows.", "Draw the audit"));
   const note = h("p.muted", {}, "Label each row as it truly is. The model's guess is hidden, and a skipped row counts against it.");
   const advice = state.audit.advice.map((text) => h("p.notice", {}, text));
   const isComplete = () => state.audit.answered === state.audit.rows;
@@ -172,10 +170,11 @@ function duringJob() {
 }
 
 function currentView() {
-  const { job, audit, classes } = state;
+  const { job, audit, certificate, classes } = state;
   if (job?.is_running) return duringJob;
-  if (!audit || audit.is_outdated) return classes.filter(({ count }) => count).length < 2 ? tooFewClasses : beforeAudit;
-  return audit.certificate && (wantsResult || audit.answered === audit.rows) ? afterAudit : duringAudit;
+  if (certificate && (!audit || wantsResult || audit.answered === audit.rows)) return afterAudit;
+  if (!audit) return classes.filter(({ count }) => count).length < 2 ? tooFewClasses : beforeAudit;
+  return duringAudit;
 }
 
 export function auditScreen() {
@@ -188,7 +187,7 @@ export function auditScreen() {
   return {
     element,
     update() {
-      redraw(currentView().name, state.audit?.rows, state.audit?.is_outdated, currentView() === afterAudit && state.audit.certificate);
+      redraw(currentView().name, state.audit?.rows, currentView() === afterAudit && state.certificate.join());
       view.update?.();
     },
     onKey: (event) => view.onKey?.(event),

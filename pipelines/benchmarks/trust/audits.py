@@ -12,11 +12,14 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from dtmpm.core.arrays import Floats, Ints
-from dtmpm.labeling.audit import Audit, draw_audit, ranked_block
+from dtmpm.labeling.audit import open_rows
 from dtmpm.labeling.certificate import Certificate
-from dtmpm.labeling.certify import judge
-from dtmpm.runs.confidence import Ranked
+from dtmpm.labeling.certify import Evidence, certificate_of, numbered
+from dtmpm.labeling.ledger import Audit
 from dtmpm.runs.run import Run
+from dtmpm.trust.draws import AuditPlan, Census, draw
+from dtmpm.trust.ranking import Ranked
+from dtmpm.trust.risk import Terms, next_weight
 from pipelines.benchmarks.trust.runs import (
     fitted,
     parser_for,
@@ -38,7 +41,7 @@ class Case:
 
     @cached_property
     def rows(self) -> Ranked:
-        rows = Ranked.joined(*(ranked_block(self.run.model, block) for block in self.run.blocks))
+        rows = Ranked.joined(*(open_rows(self.run.model, False, block) for block in self.run.blocks))
         return rows.at(np.argsort(rows.places))
 
     @cached_property
@@ -69,8 +72,17 @@ class Case:
         sizes = np.arange(1, len(self.wrong) + 1)
         return sizes[self.wrong.cumsum() <= MAX_ERROR * sizes].max(initial=0) / len(sizes)
 
+    def audit(self, seed: int, *earlier: Audit) -> Audit:
+        """Draw as `dtmpm audit` does, but for a ledger that knows only the `earlier` audits."""
+        plan = AuditPlan(N_AUDITED, Terms(MAX_ERROR), seed, next_weight(each.draw.looks for each in earlier))
+        drawn = draw(plan, Census.of(self.rows, len(self.run.classes), plan))
+        return Audit(str(seed), self.run.fingerprint, N_AUDITED, seed, plan.terms, False, drawn)
+
+    def judge(self, audits: list[Audit], answers: dict[int, str]) -> Certificate:
+        return certificate_of(self.run, Evidence(audits, *numbered(self.run, self.run.classes, answers)), [])
+
     def answers(self, audit: Audit, count: int | None = None) -> dict[int, str]:
-        return {row: self.truth[row] for row in audit.row_numbers[:count].tolist()}
+        return {row: self.truth[row] for row in audit.rows[:count]}
 
     def accepted_error(self, certificate: Certificate) -> float:
         seen = np.isin(self.rows.row_numbers, [row for row, _ in certificate.answers])
@@ -108,35 +120,35 @@ def on_the_edge(case: Case, folder: Path) -> Case:
 
 
 def thorough(case: Case, seed: int) -> list[Certificate]:
-    audit = draw_audit(case.run, N_AUDITED, seed=seed)
-    return [judge(case.run, [audit], case.answers(audit))]
+    audit = case.audit(seed)
+    return [case.judge([audit], case.answers(audit))]
 
 
 def shy(case: Case, seed: int) -> list[Certificate]:
     """Leave blank exactly the rows that the model has wrong."""
-    audit = draw_audit(case.run, N_AUDITED, seed=seed)
-    guesses = np.array(case.run.classes, object)[audit.rows.labels]
+    audit = case.audit(seed)
+    guesses = np.array(case.run.classes, object)[audit.draw.rows.labels]
     answers = {
         row: label
         for (row, label), guess in zip(case.answers(audit).items(), guesses, strict=True)
         if label == guess
     }
-    return [judge(case.run, [audit], answers)]
+    return [case.judge([audit], answers)]
 
 
 def halfway(case: Case, seed: int) -> list[Certificate]:
-    audit = draw_audit(case.run, N_AUDITED, seed=seed)
-    return [judge(case.run, [audit], case.answers(audit, N_AUDITED // 2))]
+    audit = case.audit(seed)
+    return [case.judge([audit], case.answers(audit, N_AUDITED // 2))]
 
 
 def persistent(case: Case, seed: int) -> list[Certificate]:
     """Draw a second sheet only if the first accepts nothing."""
-    first = draw_audit(case.run, N_AUDITED, seed=seed)
-    certificate = judge(case.run, [first], case.answers(first))
+    first = case.audit(seed)
+    certificate = case.judge([first], case.answers(first))
     if certificate.accepted:
         return [certificate]
-    second = draw_audit(case.run, N_AUDITED, seed=seed + 2**40)
-    return [certificate, judge(case.run, [first, second], case.answers(first) | case.answers(second))]
+    second = case.audit(seed + 2**40, first)
+    return [certificate, case.judge([first, second], case.answers(first) | case.answers(second))]
 
 
 SCENARIOS: dict[str, tuple[Callable[[Case, Path], Case], Callable[[Case, int], list[Certificate]]]] = {

@@ -10,10 +10,10 @@ import pandas as pd
 from dtmpm.data.encoding import CATEGORY, NUMBER
 from dtmpm.data.inputs import Input
 from dtmpm.data.readers.options import TableOptions
-from dtmpm.runs.drift import Drift
 from dtmpm.runs.predict import predict
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import Run
+from dtmpm.trust.drift import Drift
 from pipelines.benchmarks.trust.runs import fitted, parser_for, random_labels, tables
 
 N_LABELS, MOST_ROWS, SMALL_BATCH = 200, 6_000, 100

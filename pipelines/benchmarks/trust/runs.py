@@ -67,7 +67,7 @@ def run_of_scores(folder: Path, scores: Floats, classes: list[str], block_rows: 
             "rows": len(scores),
             "labeled": 0,
             "classes": classes,
-            "positive": None,
+            "options": {"positive": None},
             "input": {"identity": ""},
         }
         blocks = writer.blocks([stop - start for start, stop in spans])

@@ -4,6 +4,10 @@ List the wrong rows from the most confident down. A uniform sample meets each wi
 whatever the model did, so the place in that list of the (k + 1)th one that it meets has a known law.
 `error_bounds` holds all these places back at once, at an exactly computed risk. The bound therefore
 covers every set of most confident rows, and the largest that passes can be chosen afterwards.
+
+The bounds are a simultaneous band on order statistics, and their risk is found by the recursion of Noé
+(Annals of Mathematical Statistics 43, 1972), here for draws without replacement. Choosing a set by such a
+bound is selective classification with a guaranteed risk (Geifman and El-Yaniv, NeurIPS 2017).
 """
 
 from functools import lru_cache
@@ -12,10 +16,6 @@ import numpy as np
 from scipy.special import betainccinv, gammaln
 
 from dtmpm.core.arrays import Floats, Ints
-
-# The points at which an audit is judged, in first sheets, and each one's share of the risk. They are
-# fixed beforehand, so stopping early or going on because of what was seen cannot raise the risk.
-LOOKS = {0.25: 0.01, 0.5: 0.05, 0.75: 0.02, 1: 0.76, 2: 0.11, 3: 0.025, 4: 0.015, 8: 0.0075, 16: 0.0025}
 
 _MOST_STEPS = 64  # Counts of wrong rows with a bound of their own. The others borrow the next one's.
 _BISECTIONS = 14
@@ -83,27 +83,20 @@ def _log_binomial(hits: Ints, tries: int, rate: float) -> Floats:
     return np.where(hits <= tries, ways + hits * np.log(rate) + misses * np.log1p(-rate), -np.inf)
 
 
-def first_bounds(n_rows: int, n_sampled: int, max_error: float, confidence: float) -> Ints:
-    """Return the bounds for a first sheet that is filled in to its end."""
-    return error_bounds(n_rows, min(n_sampled, n_rows), max_error, (1 - confidence) * LOOKS[1])
+def least_sample(n_rows: int, max_error: float, risk: float) -> int:
+    """Return the size of the smallest sample that accepts anything, if it finds no wrong row.
 
-
-def least_sample(n_rows: int, max_error: float, confidence: float) -> int:
-    """Return the size of the smallest first sheet that accepts anything, if it finds no wrong row.
-
-    >>> least_sample(1_000_000, 0.05, 0.95)
+    >>> least_sample(1_000_000, 0.05, 0.038)
     64
     """
-    size = int(np.ceil(np.log((1 - confidence) * LOOKS[1]) / np.log1p(-max_error)))
-    while size < n_rows and len(first_bounds(n_rows, size, max_error, confidence)) == 0:
+    size = int(np.ceil(np.log(risk) / np.log1p(-max_error)))
+    while size < n_rows and len(error_bounds(n_rows, size, max_error, risk)) == 0:
         size += 1 + size // 50
     return min(size, n_rows)
 
 
-def expected_share(
-    counts: Floats, doubts: Floats, n_sampled: int, max_error: float, confidence: float
-) -> float:
-    """Return the share that a first sheet would accept on average, if the model's own doubts were right.
+def expected_share(counts: Floats, doubts: Floats, n_sampled: int, max_error: float, risk: float) -> float:
+    """Return the share that a sample would accept on average, if the model's own doubts were right.
 
     `counts` are the rows of some bands, the most confident first, and `doubts` the wrong ones expected.
     """
@@ -111,7 +104,7 @@ def expected_share(
     if n_sampled >= n_rows:
         return 1.0
     rate = n_sampled / n_rows
-    bounds = first_bounds(n_rows, n_sampled, max_error, confidence)
+    bounds = error_bounds(n_rows, n_sampled, max_error, risk)
     # Where each imagined audit meets its wrong rows: first in the list of wrong rows, then among all.
     gaps = np.random.default_rng(0).exponential(1 / rate, (len(bounds), _IMAGINED_AUDITS))
     sizes = np.interp(gaps.cumsum(axis=0), np.append(0, doubts.cumsum()), np.append(0, counts.cumsum()))

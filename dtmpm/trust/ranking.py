@@ -6,7 +6,6 @@ import numpy as np
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
-from dtmpm.learners.model import Model
 
 # Bands of doubt, evenly spaced in log-odds, from 0.0003 to 0.92.
 _BAND_EDGES = (1 / (1 + np.exp(-np.arange(-8, 2.5, 0.35)))).astype(np.float32)
@@ -24,8 +23,8 @@ class Ranked(NamedTuple):
     doubts: Floats
 
     @classmethod
-    def of(cls, model: Model, row_numbers: Ints, labels: Ints, scores: Floats) -> "Ranked":
-        chances = model.probabilities(scores)[np.arange(len(labels)), labels]
+    def of(cls, row_numbers: Ints, labels: Ints, probabilities: Floats) -> "Ranked":
+        chances = probabilities[np.arange(len(labels)), labels]
         # Rounding hides the last bits, in which one machine's arithmetic differs from another's.
         return cls(row_numbers, labels.astype(np.intp), np.abs(1 - chances).astype(np.float32))
 
@@ -48,8 +47,3 @@ class Ranked(NamedTuple):
 
 def doubt_at(place: int) -> float:
     return min(float(np.int32(place >> 32).view(np.float32)), 1.0) if place < AFTER_EVERY_PLACE else 1.0
-
-
-def scores_only(model: Model) -> Model:
-    """Return a model that is cheap to send to workers, and can still turn scores into probabilities."""
-    return Model((), np.empty(0), model.intercept, model.logit_scale)

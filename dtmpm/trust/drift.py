@@ -13,7 +13,7 @@ from scipy.special import xlogy
 from dtmpm.core.arrays import Floats
 from dtmpm.data.encoding import CATEGORY, NUMBER, TEXT, Column, Encoding
 from dtmpm.data.readers.spelling import category_key, quoted
-from dtmpm.runs.profile import N_QUANTILES, Cells, ColumnProfile, Profile, profiled_columns
+from dtmpm.trust.profile import N_QUANTILES, Cells, ColumnProfile, Profile, profiled_columns
 
 _FALSE_ALARMS = 0.001  # For each kind of check, over all columns.
 

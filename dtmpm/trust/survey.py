@@ -48,9 +48,10 @@ class Survey:
     def upper(self, hits: Mask, among: Mask, tail: float, room: Mask | None = None) -> Floats:
         """Bound each column's share from above. `room` marks the rows like which a hit may have been missed.
 
-        This is Clopper and Pearson's bound, generalised: one more hit is imagined, of the greatest weight
-        that it could have, and a beta distribution is given the estimate's mean and variance. So a sample
-        with few hits or none still leaves room for those that it missed.
+        This is Clopper and Pearson's bound (Biometrika 26, 1934), generalised as by Fay and Feuer
+        (Statistics in Medicine 16, 1997): one more hit is imagined, of the greatest weight that it could
+        have, and a beta distribution is given the estimate's mean and variance. So a sample with few hits
+        or none still leaves room for those that it missed.
         """
         unseen = np.maximum(self.weights - 1, 0)
         extra = np.full(hits.shape[1], unseen.max())

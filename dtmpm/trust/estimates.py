@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, slabs
-from dtmpm.core.survey import Survey
-from dtmpm.runs.confidence import Ranked
+from dtmpm.trust.ranking import Ranked
+from dtmpm.trust.survey import Survey
 
 # The sampled rows that a predicted class needs for strata of its own. Bands of doubt tell more about the
 # error than classes do, and classes more about the classes.

@@ -1,0 +1,105 @@
+"""What a refit takes over: the rows that were accepted, the risk that was spent, and the answers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dtmpm.core.arrays import UNLABELED
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.errors import InputError
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.certify import standing_certificate
+from dtmpm.labeling.ledger import RunLedger
+from dtmpm.labeling.results import acceptance_of, seen_in
+from dtmpm.runs.carry import CarriedBlock, Legacy, carry
+from dtmpm.runs.export import Acceptance
+from dtmpm.runs.run import Run
+from dtmpm.trust.risk import Terms
+
+
+@dataclass(frozen=True)
+class Succession:
+    """An `earlier` run, what its classes are called now, and the certificate that stands for it."""
+
+    earlier: Run
+    names: Sequence[str]
+    certificate: Certificate | None
+
+    def __call__(self, run: Run, dataset: Dataset) -> dict[str, Any]:
+        """Return the changes to the new run's manifest."""
+        return self.hand_on(run, dataset, [])[0]
+
+    def hand_on(
+        self, run: Run, dataset: Dataset, answered: Sequence[int]
+    ) -> tuple[dict[str, Any], dict[int, int]]:
+        """Also return the new numbers of those of some increasing rows that are still there."""
+        certificate = self.certificate if self.certificate and self.certificate.accepted else None
+        blocks: list[CarriedBlock] = []
+        if certificate or answered:
+            seen = [row for row, _ in seen_in(self.earlier, certificate)] if certificate else []
+            acceptance = acceptance_of(self.earlier, certificate) if certificate else Acceptance(0, False)
+            legacy = Legacy.of(
+                self.earlier, acceptance, np.array(seen, np.int64), np.array(answered, np.int64)
+            )
+            with suppress(InputError):  # Other columns or other ids make other rows.
+                blocks = carry(run, dataset, self.earlier, legacy, class_numbers(self.names, run.classes))
+        moved = {answered[place]: row for block in blocks for place, row in block.answers.items()}
+        return _with_certificate(run, certificate, blocks) if certificate else {}, moved
+
+
+def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[CarriedBlock]) -> dict[str, Any]:
+    """The bound is a count, so it holds for the rows that are left as long as they are enough to bear it."""
+    n_kept, summary = sum(block.n_certified for block in blocks), run.summary
+    kept = replace(certificate, accepted=n_kept, accepted_error_bound=certificate.most_wrong / max(n_kept, 1))
+    if not n_kept or not kept.meets(Terms(certificate.max_error, certificate.confidence)):
+        lost = (
+            f"{certificate.accepted - n_kept:,} of the {certificate.accepted:,} accepted rows are gone or "
+            "have changed, so the certificate does not cover the rest. This run needs a new audit."
+        )
+        return {"summary": {**summary, "warnings": [*summary["warnings"], lost]}} if n_kept else {}
+    n_review = certificate.review + max(summary["rows"] - certificate.rows, 0)
+    kept = replace(kept, review=n_review, accepted_share=n_kept / (n_kept + n_review))
+    notes = zip(run.manifest["blocks"], blocks, strict=True)
+    return {
+        "certificate": kept.to_json(),
+        "blocks": [note | {"arrays": each.block.arrays, "counts": each.counts} for note, each in notes],
+        "summary": {**summary, "counts": np.sum([block.counts for block in blocks], axis=0).tolist()},
+    }
+
+
+def inherit_plain(like: Run | None, neighbour: Run | None, run: Run, dataset: Dataset) -> dict[str, Any]:
+    """Start a plain run's ledger from that of the run it is `like`.
+
+    The last run of the same input and classes passes on its audits too, or refitting would renew the risk.
+    """
+    known = filter(None, (like, neighbour))
+    related = [each for each in known if (class_numbers(each.classes, run.classes) != UNLABELED).any()]
+    audits = {audit.code: audit for each in related for audit in RunLedger(each).audits()}
+    ledger = RunLedger(run)
+    for number, audit in enumerate(audits.values()):
+        ledger.add_audit(audit, number)
+    if like is None or like not in related:
+        return {}
+    before = RunLedger(like)
+    said = before.answers()
+    changes, moved = Succession(like, like.classes, standing_certificate(like, before)).hand_on(
+        run, dataset, sorted(said)
+    )
+    given = _given_among(run, sorted(moved.values()))
+    ledger.add_answers({row: said[old] for old, row in moved.items() if row not in given})
+    return changes
+
+
+def _given_among(run: Run, rows: Sequence[int]) -> set[int]:
+    """A label that this fit was given is newer than the ledger's."""
+    found: set[int] = set()
+    for block in run.blocks:
+        if len(
+            inside := np.array(rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))])
+        ):
+            found.update(inside[block.given()[inside - block.start]].tolist())
+    return found

@@ -1,0 +1,1 @@
+"""The statistics of audits and of drift. Nothing here knows of models, runs or ledgers."""

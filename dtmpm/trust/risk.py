@@ -1,0 +1,72 @@
+"""What an audit is to show, and how all the audits behind a certificate share one risk.
+
+Each look at an audit's answers gets its share of the risk when the audit is drawn. Given all that came
+before, the draw is fresh, so the look fails with at most that chance. By the union bound, any look fails with
+at most the whole risk, whatever made anyone stop, go on or refit. This is alpha spending (Lan and DeMets,
+Biometrika 70, 1983).
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dtmpm.errors import InputError
+
+# The points at which a first audit is judged, in sheets of its size, and each one's share of the risk.
+LOOKS = {0.25: 0.01, 0.5: 0.05, 0.75: 0.02, 1: 0.76, 2: 0.03, 4: 0.01}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All that is settled before any answer is seen."""
+
+    max_error: float = 0.05
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        if not 0.0001 <= self.max_error <= 0.5:
+            raise InputError(
+                f"The limit on the error is a share from 0.0001 to 0.5, such as 0.05, not {self.max_error}."
+            )
+        if not 0.5 <= self.confidence <= 0.9999:
+            raise InputError(
+                f"The confidence is a share from 0.5 to 0.9999, such as 0.95, not {self.confidence}."
+            )
+
+    def risk(self, share: float) -> float:
+        return (1 - self.confidence) * share
+
+    def __str__(self) -> str:
+        return f"{percent(self.max_error)} error with {percent(self.confidence)} confidence"
+
+
+class Look(NamedTuple):
+    """A judgement of so many rows from the top of a sheet, running on into the sheets that follow it."""
+
+    n_rows: int
+    share: float
+
+
+def next_weight(earlier: Iterable[Sequence[Look]]) -> float:
+    """Return the factor on `LOOKS` for the audit after those with these looks. The kth gets 1/k of the rest.
+
+    >>> first = looks_of(400, next_weight([]))
+    >>> second = looks_of(400, next_weight([first]))
+    >>> [round(sum(look.share for look in each), 2) for each in (first, second)]
+    [0.88, 0.06]
+    """
+    spent = [sum(look.share for look in looks) for looks in earlier if looks]
+    return max(1 - sum(spent), 1e-6) / (len(spent) + 1) / sum(LOOKS.values()) if spent else 1.0
+
+
+def looks_of(size: int, weight: float, table: Mapping[float, float] = LOOKS) -> list[Look]:
+    return [Look(int(sheets * size), weight * share) for sheets, share in table.items()]
+
+
+def percent(share: float) -> str:
+    """Write a chosen share in full.
+
+    >>> percent(0.05), percent(0.999)
+    ('5%', '99.9%')
+    """
+    return f"{100 * share:.6g}%"

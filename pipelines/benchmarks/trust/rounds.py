@@ -1,0 +1,49 @@
+"""Audit, refit and audit again until something is accepted, with 5.1% wrong and a limit of 5%."""
+
+import argparse
+
+import numpy as np
+
+from dtmpm.trust.draws import AuditPlan, Census, Draw, draw
+from dtmpm.trust.judging import judge
+from dtmpm.trust.ranking import Ranked
+from dtmpm.trust.risk import Terms, next_weight
+
+N_ROWS, N_AUDITED, WRONG = 20_000, 400, 0.051
+TERMS = Terms(0.05, 0.95)
+
+
+def is_falsely_certified(seed: int, rounds: int = 5, sheets: int = 1, *, tied: bool = False) -> bool:
+    """Each refit ranks the rows anew, and is as wrong at every level of confidence: the hardest case."""
+    rng, drawn = np.random.default_rng(seed), list[Draw]()
+    for _ in range(rounds):
+        doubts = np.full(N_ROWS, 0.03) if tied else rng.uniform(0, 0.08, N_ROWS)
+        rows = Ranked(rng.permutation(N_ROWS), np.zeros(N_ROWS, np.intp), doubts.astype(np.float32))
+        rows = rows.at(np.argsort(rows.places))
+        places, is_wrong = rows.places, np.diff(np.ceil(WRONG * np.arange(N_ROWS + 1))) > 0
+        truth, first = is_wrong[np.argsort(rows.row_numbers)], len(drawn)
+        for _ in range(sheets):
+            plan = AuditPlan(N_AUDITED, TERMS, int(rng.integers(2**62)), next_weight(d.looks for d in drawn))
+            drawn.append(draw(plan, Census.of(rows, 2, plan)))
+            answers = {
+                row: int(truth[row]) for each in drawn[first:] for row in each.rows.row_numbers.tolist()
+            }
+            found = judge(drawn[first:], TERMS, answers, np.arange(2), places.searchsorted)
+            if found.accepted:
+                accepted = (places < found.cut) & ~np.isin(rows.row_numbers, list(answers))
+                return bool(is_wrong[accepted].mean() > TERMS.max_error)
+    return False
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=2_000)
+    parser.add_argument("--sheets", type=int, default=1, help="audits of each fit")
+    parser.add_argument("--tied", action="store_true", help="give every row the same score")
+    args = parser.parse_args()
+    false = [is_falsely_certified(seed, sheets=args.sheets, tied=args.tied) for seed in range(args.runs)]
+    print(f"A false certificate in {sum(false):,} of {args.runs:,} runs ({np.mean(false):.2%}).")
+
+
+if __name__ == "__main__":
+    main()
