@@ -127,7 +127,8 @@ def test_later_rounds_add_rows_under_the_one_limit(project):
 def test_stricter_terms_audit_the_accepted_rows_again(project):
     before = accepted(project.export())
     project.fit()
-    rows = project.audit(400, max_error=0.02).index
+    with pytest.warns(DtmpmWarning, match="next to nothing"):
+        rows = project.audit(400, max_error=0.02).index
     assert set(rows) & set(before)
     assert accepted(project.export()) == before
     project.label(TRUTH[rows])

@@ -13,7 +13,7 @@ from dtmpm.data.ids import find_ids
 from dtmpm.data.labels.answers import only_row
 from dtmpm.engine.progress import tracked
 from dtmpm.engine.source import row_spans
-from dtmpm.errors import JobError
+from dtmpm.errors import DamagedDataError, JobError
 from dtmpm.labeling.project.database import Database
 from dtmpm.runs.rows import ids_of
 
@@ -43,10 +43,20 @@ class KnownRows:
                 )
             yield
 
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A refresh removes the old rows, which is no damage."""
+        try:
+            yield
+        except DamagedDataError:
+            with self.steady():
+                raise
+
     def ids(self, rows: Sequence[int]) -> list[str]:
         known = self._column("id", rows)
         if new := sorted(set(rows) - known.keys()):
-            found = dict(zip(new, ids_of(self.dataset.source(), np.array(new)), strict=True))
+            with self._reading():
+                found = dict(zip(new, ids_of(self.dataset.source(), np.array(new)), strict=True))
             self._keep(found)
             known |= found
         return [known[row] for row in rows]
@@ -56,7 +66,8 @@ class KnownRows:
         sql = f"SELECT id, row FROM rows WHERE row >= 0 AND id {_AMONG} GROUP BY id HAVING count(*) = 1"
         known = dict(map(tuple, self._db.query(sql, json.dumps(list(ids)))))
         if new := [id_ for id_ in ids if id_ not in known]:
-            matches, encoding = find_ids(self.dataset.source(), new), self.dataset.encoding
+            with self._reading():
+                matches, encoding = find_ids(self.dataset.source(), new), self.dataset.encoding
             found = {id_: only_row(matches[id_], id_, "The request", encoding) for id_ in new}
             self._keep({each.row_number: each.id for each in found.values()})
             known |= {id_: each.row_number for id_, each in found.items()}
