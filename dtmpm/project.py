@@ -133,13 +133,15 @@ class Project:
         return pd.DataFrame(found, self._index(ids), ["label", "likely", "probability"])
 
     @_in_python
-    def label(self, labels: Mapping[Any, Any] | pd.Series | pd.DataFrame | Path) -> int:
+    def label(
+        self, labels: Mapping[Any, Any] | pd.Series | pd.DataFrame | Path, *, charset: str | None = None
+    ) -> int:
         """Store labels by id, all or none, and return how many rows changed. They are on disk on return.
 
         Give a mapping, a series, a frame with a column "label", or a filled sheet. Gaps are passed over.
         """
         if isinstance(labels, str | os.PathLike):
-            return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON)
+            return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON, charset)
         if isinstance(labels, pd.DataFrame) and "label" in labels:
             labels = _said_by_people(labels)
             labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)[

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sheets", nargs="*", type=place, metavar="SHEET", help="a filled sheet of `dtmpm audit`"
     )
     add_output_options(parser, "FILE.json", "the certificate to write")
+    parser.add_argument("--charset", metavar="NAME", help="of sheets that are not UTF-8")
     add_json_option(parser)
     add_cluster_options(parser)
 
@@ -29,7 +30,9 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.labeling.subject import certify_sheets
 
     subject = subject_at(args.run_url, args)
-    summary = certify_sheets(subject, args.sheets, args.out, overwrite=args.overwrite).to_json()
+    summary = certify_sheets(
+        subject, args.sheets, args.out, charset=args.charset, overwrite=args.overwrite
+    ).to_json()
     print_result(args, summary, f"{describe_certificate(summary)}\nWrote {args.out}.")
     print_warnings(summary)
 

@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> None:
             **{name: getattr(args, name) for name in ("seed", "refresh", "workers", "scheduler")},
         )
         if args.labels:
-            note(f"Took in {record_sheets(space, args.labels, COMMAND):,} new or changed labels.")
+            note(
+                f"Took in {record_sheets(space, args.labels, COMMAND, args.charset):,} new or changed labels."
+            )
         show_page(space, listener, args)
     note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}")
 

@@ -46,7 +46,10 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
     if args.like:
         raise InputError(f"{space.folder} is a project, which keeps its own labels. Leave --like out.")
     if args.out:
-        method, table = args.method or DEFAULT_METHOD, space.reopening_options
+        method, table = (
+            args.method or DEFAULT_METHOD,
+            space.reopening_options | chosen_options(table_options(args)),
+        )
         options = FitOptions(
             method, {"random_state": space.seed, **settings}, args.positive, args.labels, table
         )
@@ -59,7 +62,7 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
             "from its labels with these options."
         )
     else:
-        record_sheets(space, args.labels, COMMAND)
+        record_sheets(space, args.labels, COMMAND, args.charset)
         run = signoff.fit_all(space)
     print_result(args, run.summary, describe_run(run.summary))
     print_warnings(run.summary)
@@ -71,7 +74,7 @@ def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:
 
     _require_no_table_options(space, args)
     require_sheet(args.out, args.overwrite, [*space.sources, *args.labels])
-    record_sheets(space, args.labels, COMMAND)
+    record_sheets(space, args.labels, COMMAND, args.charset)
     advisor = Advisor(space)
     if args.mistakes:
         refit = advisor.refit()
@@ -93,7 +96,7 @@ def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:
 
 
 def _require_no_table_options(space: Workspace, args: argparse.Namespace) -> None:
-    if chosen_options(table_options(args)):
+    if chosen_options(table_options(args)).keys() - {"charset"}:
         raise InputError(
             f"{space.folder} is a project, which has read its rows. To read them with other options, give "
             "those to `dtmpm label` with --refresh."

@@ -15,6 +15,7 @@ from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.labels.answers import read_answers
 from dtmpm.data.labels.gaps import LabelRule, label_key
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Source
@@ -64,7 +65,7 @@ class PlainRun:
         require_visible(self.run.folder)
         return certify(self.run, self.ledger)
 
-    def take_sheets(self, sheets: Sequence[str]) -> None:
+    def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
         """A row that two of the sheets label differently gets no answer."""
         run = self.run
         rows = np.unique(
@@ -77,7 +78,7 @@ class PlainRun:
         drawn = _DrawnRows(rows, ids_of(score_source(run), rows), run_encoding(run), run.classes, dataset)
         answers: dict[int, str] = {}
         disputed = set()
-        for sheet in read_answers(drawn, sheets):
+        for sheet in read_answers(drawn, sheets, TableOptions(charset=charset)):
             for position, answer in sheet.items():
                 if label_key(answers.setdefault(position, answer.label)) != label_key(answer.label):
                     disputed.add(position)

@@ -47,7 +47,7 @@ class Subject(Protocol):
     def start_audit(self, size: int, terms: Terms, seed: int | None) -> tuple[Audit, dict[int, str]]:
         """Return the audit, and the rows to show with the code of each one's audit."""
 
-    def take_sheets(self, sheets: Sequence[str]) -> None: ...
+    def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None: ...
 
     def certify(self) -> Certificate: ...
 
@@ -70,7 +70,7 @@ def audit_marks(rows: Mapping[int, str]) -> dict[str, list[str]]:
 
 
 def certify_sheets(
-    subject: Subject, sheets: Sequence[str], out: str, *, overwrite: bool = False
+    subject: Subject, sheets: Sequence[str], out: str, *, charset: str | None = None, overwrite: bool = False
 ) -> Certificate:
     if not out.lower().endswith(".json"):
         raise InputError(
@@ -80,15 +80,15 @@ def certify_sheets(
     require_free(out, overwrite, [*subject.sources, *sheets])
     with placing(out), subject.cluster(__name__):
         if sheets:
-            _require_audits_of(subject.newest_run(), subject.ledger, sheets)
-            subject.take_sheets(sheets)
+            _require_audits_of(subject.newest_run(), subject.ledger, sheets, charset)
+            subject.take_sheets(sheets, charset)
         certificate = subject.certify()
         write_certificate(out, certificate)
     return certificate
 
 
-def _require_audits_of(run: Run, ledger: Ledger, sheets: Sequence[str]) -> None:
-    codes = {code: sheet for sheet in sheets for code in _codes_in(run, sheet)}
+def _require_audits_of(run: Run, ledger: Ledger, sheets: Sequence[str], charset: str | None) -> None:
+    codes = {code: sheet for sheet in sheets for code in _codes_in(run, sheet, charset)}
     adopt_format_1(run, ledger, list(codes))
     own = {audit.code for audit in ledger.audits() if audit.run == run.fingerprint}
     if foreign := [sheet for code, sheet in codes.items() if code not in own]:
@@ -98,10 +98,10 @@ def _require_audits_of(run: Run, ledger: Ledger, sheets: Sequence[str]) -> None:
         )
 
 
-def _codes_in(run: Run, sheet: str) -> list[str]:
+def _codes_in(run: Run, sheet: str, charset: str | None) -> list[str]:
     codes: dict[str, str] = {}
     encoding = run_encoding(run)
-    for file in read_label_files(sheet, encoding.header, encoding.form.charset):
+    for file in read_label_files(sheet, encoding.header, charset or encoding.form.charset):
         for id_, code in zip(file.ids, file.marks.get("audit", ()), strict=False):
             if id_:
                 codes.setdefault(code.strip().lower(), id_)

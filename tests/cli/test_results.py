@@ -57,7 +57,8 @@ def test_text_stays_text_and_comes_back_through_a_labels_file(dtmpm, write_table
         ['a,"b"', "'=cmd()"],
         ["-5", "-1"],
     ]
-    summary = dtmpm.json("fit t.csv --like run --labels exported.csv --out again")
+    labels[["id", "label"]].to_csv("vouched.csv", index=False)
+    summary = dtmpm.json("fit t.csv --like run --labels vouched.csv --out again")
     assert (summary["labeled"], summary["classes"]) == (300, ["-1", "=cmd()"])
 
 
@@ -116,7 +117,7 @@ def test_damage_to_a_run_is_named(name, damage, dtmpm, run):
 
 def test_a_newer_run_is_refused(dtmpm, run):
     manifest = Path("run/run.json")
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 2}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 99}))
     for command in ("info run", "export run --out labels.csv", "fit store --out run --overwrite"):
         assert "Upgrade dtmpm" in dtmpm.fails(command)
 

@@ -200,3 +200,16 @@ def test_a_copy_is_no_more_readable_than_its_source(dtmpm, monkeypatch, source, 
     Project("p", data="t.csv", id="key", label="churn")
     dtmpm("fit t.csv --id key --label churn --out run")
     assert [os.stat(name).st_mode & 0o777 for name in ("p", "run")] == [folder, folder]
+
+
+def test_a_sheet_that_excel_saved_is_read_in_the_named_charset_beside_a_table_in_utf_8(dtmpm):
+    names = TRUTH.replace("leaves", "résilié")
+    TABLE.assign(churn=names.where(np.arange(3_000) < 60).to_numpy()).to_csv("t.csv", index=False)
+    dtmpm("fit t.csv --id key --label churn --out run")
+    dtmpm("audit run --out audit.csv")
+    sheet = pd.read_csv("audit.csv", dtype=str)
+    sheet.assign(label=names[sheet["id"]].to_numpy()).to_csv("audit.csv", index=False, encoding="cp1252")
+    assert "--charset windows-1252" in dtmpm.fails("certify run audit.csv --out c.json")
+    assert dtmpm.json("certify run audit.csv --out c.json --charset windows-1252")["warnings"] == []
+    refit = dtmpm.json("fit t.csv --like run --labels audit.csv --charset windows-1252 --out refit")
+    assert refit["classes"] == ["résilié", "stays"]

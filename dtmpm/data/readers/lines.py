@@ -1,6 +1,7 @@
 """Cut a text file, compressed or not, into runs of whole records in UTF-8."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -76,8 +77,10 @@ class TextFile:
             raise InputError(f"{self.url} needs a password or an unusual compression. Unpack it.") from None
 
     def in_charset(self, name: str, start: bytes) -> "TextFile":
-        """`start` shows if a byte-order mark overrides `name`, and if line ends need translating."""
-        text, charset = webencodings.decode(start[:3], named_charset(name))
+        """`name` is for files that are not Unicode. `start` shows that, and if line ends need translating."""
+        as_utf8 = codecs.utf_8_decode(start, "replace")[0]
+        is_utf8 = not as_utf8.isascii() and "\ufffd" not in as_utf8
+        text, charset = webencodings.decode(start[:3], named_charset("utf-8" if is_utf8 else name))
         if charset.name == "utf-8" and (b"\n" in start or b"\r" not in start):
             return replace(self, origin=0 if text else len(start[:3]))
         return replace(self, charset=charset.name)

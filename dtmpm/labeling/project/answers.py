@@ -12,6 +12,7 @@ from dtmpm.data.labels.classes import find_class
 from dtmpm.data.labels.files import MARK_PREFIX
 from dtmpm.data.labels.likeness import resembling
 from dtmpm.data.readers.cells import csv_header, csv_rows
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning
 from dtmpm.labeling.project.folder import Workspace
@@ -61,12 +62,13 @@ def record(
     return changed
 
 
-def record_sheets(space: Workspace, sheets: Sequence[str], author: Author) -> int:
+def record_sheets(space: Workspace, sheets: Sequence[str], author: Author, charset: str | None = None) -> int:
     """Later sheets win, and a blank changes nothing."""
     if not sheets:
         return 0
     rows = space.rows
-    answers = {row: answer for sheet in read_answers(rows.dataset, sheets) for row, answer in sheet.items()}
+    filled = read_answers(rows.dataset, sheets, TableOptions(charset=charset))
+    answers = {row: answer for sheet in filled for row, answer in sheet.items()}
     marked = {row: answer.marks.get("origin", "").strip().lower() for row, answer in answers.items()}
     origins = {row: origin for row, origin in marked.items() if origin in ORIGINS}
     return record(space, rows, {row: answer.label for row, answer in answers.items()}, author, origins)

@@ -51,7 +51,9 @@ def open_project(
         raise InputError(f"{space.folder} was made with seed {space.seed}. Leave the seed out.")
     if refresh:
         _read_again(space, data, TableOptions(**{**about["options"], **chosen}))
-    elif changed := [name for name in chosen if chosen[name] != about["options"].get(name)]:
+    elif changed := [
+        name for name in chosen if name != "charset" and chosen[name] != about["options"].get(name)
+    ]:
         raise InputError(f"{space.folder} read its data with another {quoted(changed[0])} option.", REFRESH)
     elif data is not None and about["urls"] != (list(data.urls) if isinstance(data, Input) else []):
         other = Remedy("refresh", True, "to move its labels to this data")

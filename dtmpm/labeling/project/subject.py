@@ -24,8 +24,8 @@ class ProjectSubject(Workspace):
     def start_audit(self, size: int, terms: Terms, seed: int | None) -> tuple[Audit, dict[int, str]]:
         return signoff.start_audit(self, size, terms, seed)
 
-    def take_sheets(self, sheets: Sequence[str]) -> None:
-        record_sheets(self, sheets, COMMAND)
+    def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
+        record_sheets(self, sheets, COMMAND, charset)
 
     def certify(self) -> Certificate:
         return signoff.certify_audit(self)[1]
