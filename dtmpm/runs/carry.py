@@ -13,10 +13,10 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.data.dataset import Dataset
-from dtmpm.engine.source import Part
+from dtmpm.engine.source import Block, Part
 from dtmpm.engine.tasks import run_tasks
-from dtmpm.learners.model import Model
-from dtmpm.learners.scoring import read_scores
+from dtmpm.learners.model import Model, ScoringPlan
+from dtmpm.learners.scoring import plan_pass, read_scores
 from dtmpm.runs.changes import by_id, in_place, overlapping
 from dtmpm.runs.export import Acceptance
 from dtmpm.runs.rows import run_encoding
@@ -67,11 +67,11 @@ class CarriedBlock(NamedTuple):
 
 def carry(run: Run, dataset: Dataset, earlier: Run, legacy: Legacy, renumbered: Ints) -> list[CarriedBlock]:
     """`renumbered` gives the new number of each earlier class, or UNLABELED."""
-    model, parts = None, [None] * len(run.blocks)
+    plan, parts = None, [None] * len(run.blocks)
     if dataset.identity != earlier.summary["input"]["identity"]:
         source = dataset.source(run_encoding(earlier))
-        model, parts = earlier.model, [source.parts[block.index] for block in run.blocks]
-    store = partial(_carry_block, model, np.append(renumbered, UNLABELED), len(run.classes))
+        plan, parts = plan_pass(earlier.model, source), [source.parts[block.index] for block in run.blocks]
+    store = partial(_carry_block, plan, np.append(renumbered, UNLABELED), len(run.classes))
     calls = list(zip(run.blocks, _pasts(run, earlier, legacy), parts, strict=True))
     return list(run_tasks(store, calls, title="Keeping the certified labels"))
 
@@ -97,7 +97,7 @@ def _past_in_place(legacy: Legacy, block: RunBlock, earlier: list[RunBlock]) -> 
 
 
 def _carry_block(
-    model: Model | None,
+    plan: ScoringPlan | None,
     renumbered: Ints,
     n_classes: int,
     block: RunBlock,
@@ -105,8 +105,8 @@ def _carry_block(
     part: Part | None,
 ) -> CarriedBlock:
     past = read_past()
-    if model and part:
-        scores = _signature(read_scores(model, part.features))
+    if plan and part:
+        scores = _signature(read_scores(plan, Block(part, block.index, block.start, block.size)))
         past = np.where(np.isclose(scores, past["score"], _SCORE_TOLERANCE, _SCORE_TOLERANCE), past, _NO_PAST)
     labels, answered = renumbered[past["label"]], np.flatnonzero(past["answer"] >= 0)
     block = block.with_certified(labels.astype(np.min_scalar_type(-n_classes)))

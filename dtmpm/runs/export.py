@@ -54,6 +54,10 @@ class Amendments(NamedTuple):
     is_audited: Mask
     acceptance: Acceptance | None
 
+    @classmethod
+    def none(cls, run: Run) -> "Amendments":
+        return cls(run.classes, np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool), None)
+
     def within(self, block: RunBlock) -> "Amendments":
         inside = slice(*np.searchsorted(self.row_numbers, [block.start, block.start + block.size]))
         rows = self.row_numbers[inside] - block.start

@@ -25,7 +25,7 @@ from dtmpm.learners.base import Sink
 from dtmpm.learners.model import Model, ScoringPlan
 from dtmpm.learners.scoring import embed_needed, plan_pass, read_scores
 from dtmpm.outputs import placing, require_apart, require_free
-from dtmpm.runs.export import tabulations
+from dtmpm.runs.export import Amendments, tabulations
 from dtmpm.runs.notes import read_profile, write_notes
 from dtmpm.runs.progress import sample_probabilities
 from dtmpm.runs.results import is_parquet, result_table, write_results
@@ -83,7 +83,9 @@ def predict(
             require_apart(save_run, [*inputs, out])
             with placing(save_run), writing_run(save_run, overwrite=overwrite) as writer:
                 saved = _save(watch, data, table, encoding, writer)
-            return Prediction(write_results(out, *tabulations(saved), "Exporting"), watch.drifts)
+            return Prediction(
+                write_results(out, *tabulations(saved, Amendments.none(saved)), "Exporting"), watch.drifts
+            )
         with opened(data, table, out, encoding) as dataset:
             scorer, calls = _scorer(run.model, encoding, data, dataset)
             tabulate = partial(_tabulate, scorer, run.classes)

@@ -184,7 +184,7 @@ class Run:
 
 def scores_only(model: Model) -> Model:
     """Return a model that is cheap to send to workers, and can still turn scores into probabilities."""
-    return Model((), np.empty(0), model.intercept, model.sharpness)
+    return Model((), np.empty(0), model.intercept, model.logit_scale)
 
 
 def is_run(url: str) -> bool:
