@@ -52,6 +52,7 @@ class Certificate:
     cut: str
     answers: list[list[Any]]
     carried: int = 0
+    evidence: str = ""
 
     def to_json(self) -> dict[str, Any]:
         content = dict(vars(self))

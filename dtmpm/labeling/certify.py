@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.labels.classes import find_class
 from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.store.manifest import digest
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.labeling.audit import BLOCKS_PER_TASK, open_rows
@@ -19,6 +21,7 @@ from dtmpm.learners.model import Model
 from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.judging import Judgement, begun, judge
 from dtmpm.trust.ranking import doubt_at
+from dtmpm.trust.risk import Terms
 
 
 class Evidence(NamedTuple):
@@ -28,15 +31,23 @@ class Evidence(NamedTuple):
     names: list[str]
     truth: dict[int, int]
 
+    @property
+    def digest(self) -> str:
+        """It changes with the terms, the answers and a merge of classes, and not with their names."""
+        same = [self.names.index(name) for name in self.names]
+        return digest([vars(self.audits[0].terms), same, sorted(self.truth.items())])[:16]
+
     def is_in(self, certificate: Certificate) -> bool:
-        """Whether judging it again would give that certificate."""
-        answers = {row: label for row, label in certificate.answers if label}
-        return (
-            answers == {row: self.names[number] for row, number in self.truth.items()}
-            and [entry["name"] for entry in certificate.classes] == list(dict.fromkeys(self.names))
-            and certificate.max_error == self.audits[0].terms.max_error
-            and certificate.confidence == self.audits[0].terms.confidence
-        )
+        """Whether judging it again would give that certificate. One of version 1 has no digest."""
+        if certificate.evidence:
+            return certificate.evidence == self.digest
+        return self.bears_out(certificate) and certificate.audited == len(self.truth)
+
+    def bears_out(self, certificate: Certificate) -> bool:
+        """Whether it has the certificate's terms, and still holds all its answers."""
+        now = {row: self.names[number] for row, number in self.truth.items()}
+        is_alike = self.audits[0].terms == Terms(certificate.max_error, certificate.confidence)
+        return is_alike and all(now.get(row) == label for row, label in certificate.answers if label)
 
 
 def certify(run: Run, ledger: Ledger) -> Certificate:
@@ -50,6 +61,10 @@ def certify(run: Run, ledger: Ledger) -> Certificate:
     if (recorded := ledger.certificates(run)) and evidence.is_in(recorded[-1]):
         return recorded[-1]
     certificate = certificate_of(run, evidence, [audit.code for audit in ledger.audits()])
+    if recorded and evidence.bears_out(recorded[-1]) and recorded[-1].cut > certificate.cut:
+        # Rows that are audited leave the accepted ones, which can then be too few for the same bound.
+        kept = {name: getattr(certificate, name) for name in ("audits", "evidence", "advice", "warnings")}
+        certificate = replace(recorded[-1], **kept)
     ledger.add_certificate(certificate)
     return certificate
 
@@ -136,6 +151,7 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
         cut=f"{found.cut:016x}",
         answers=[list(pair) for pair in zip(findings.rows.row_numbers.tolist(), labels, strict=True)],
         carried=carried,
+        evidence=evidence.digest,
     )
 
 

@@ -17,7 +17,7 @@ from dtmpm.runs.run import Run, RunBlock
 _IDS_AT_ONCE = 2**23  # About 0.5 GB while they are hashed. Each such batch reads the other run's ids again.
 
 
-class Changes:
+class ChangedRows:
     """One bit for each row of a block: set if the row is new or relabelled."""
 
     def __init__(self, changed: Mask) -> None:
@@ -28,18 +28,18 @@ class Changes:
         return np.unpackbits(self._bits, count=self._size).view(bool)
 
 
-def changed_rows(run: Run, since: Run) -> list[Changes]:
+def changed_rows(run: Run, since: Run) -> list[ChangedRows]:
     """Return the changes in each block of `run`. If the rows have kept their places, no id is looked up."""
     renumbered = class_numbers(since.classes, run.classes)
     calls = [(block, overlapping(since, block), renumbered) for block in run.blocks]
     changes = list(run_tasks(_changes_in_place, calls, title="Comparing"))
     if all(each is not None for each in changes):
         return changes  # type: ignore[return-value]
-    found = [Changes(np.ones(block.size, bool)) for block in run.blocks]
+    found = [ChangedRows(np.ones(block.size, bool)) for block in run.blocks]
     for batch, positions in by_id(run, since):
         earlier = np.append(renumbered[np.concatenate([block.labels() for block in batch])], -1)
         for number, places in enumerate(positions):
-            found[number] = Changes(found[number].mask & (earlier[places] != run.blocks[number].labels()))
+            found[number] = ChangedRows(found[number].mask & (earlier[places] != run.blocks[number].labels()))
     return found
 
 
@@ -64,13 +64,13 @@ def in_place(block: RunBlock, earlier: list[RunBlock]) -> list[tuple[slice, RunB
     return pairs
 
 
-def _changes_in_place(block: RunBlock, earlier: list[RunBlock], renumbered: Ints) -> Changes | None:
+def _changes_in_place(block: RunBlock, earlier: list[RunBlock], renumbered: Ints) -> ChangedRows | None:
     if (pairs := in_place(block, earlier)) is None:
         return None
     changed, labels = np.ones(block.size, bool), block.labels()
     for ours, other, theirs in pairs:
         changed[ours] = labels[ours] != renumbered[other.labels()[theirs]]
-    return Changes(changed)
+    return ChangedRows(changed)
 
 
 def by_id(run: Run, since: Run) -> Iterator[tuple[list[RunBlock], Iterator[Ints]]]:

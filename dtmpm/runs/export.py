@@ -16,7 +16,7 @@ from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_free
-from dtmpm.runs.changes import Changes, changed_rows
+from dtmpm.runs.changes import ChangedRows, changed_rows
 from dtmpm.runs.results import is_parquet, named, result_table, write_results
 from dtmpm.runs.rows import pass_bytes, reopen
 from dtmpm.runs.run import Run, RunBlock, scores_only
@@ -160,7 +160,7 @@ def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:
 
 
 def _tabulate_changes(
-    tabulate: Callable[..., pa.Table], block: RunBlock, amendments: Amendments, changes: Changes
+    tabulate: Callable[..., pa.Table], block: RunBlock, amendments: Amendments, changes: ChangedRows
 ) -> pa.Table:
     changed, rows = changes.mask, amendments.row_numbers
     changed[rows] |= (amendments.labels != UNLABELED) & (amendments.labels != block.labels()[rows])

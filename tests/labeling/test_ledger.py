@@ -68,7 +68,9 @@ def test_a_second_sheet_alone_is_judged_with_the_first(dtmpm, certified):
     fill("second.csv")
     second = dtmpm.json("certify run second.csv --out d.json")
     assert len(second["audits"]) == 2
-    assert second["audited"] == len({*fill("audit.csv"), *fill("second.csv")})
+    assert second["cut"] >= certified["cut"]
+    statuses = dtmpm.export("run", "--certificate", "d.json")["status"]
+    assert (statuses == "audited").sum() == len({*fill("audit.csv"), *fill("second.csv")})
     assert sum(look.share for each in RunLedger(open_run("run")).audits() for look in each.draw.looks) < 1
 
 
@@ -209,7 +211,7 @@ def test_a_sheet_that_excel_saved_is_read_in_the_named_charset_beside_a_table_in
     dtmpm("audit run --out audit.csv")
     sheet = pd.read_csv("audit.csv", dtype=str)
     sheet.assign(label=names[sheet["id"]].to_numpy()).to_csv("audit.csv", index=False, encoding="cp1252")
-    assert "--charset windows-1252" in dtmpm.fails("certify run audit.csv --out c.json")
+    assert "--charset='windows-1252'" in dtmpm.fails("certify run audit.csv --out c.json")
     assert dtmpm.json("certify run audit.csv --out c.json --charset windows-1252")["warnings"] == []
     refit = dtmpm.json("fit t.csv --like run --labels audit.csv --charset windows-1252 --out refit")
     assert refit["classes"] == ["résilié", "stays"]

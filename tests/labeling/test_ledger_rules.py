@@ -5,7 +5,7 @@ import warnings
 from contextlib import suppress
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -89,4 +89,5 @@ class Ledger(RuleBasedStateMachine):
 
 
 TestLedger = pytest.mark.slow(Ledger.TestCase)
-TestLedger.settings = settings(max_examples=10, stateful_step_count=12)
+# Shrinking a failure would take minutes.
+TestLedger.settings = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])

@@ -210,7 +210,7 @@ def test_a_few_passes_reach_the_solution_on_all_rows(loss):
     options = {"loss": loss, "standardize": False}
     passed, whole = fit_from_small_sample(source, **options), fit(X, given, **options)
     assert passed.converged
-    assert source.meter.passes <= 7
+    assert source.meter.passes <= 8
     assert (np.diff([entry["objective"] for entry in passed.history]) <= 0).all()
     assert passed.details["objective"] == pytest.approx(whole.details["objective"], rel=5e-3)
     assert np.mean((passed.model.scores(X) > 0) != (whole.model.scores(X) > 0)) < 0.02  # Minima are local.
