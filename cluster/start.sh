@@ -3,9 +3,10 @@
 # LISTEN is the address of this machine that the others reach; by default they cannot.
 set -eu
 
+# -1 is a worker for each core that affinity and cgroups allow. Dask divides the memory by that number too.
 case ${1:-} in
 scheduler) defaults="" ;;
-worker) defaults="--nworkers $(getconf _NPROCESSORS_ONLN) --nthreads 1 --death-timeout 60" ;;
+worker) defaults="--nworkers=-1 --nthreads 1 --death-timeout 60" ;;
 *)
     echo "usage: [LISTEN=ADDRESS] $0 scheduler|worker [DASK OPTION]..." >&2
     exit 2

@@ -3,11 +3,14 @@
 import errno
 import json
 import os
+import platform
 import posixpath
 import shutil
 import stat
 import tempfile
+import time
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +20,8 @@ from typing import IO, Any
 import fsspec
 import locket
 
+_HOST = f"{zlib.crc32(platform.node().encode()) % 256:02x}"
+_ABANDONED_SECONDS = 86_400
 _SYNCS_AT_ONCE = 32  # A journalling file system serves all that wait with one write.
 
 
@@ -84,9 +89,19 @@ def read_bytes(url: str) -> bytes:
 
 
 def partial_beside(url: str) -> str:
-    """Return an unused, hidden name next to a file that is about to be written."""
+    """Return an unused, hidden name next to a file that is about to be written. It tells who writes."""
     folder, name = os.path.split(absolute(url))
-    return join(folder, f".{name}.{uuid.uuid4().hex[:12]}.partial")
+    return join(folder, f".{name}.{_HOST}{os.getpid() % 2**24:06x}{uuid.uuid4().hex[:4]}.partial")
+
+
+def is_abandoned(partial: str) -> bool:
+    """Whether the writer of a partial file has ended. Of another host's, only its age can tell."""
+    import psutil
+
+    writer = partial.split(".")[-2]
+    if writer.startswith(_HOST):
+        return not psutil.pid_exists(int(writer[2:8], 16))
+    return not is_local(partial) or time.time() - os.path.getmtime(partial) > _ABANDONED_SECONDS
 
 
 @contextmanager

@@ -132,4 +132,5 @@ def remove_leftovers(url: str) -> None:
     leftover = re.compile(rf"\.{re.escape(name)}\.[0-9a-f]{{12}}\.partial")
     with suppress(OSError):
         for entry in filter(leftover.fullmatch, files.names_in(folder)):
-            files.remove(files.join(folder, entry))
+            if files.is_abandoned(partial := files.join(folder, entry)):
+                files.remove(partial)

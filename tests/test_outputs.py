@@ -2,15 +2,21 @@
 
 import io
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
 
+import hypothesis
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import strategies as st
 
 from dtmpm import files
 from dtmpm.cli.printing import write_out
+from dtmpm.data.readers.cells import protect, unprotect
+from dtmpm.outputs import remove_leftovers
 
 TABLE = "key,x,kind\n" + "".join(
     f"r{row},{row % 2 * 9 + row / 50},{['no', 'yes'][row % 2] * (row < 6)}\n" for row in range(40)
@@ -157,3 +163,20 @@ def test_control_characters_never_reach_the_terminal(dtmpm):
     for printed in shown:
         assert (printed.out + printed.err).replace("\n", "").isprintable()
         assert "\\x1b" in printed.out + printed.err
+
+
+def test_an_export_leaves_the_partial_file_of_one_that_is_running(tmp_path):
+    out = str(tmp_path / "labels.csv")
+    with files.replacing(out) as file:
+        file.write(b"first")
+        remove_leftovers(out)
+    assert Path(out).read_bytes() == b"first"
+
+
+@hypothesis.given(st.text("a;=+-@'\" \n\t(1", max_size=8))
+@hypothesis.example("a;=5+5")
+def test_no_piece_of_a_cell_is_a_formula_where_a_spreadsheet_splits_at_semicolons(text):
+    protected = protect(pa.array([text]))
+    assert unprotect(protected).to_pylist() == [text]
+    pieces = re.split("[;\t\n]", protected[0].as_py())[1:]
+    assert not [piece for piece in pieces if re.match(r'[ "]*(=|[+@-](\S|.*\())', piece)]

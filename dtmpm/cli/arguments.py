@@ -27,6 +27,15 @@ def place(text: str) -> str:
     return text
 
 
+class Once(argparse.Action):
+    """For an option whose second use would mean one more, where argparse would silently drop the first."""
+
+    def __call__(self, parser: Any, args: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(args, self.dest) not in (None, value):
+            parser.error(f"{flag} is given twice, and takes one value. Run the command once for each")
+        setattr(args, self.dest, value)
+
+
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "cluster", "By default every local core is used, and a small input starts no cluster."
@@ -58,12 +67,16 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True) -> None:
     """Without `learning`, the columns' roles are already known and only the file's form can be given."""
     group = parser.add_argument_group("tables", "COL is a header name, or a number from 1 (-1 is the last).")
-    group.add_argument("--id", metavar="COL", help="the column that names the rows (default: row numbers)")
+    group.add_argument(
+        "--id", action=Once, metavar="COL", help="the column that names the rows (default: row numbers)"
+    )
     if learning:
         group.add_argument(
-            "--label", metavar="COL", help="the column of labels; empty, ? and NA are unlabelled"
+            "--label", action=Once, metavar="COL", help="the column of labels; empty, ? and NA are unlabelled"
         )
-        group.add_argument("--unlabeled", metavar="VALUE", help="another label that means unlabelled")
+        group.add_argument(
+            "--unlabeled", action=Once, metavar="VALUE", help="another label that means unlabelled"
+        )
         group.add_argument(
             "--spellings",
             choices=["merge", "keep"],
@@ -97,7 +110,7 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
     group.add_argument("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
     group.add_argument("--charset", metavar="NAME", help="the character set of text files (default: UTF-8)")
     group.add_argument(
-        "--sheet", metavar="NAME", help="a workbook's sheet, a database's table or a zip's file"
+        "--sheet", action=Once, metavar="NAME", help="a workbook's sheet, a database's table or a zip's file"
     )
     group.add_argument("--date-order", choices=DATE_ORDERS, help="how to read a date such as 01/02/2024")
 

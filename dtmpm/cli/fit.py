@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from dtmpm.cli.arguments import (
+    Once,
     add_cluster_options,
     add_json_option,
     add_output_options,
@@ -31,7 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--labels", action="append", default=[], metavar="FILE", help="a table of id,label; later files win"
     )
     parser.add_argument(
-        "--positive", metavar="CLASS", help="the positive class; of many, it stands against the rest"
+        "--positive",
+        action=Once,
+        metavar="CLASS",
+        help="the positive class; of many, it stands against the rest",
     )
     parser.add_argument(
         "--like", metavar="RUN", help="take the other options, and the certificate, from an earlier run"
@@ -90,6 +94,7 @@ def run(args: argparse.Namespace) -> None:
         data,
         args.out,
         options.like(earlier, data) if earlier else options,
+        like=earlier,
         since=earlier or neighbour,
         inherit=partial(inherit_plain, earlier, neighbour),
         overwrite=args.overwrite,

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -101,10 +102,11 @@ def _stopped_by_sigterm() -> Iterator[None]:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
-    """Send progress and warnings to standard error, as plain lines."""
+    """Send progress and warnings to standard error, as plain lines. No warning is printed twice."""
     from dtmpm.engine.progress import show_progress
 
     with show_progress(), warnings.catch_warnings():
-        warnings.simplefilter("default", DtmpmWarning)
-        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        warnings.simplefilter("always", DtmpmWarning)
+        once = cache(note)
+        warnings.showwarning = lambda message, *_, **__: once(f"Warning: {message}")
         yield

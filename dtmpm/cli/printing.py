@@ -5,8 +5,11 @@ import errno
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from dtmpm.errors import DtmpmWarning
 
 _LISTED_CLASSES = 20
 _STORE_FACTS = ("version", "generation", "segments", "files")
@@ -61,7 +64,7 @@ def print_written(args: argparse.Namespace, n_rows: int, **more: Any) -> None:
 
 def print_warnings(summary: Mapping[str, Any]) -> None:
     for warning in summary["warnings"]:
-        note(f"Warning: {warning}")
+        warnings.warn(str(warning), DtmpmWarning, stacklevel=2)
 
 
 def describe_run(summary: Mapping[str, Any]) -> str:

@@ -6,6 +6,7 @@ For a run, these are varied rows that it is unsure of. For a store or a table, t
 import argparse
 
 from dtmpm.cli.arguments import (
+    Once,
     add_cluster_options,
     add_json_option,
     add_output_options,
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     purpose = parser.add_mutually_exclusive_group()
     purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
     purpose.add_argument(
-        "--find", metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
+        "--find", action=Once, metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
     )
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
     add_json_option(parser)

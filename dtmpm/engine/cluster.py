@@ -17,11 +17,11 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
 from dtmpm import files
-from dtmpm.engine.health import check_scheduler, check_workers, holding_a_worker, watched
+from dtmpm.engine.health import check_scheduler, check_workers, holding_a_worker, require_same_dask, watched
 from dtmpm.engine.local_cluster import local_cluster
 from dtmpm.engine.tasks import current_client
 from dtmpm.engine.threads import limit_threads, thread_count, using_threads
-from dtmpm.errors import InputError, JobError
+from dtmpm.errors import DamagedDataError, InputError, JobError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -133,7 +133,8 @@ def _join(scheduler: str) -> Iterator["Client"]:
     try:
         get_address_host(address)  # A Client that is refused its address still changes Dask's settings.
         client = Client(address)
-    except (OSError, TypeError, RuntimeError) as error:
+    except (OSError, TypeError, RuntimeError, AttributeError, AssertionError) as error:
+        require_same_dask(address)
         raise JobError(
             f"Cannot reach the Dask scheduler at {scheduler} ({error.__cause__ or error}). Check that it "
             "is running and, for tls://, the certificates in Dask's distributed.comm.tls settings."
@@ -142,8 +143,14 @@ def _join(scheduler: str) -> Iterator["Client"]:
         raise InputError(
             f"--scheduler {scheduler} is neither an address such as tcp://HOST:8786 nor a scheduler file."
         ) from error
-    with client:
-        yield client
+    try:
+        with client:
+            yield client
+    except (InputError, DamagedDataError):
+        raise
+    except Exception:
+        require_same_dask(address)
+        raise
 
 
 def _address_in(path: str) -> str:

@@ -1,11 +1,13 @@
 """Check that a cluster has workers, that they answer, and that all of it runs this release."""
 
+import asyncio
 import logging
 import os
 import pkgutil
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -23,8 +25,18 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 1.0
 _RESTART_SECONDS = 5  # What a silent worker gets to stop by itself, before its nanny kills it.
 _LEAST_SCHEDULER_WAIT = 10  # Seconds. Taking in a large graph can keep it busy for several.
+_VERSION_SECONDS = 2
 _VERSION = "dtmpm:__version__"
 _watched: "WeakSet[Client]" = WeakSet()
+
+
+def _everyone(client: "Client") -> dict[str, int]:
+    """Newer versions of Dask list only five workers, unless asked for all."""
+    return {"n_workers": -1} if "n_workers" in signature(client.scheduler_info).parameters else {}
+
+
+def all_workers(client: "Client") -> list[dict[str, Any]]:
+    return list(client.sync(client.scheduler.identity, **_everyone(client))["workers"].values())
 
 
 def worker_wait() -> float:
@@ -47,6 +59,27 @@ def holding_a_worker(client: "Client") -> Iterator[None]:
     request = client.submit(os.getpid, pure=False)
     request.result()
     yield
+
+
+def require_same_dask(address: str) -> None:
+    """Name another version of Dask, which otherwise shows as a lost connection. It needs no client."""
+    import distributed
+
+    async def ask() -> Any:
+        async with distributed.rpc(address, connection_args=security, timeout=_VERSION_SECONDS) as scheduler:
+            return await asyncio.wait_for(scheduler.versions(), _VERSION_SECONDS)
+
+    try:
+        security = distributed.Security().get_connection_args("client")
+        with ThreadPoolExecutor(1) as apart:  # This thread may have a loop of its own, as in a notebook.
+            theirs = apart.submit(lambda: asyncio.run(ask())).result()["packages"]["distributed"]
+    except Exception:  # Then it cannot be reached, which the caller goes on to say.
+        return
+    if theirs != distributed.__version__:
+        raise JobError(
+            f"The scheduler at {address} runs Dask {theirs}, but this is {distributed.__version__}. "
+            "Install the same version on the cluster and here."
+        )
 
 
 def check_scheduler(client: "Client") -> None:
@@ -153,15 +186,13 @@ class _ClusterWatch:
                 removals += 1
 
     def _last_heartbeats(self) -> dict[str, float]:
-        # Newer versions of Dask list only five workers, unless asked for all.
-        everyone = (
-            {"n_workers": -1} if "n_workers" in signature(self.client.scheduler_info).parameters else {}
-        )
         limit = max(self.wait, _LEAST_SCHEDULER_WAIT)
         for _ in range(2):  # One try may span a suspension of this process.
             with suppress(TimeoutError):
                 timeout = limit / 2 if self.owned else None
-                state = self.client.sync(self.client.scheduler.identity, callback_timeout=timeout, **everyone)
+                state = self.client.sync(
+                    self.client.scheduler.identity, callback_timeout=timeout, **_everyone(self.client)
+                )
                 return {address: worker["last_seen"] for address, worker in state["workers"].items()}
         raise JobError(f"The Dask scheduler has not answered for {limit:g} s. Check that it is running.")
 

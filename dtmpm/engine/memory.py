@@ -2,6 +2,7 @@
 
 from dask.utils import format_bytes
 
+from dtmpm.engine.health import all_workers
 from dtmpm.engine.tasks import current_client
 from dtmpm.engine.threads import limit_threads
 from dtmpm.errors import InputError
@@ -12,7 +13,7 @@ def memory_limit() -> int:
     from distributed.system import MEMORY_LIMIT
 
     client = current_client()
-    workers = client.scheduler_info()["workers"].values() if client is not None else ()
+    workers = all_workers(client) if client is not None else ()
     shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]
     return min([MEMORY_LIMIT, *shares])
 

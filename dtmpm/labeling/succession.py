@@ -17,6 +17,7 @@ from dtmpm.labeling.ledger import RunLedger
 from dtmpm.labeling.results import acceptance_of, seen_in
 from dtmpm.runs.carry import CarriedBlock, Legacy, carry
 from dtmpm.runs.export import Acceptance
+from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms
 
@@ -89,17 +90,8 @@ def inherit_plain(like: Run | None, neighbour: Run | None, run: Run, dataset: Da
     changes, moved = Succession(like, like.classes, standing_certificate(like, before)).hand_on(
         run, dataset, sorted(said)
     )
-    given = _given_among(run, sorted(moved.values()))
+    # A label that this fit was given is newer than the ledger's.
+    blocks = blocks_holding(run, np.array(sorted(moved.values()), np.int64))
+    given = {row for block, at in blocks for row in (at[block.given()[at]] + block.start).tolist()}
     ledger.add_answers({row: said[old] for old, row in moved.items() if row not in given})
     return changes
-
-
-def _given_among(run: Run, rows: Sequence[int]) -> set[int]:
-    """A label that this fit was given is newer than the ledger's."""
-    found: set[int] = set()
-    for block in run.blocks:
-        if len(
-            inside := np.array(rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))])
-        ):
-            found.update(inside[block.given()[inside - block.start]].tolist())
-    return found

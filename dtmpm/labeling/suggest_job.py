@@ -1,12 +1,18 @@
 """The suggest job: a sheet of the rows most worth labelling, to be filled in and given to `fit`."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
 from dtmpm.core.origins import ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.ids import find_ids
 from dtmpm.data.inputs import Input, opened
+from dtmpm.data.labels.files import read_label_files
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.labels.overlay import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
@@ -33,7 +39,8 @@ def suggest_for_run(
     require_sheet(out, overwrite, [run.url, *run.sources])
     with connect(workers, scheduler, size=pass_bytes(run), preload=[__name__]):
         dataset, source = reopen(run)
-        return _write(out, dataset, suggest_rows(source, run.model, count, seed=seed))
+        skip = _passed_over(dataset, run.summary["options"]["labels"])
+        return _write(out, dataset, suggest_rows(source, run.model, count, seed=seed, skip=skip))
 
 
 def suggest_class(
@@ -94,7 +101,23 @@ def suggest_for_input(
         opened(data, table, out, has_label_files=bool(labels)) as stored,
     ):
         source = with_labels(stored, labels, table).source()
-        return _write(out, stored, suggest_rows(source, None, count, seed=seed))
+        skip = _passed_over(stored, labels)
+        return _write(out, stored, suggest_rows(source, None, count, seed=seed, skip=skip))
+
+
+def _passed_over(dataset: Dataset, sheets: Sequence[str]) -> list[int]:
+    """Return the rows left blank above the last answer of a suggested sheet. Those below were not reached."""
+    ids, encoding = [], dataset.encoding
+    for url in sheets:
+        with suppress(InputError, OSError), warnings.catch_warnings(action="ignore"):  # It may be gone.
+            for sheet in read_label_files(url, encoding.header, encoding.form.charset):
+                is_blank = [not label_key(label) for label in sheet.labels]
+                if "origin" in sheet.marks and not all(is_blank):
+                    reached = len(is_blank) - is_blank[::-1].index(False)
+                    ids += compress(sheet.ids[:reached], is_blank)
+    return (
+        [row.row_number for rows in find_ids(dataset.source(), ids).values() for row in rows] if ids else []
+    )
 
 
 def _write(out: str, dataset: Dataset, suggestions: Suggestions) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.dataset import Dataset
 from dtmpm.engine.source import Block, Part
 from dtmpm.engine.tasks import run_tasks
@@ -106,8 +106,8 @@ def _carry_block(
 ) -> CarriedBlock:
     past = read_past()
     if plan and part:
-        scores = _signature(read_scores(plan, Block(part, block.index, block.start, block.size)))
-        past = np.where(np.isclose(scores, past["score"], _SCORE_TOLERANCE, _SCORE_TOLERANCE), past, _NO_PAST)
+        scores = read_scores(plan, Block(part, block.index, block.start, block.size))
+        past = np.where(are_alike(scores, past["score"]), past, _NO_PAST)
     labels, answered = renumbered[past["label"]], np.flatnonzero(past["answer"] >= 0)
     block = block.with_certified(labels.astype(np.min_scalar_type(-n_classes)))
     return CarriedBlock(
@@ -116,6 +116,10 @@ def _carry_block(
         np.bincount(block.labels(), minlength=n_classes).tolist(),
         dict(zip(past["answer"][answered].tolist(), (answered + block.start).tolist(), strict=True)),
     )
+
+
+def are_alike(scores: Floats, earlier: Floats) -> Mask:
+    return np.isclose(_signature(scores), _signature(earlier), _SCORE_TOLERANCE, _SCORE_TOLERANCE)
 
 
 def _signature(scores: Floats) -> Floats:

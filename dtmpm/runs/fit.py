@@ -25,6 +25,7 @@ from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
 from dtmpm.runs.influence import leading
+from dtmpm.runs.lost_labels import lost_labels
 from dtmpm.runs.notes import write_notes
 from dtmpm.runs.progress import measure_progress
 from dtmpm.runs.run import Run
@@ -64,6 +65,7 @@ def fit(
     options: FitOptions,
     *,
     given: Labels | None = None,
+    like: Run | None = None,
     since: Run | None = None,
     inherit: Inherit | None = None,
     overwrite: bool = False,
@@ -73,6 +75,7 @@ def fit(
 ) -> Run:
     """Labels that are `given` stand in place of the data's. The summary counts changes `since` a run.
 
+    Labels that the run it is `like` had from files are kept.
     `inherit` sees the run and its rows just before it is finished, and returns changes to its manifest.
     """
     options = replace(options, labels=list(map(files.absolute, options.labels)))
@@ -91,7 +94,7 @@ def fit(
             now = as_json(asdict(settings))
             kept = {name: earlier[name] for name in now.keys() & earlier.keys() if earlier[name] != now[name]}
             settings = make_settings(options.method, kept | options.settings)
-        return _fit(data, writer, options, settings, given, since, inherit)
+        return _fit(data, writer, options, settings, given, like, since, inherit)
 
 
 def _fit(
@@ -100,6 +103,7 @@ def _fit(
     options: FitOptions,
     settings: Any,
     given: Labels | None,
+    like: Run | None,
     since: Run | None,
     inherit: Inherit | None,
 ) -> Run:
@@ -111,6 +115,8 @@ def _fit(
         table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
         stored = open_dataset(data, table, copy, has_label_files=bool(options.labels or given))
         dataset = with_labels(relabel(stored, given) if given else stored, options.labels, table)
+        if like and (kept := lost_labels(like, stored, dataset, options.labels, table)):
+            dataset = with_labels(stored, options.labels, table, kept)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     source = replace(source, names=Names(classes, dataset.encoding.feature_name))

@@ -1,10 +1,13 @@
 """Find the rows that a run was fitted on, and look up a few of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from dtmpm import files
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import Origins
 from dtmpm.data.dataset import Dataset, Relabelled
 from dtmpm.data.encoding import Encoding
@@ -104,3 +107,21 @@ def _ids_in_block(rows: Ints, block: Block) -> dict[int, object]:
         return {}
     ids = block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]
     return dict(zip(inside.tolist(), ids.to_pylist(), strict=True))
+
+
+def blocks_holding(run: Run, rows: Ints) -> Iterator[tuple[RunBlock, Ints]]:
+    """Yield each block that has some of these increasing rows, with their places in it."""
+    for block in run.blocks:
+        if len(inside := rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))]):
+            yield block, inside - block.start
+
+
+def features_of(source: Source, rows: Ints) -> Matrix:
+    """Return the features of some increasing rows, reading only the blocks that hold them."""
+    found = source.scan(partial(_features_in_block, rows), None, reads_features=False)
+    return stack_rows([X for X in found if X is not None])
+
+
+def _features_in_block(rows: Ints, block: Block) -> Matrix | None:
+    inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
+    return block.features(inside - block.start) if len(inside) else None

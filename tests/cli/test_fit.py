@@ -9,6 +9,7 @@ import zarr
 
 from dtmpm import TMPM
 from dtmpm.learners.methods import METHODS
+from tests.projects import overlapping_customers
 
 FIT_TABLE = "fit t.csv --out run --label kind --id key"
 
@@ -225,3 +226,21 @@ def test_a_cluster_gives_the_labels_of_one_process(dtmpm, write_table, cluster, 
     dtmpm(command, "here")
     dtmpm(command, "there", *on_cluster)
     pd.testing.assert_frame_equal(dtmpm.export("there", *on_cluster), dtmpm.export("here"))
+
+
+@pytest.mark.parametrize("is_new_table", [False, True])
+def test_like_keeps_the_labels_of_a_sheet_that_was_saved_over(dtmpm, is_new_table):
+    table, truth = overlapping_customers(300)
+    table.to_csv("t.csv", index=False)
+    truth[:20].rename("label").to_csv("done.csv")
+    dtmpm("fit t.csv --id key --labels done.csv --out run")
+    truth[19:40].rename("label").mask(lambda labels: labels.index == "c-19").to_csv("done.csv")
+    (overlapping_customers(300, seed=1)[0] if is_new_table else table[::-1]).to_csv("t.csv", index=False)
+    for earlier, out in (("run", "second"), ("second", "third")):
+        assert dtmpm.json("fit t.csv --like", earlier, "--out", out)["labeled"] == (
+            20 if is_new_table else 39
+        )
+
+
+def test_an_option_that_names_a_column_is_not_dropped_for_a_second(dtmpm):
+    assert "--label is given twice" in dtmpm.fails("fit t.csv --label a --label b --out run")

@@ -8,6 +8,7 @@ from distributed import LocalCluster
 from threadpoolctl import threadpool_info
 
 from dtmpm.engine.cluster import connect, require_visible
+from dtmpm.engine.health import all_workers
 from dtmpm.engine.tasks import current_client, run_tasks
 from dtmpm.errors import InputError, JobError
 
@@ -71,3 +72,21 @@ def test_a_path_that_workers_cannot_see_is_named(client, tmp_path):
     require_visible(str(tmp_path))
     with pytest.raises(JobError, match=r"cannot see .*absent"):
         require_visible(str(tmp_path), str(tmp_path / "absent"))
+
+
+def test_another_version_of_dask_is_named(cluster, monkeypatch):
+    monkeypatch.setattr("distributed.__version__", "2020.1.0")
+    with (
+        pytest.raises(JobError, match=r"runs Dask \S+, but this is 2020.1.0"),
+        connect(scheduler=cluster.scheduler_address),
+    ):
+        raise TypeError("an unexpected keyword argument")
+
+
+@pytest.mark.slow
+def test_the_memory_guard_sees_every_worker():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=7, threads_per_worker=1, **options) as local, Client(local) as client:
+        assert len(all_workers(client)) == 7

@@ -6,6 +6,7 @@ import pytest
 import zarr
 
 from dtmpm.cli.main import main
+from tests.projects import overlapping_customers
 
 METHOD = ("--method", "mpm", "--reg", "0.1")
 AWKWARD_IDS = [
@@ -135,3 +136,16 @@ def test_refusals_name_the_cause_and_lose_nothing(tmp_path, capsys):
         assert cause in capsys.readouterr().err
     assert sheet.read_text() == "id,label\n0,no\n"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "sheet.csv", "table.csv"]
+
+
+def test_rows_that_were_passed_over_are_not_asked_for_again(dtmpm):
+    table, truth = overlapping_customers(60)
+    table.to_csv("t.csv", index=False)
+    dtmpm("suggest t.csv --id key -n 30 --out first.csv")
+    first = pd.read_csv("first.csv")
+    first.assign(label=truth[first["id"]].to_numpy()).assign(
+        label=lambda rows: rows["label"].where(rows.index.isin(range(8, 25)))
+    ).to_csv("first.csv", index=False)
+    dtmpm("fit t.csv --id key --labels first.csv --out run")
+    dtmpm("suggest run -n 60 --out second.csv")
+    assert set(pd.read_csv("second.csv")["id"]) == set(table["key"]) - set(first["id"][:25])

@@ -20,6 +20,8 @@ from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import DtmpmWarning
 
+ByRow = Mapping[int, tuple[str, int]]
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -30,7 +32,7 @@ class Labels:
     origins: Ints
 
     @classmethod
-    def of(cls, by_row: Mapping[int, tuple[str, int]]) -> "Labels":
+    def of(cls, by_row: ByRow) -> "Labels":
         rows = sorted(by_row)
         origins = np.array([by_row[row][1] for row in rows], np.int8)
         return cls(np.array(rows, np.int64), [by_row[row][0] for row in rows], origins)
@@ -93,18 +95,21 @@ class _Labeled:
         return self.dataset.verify()
 
 
-def with_labels(dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS) -> Dataset:
-    """Lay the labels of `files` over the dataset's own. Later files win.
+def with_labels(
+    dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS, beneath: ByRow | None = None
+) -> Dataset:
+    """Lay the labels of `files` over those `beneath`, and all over the dataset's own. Later files win.
 
     A label is of unknown origin unless its sheet says otherwise. A class that loses its last labelled row
     is no longer a class. Of the `options`, the character set and those about labels hold for the files too.
     """
-    if not files:
+    if not files and not beneath:
         return dataset
     sheets = answers_by_file(dataset, files, options)
     winners = {row: (url, answer) for url, answers in sheets for row, answer in answers.items()}
     spellings: dict[str, Counter[str]] = {url: Counter() for url, _ in sheets}
-    by_row = {}
+    by_row = {row: label for row, label in (beneath or {}).items() if row not in winners}
+    spellings[""] = Counter(label for label, _ in by_row.values())
     for row, (url, (label, marks)) in winners.items():
         origin = marks.get("origin", "").strip().lower()
         by_row[row] = label, ORIGINS.index(origin) if origin in ORIGINS else GIVEN

@@ -6,6 +6,8 @@ import pyarrow.compute as pc
 
 # Leading apostrophes are part of the pattern so that `unprotect` is an exact inverse.
 _FORMULA = r"'*(?:\s*[=+\-@].|[\t\r])"
+# Where a spreadsheet splits at semicolons, our quotes are not at a cell's start, and so protect nothing.
+_BREAK, _INNER_FORMULA = r"[;\t\r\n]", r"""'*[ "]*(?:=|[+\-@](?:[^\s;]|[^;\t\r\n]*[(|!]))"""
 _NUMBER = r"^\s*[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
 _SEPARATORS = r'[",;\t\r\n]'
 
@@ -13,9 +15,11 @@ _SEPARATORS = r'[",;\t\r\n]'
 def protect(text: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers stay numbers.
 
-    >>> protect(pa.array(["=1+1", "-1", "-x", "spam"])).to_pylist()
-    ["'=1+1", '-1', "'-x", 'spam']
+    >>> protect(pa.array(["=1+1", "-1", "-x", "spam", "a;=1"])).to_pylist()
+    ["'=1+1", '-1', "'-x", 'spam', "a;'=1"]
     """
+    if pc.match_substring_regex(text, _BREAK + _INNER_FORMULA).true_count:
+        text = pc.replace_substring_regex(text, f"({_BREAK})({_INNER_FORMULA})", r"\1'\2")
     risky = pc.match_substring_regex(text, f"(?s)^{_FORMULA}")
     if not risky.true_count:
         return text
@@ -25,7 +29,8 @@ def protect(text: pa.Array) -> pa.Array:
 
 def unprotect(text: pa.Array) -> pa.Array:
     """Undo `protect`, for ids and labels that come back in a labels file."""
-    return pc.replace_substring_regex(text, f"(?s)^'({_FORMULA})", r"\1", max_replacements=1)
+    text = pc.replace_substring_regex(text, f"(?s)^'({_FORMULA})", r"\1", max_replacements=1)
+    return pc.replace_substring_regex(text, f"({_BREAK})'({_INNER_FORMULA})", r"\1\2")
 
 
 def csv_header(names: list[str]) -> bytes:

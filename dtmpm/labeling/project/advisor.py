@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import ORIGINS, RANDOM
 from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.overlay import relabel
-from dtmpm.engine.source import Block, Names
+from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.find import find_rows
 from dtmpm.labeling.mistakes import Doubt, rank_doubts
@@ -27,6 +26,7 @@ from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
 from dtmpm.runs.progress import expected_share, progress_line
+from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
 _FORECAST_ROWS = 2_000
@@ -86,10 +86,9 @@ class Advisor:
         """Only the blocks that hold a row not met before are read."""
         _ = self.pool
         if len(new := np.setdiff1d(rows, self._row_numbers)):
-            found = self._space.dataset.source().scan(partial(_features_at, new), None, reads_features=False)
             row_numbers = np.concatenate([self._row_numbers, new])
             order = np.argsort(row_numbers)
-            self._X = stack_rows([self._X, *(X for X in found if X is not None)])[order]
+            self._X = stack_rows([self._X, features_of(self._space.dataset.source(), new)])[order]
             self._row_numbers = row_numbers[order]
         return self._X[np.searchsorted(self._row_numbers, rows)]
 
@@ -164,8 +163,3 @@ class Advisor:
             "advice": progress_line({**details, "expected_accepted_share": share}),
             "warnings": list(map(str, refit.fit.warnings)),
         }
-
-
-def _features_at(rows: Ints, block: Block) -> Matrix | None:
-    inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
-    return block.features(inside - block.start) if len(inside) else None
