@@ -29,11 +29,32 @@ def is_local(url: str) -> bool:
     return "://" not in url or url.startswith("file://")
 
 
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def has_query(url: str) -> bool:
+    """Whether this is a link such as table.csv?raw=true: one file, and neither a glob nor a folder."""
+    return is_web(url) and "?" in url
+
+
+def is_remote_file(url: str) -> bool:
+    """Whether a URL is known to name one file. Asking needs no right to list, as looking under it would."""
+    if is_local(url) or is_web(url):  # A web server answers for a folder as it does for a file.
+        return has_query(url)
+    files, path = filesystem(url)
+    try:
+        info = files.info(path)
+    except (FileNotFoundError, PermissionError):
+        return False
+    return info["type"] == "file" and bool(info["size"])  # An empty object may mark a folder.
+
+
 def absolute(url: str | os.PathLike[str]) -> str:
     """Return a location that means the same on a worker with another working directory."""
     url = os.fspath(url)
     if not is_local(url):
-        return url.rstrip("/")
+        return url if has_query(url) else url.rstrip("/")
     return os.path.abspath(os.path.expanduser(url.removeprefix("file://")))
 
 
@@ -48,6 +69,8 @@ def filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     # A long-lived worker must see what others have written since it last looked.
     if url.startswith("s3://"):
         return fsspec.filesystem("s3", use_listings_cache=False), url.removeprefix("s3://").rstrip("/")
+    if has_query(url):  # A signature holds only for the link as it is spelt.
+        return fsspec.filesystem("http", encoded=url.isascii() and " " not in url), url
     return fsspec.url_to_fs(url, use_listings_cache=False)
 
 

@@ -67,6 +67,8 @@ def require_apart(url: str, inputs: Iterable[str]) -> None:
 def _files_behind(url: str) -> list[str]:
     """Return what a glob matches, the tables that a store was made of, or the links in a folder."""
     with suppress(InputError, JobError, OSError):  # An input of an earlier job may be gone.
+        if files.is_remote_file(url):
+            return []
         filesystem, path = files.filesystem(url)
         if has_magic(url) and not filesystem.exists(path):
             return [

@@ -90,7 +90,13 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
         ):
             group.add_argument(flag, metavar="COL", action="append", help=f"{purpose}; may be repeated")
         group.add_argument(
-            "--embed-all", action="store_true", default=None, help="embed every row, however large the table"
+            "--embed-all", action="store_true", default=None, help="embed every row (the default)"
+        )
+        group.add_argument(
+            "--embed-sparingly",
+            action="store_true",
+            default=None,
+            help="beyond 20,000 rows, embed only those in doubt: faster, for about 1.2 points of accuracy",
         )
     group.add_argument(
         "--embedding-model",

@@ -28,7 +28,8 @@ def _describe(error: BaseException) -> str:
     if kind in _CREDENTIAL_ERRORS or (isinstance(error, PermissionError) and not error.filename):
         return (
             f"The storage refused access ({error}). Check the credentials, such as AWS_ACCESS_KEY_ID "
-            "and AWS_SECRET_ACCESS_KEY, here and on every worker."
+            "and AWS_SECRET_ACCESS_KEY, here and on every worker. "
+            "Anything but a single file needs the right to list."
         )
     if kind in _ENDPOINT_ERRORS:
         return f"The storage does not answer ({error}). Check AWS_ENDPOINT_URL and the network."

@@ -133,7 +133,7 @@ class Encoding:
     @cached_property
     def spans(self) -> tuple[Span, ...]:
         """A table without text or vectors has none."""
-        start, optional = int(self._starts[-1]), not (self.embedding and self.embedding.all_rows)
+        start, optional = int(self._starts[-1]), bool(self.embedding and self.embedding.sparing)
         spans = [Span(TABLE_SPAN, 0, start)]
         for column in self.used:
             if column.dimensions:
@@ -270,7 +270,7 @@ class Encoding:
     def from_json(cls, saved: dict[str, Any]) -> "Encoding":
         header = saved["header"] and Header(**_with_tuples(saved["header"]))
         columns = tuple(Column(**_with_tuples(column)) for column in saved["columns"])
-        embedding = EmbeddingModel(**saved["embedding"]) if "embedding" in saved else None
+        embedding = EmbeddingModel.from_json(saved["embedding"]) if "embedding" in saved else None
         indices = saved["n_indices"], saved["first_index"]
         return cls(
             header,

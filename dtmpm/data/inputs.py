@@ -49,7 +49,7 @@ class Input:
             return work_of_parsing(self.urls)
         if self.kind == ZARR:
             group = ForeignGroup(self.urls[0])
-            return work_of_pass(group.n_rows, group.encoding.n_features, is_sparse=False)
+            return work_of_pass(group.n_rows, group.n_columns, is_sparse=group.is_sparse)
         source = (_open_mail if self.kind == MAIL else open_store)(self.urls[0]).source()
         return work_of_pass(source.n_rows, source.n_features, is_sparse=source.is_sparse)
 
@@ -113,6 +113,8 @@ def work_of_pass(n_rows: int, n_features: int, *, is_sparse: bool) -> int:
 
 
 def _kind(url: str) -> str:
+    if files.is_remote_file(url):
+        return TABLES
     if is_store(url):
         return STORE
     if is_marked(url, MAIL):

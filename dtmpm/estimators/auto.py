@@ -34,7 +34,9 @@ class AutoLabeler(Labeler):
     embedding_model : str or None
         A Hugging Face name or a folder. The default is downloaded when it is first used.
     embed_all : bool
-        Embed every row of a large table, and not only those whose words leave them in doubt.
+        Embed every row, as is done unless `embed_sparingly` is set.
+    embed_sparingly : bool
+        Beyond 20,000 rows, embed only those that their words leave in doubt. It costs about 1.2 points.
     unlabeled : object
         The value in y that marks an unlabelled row. None and NaN always do.
     spellings : {"merge", "keep"} or None
@@ -70,7 +72,7 @@ class AutoLabeler(Labeler):
 
     _settings = AutoSettings
     _learner = fit_auto
-    _not_settings = (*Labeler._not_settings, "embed", "embedding_model", "embed_all")
+    _not_settings = (*Labeler._not_settings, "embed", "embedding_model", "embed_all", "embed_sparingly")
     _takes_one_class = True
 
     reg: float | str = AutoSettings.reg
@@ -80,6 +82,7 @@ class AutoLabeler(Labeler):
     embed: bool | str | Sequence[str] | None = None
     embedding_model: str | None = None
     embed_all: bool = False
+    embed_sparingly: bool = False
 
     def _table_options(self) -> TableOptions:
         embed = [TEXT_COLUMN] if self.embed is True else self.embed or ()
@@ -87,4 +90,5 @@ class AutoLabeler(Labeler):
             embed=(embed,) if isinstance(embed, str) else tuple(embed),
             embedding_model=self.embedding_model and os.fspath(self.embedding_model),
             embed_all=self.embed_all or None,
+            embed_sparingly=self.embed_sparingly or None,
         )

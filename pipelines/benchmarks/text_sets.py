@@ -49,12 +49,12 @@ class TextSet:
     def error(self, predicted: Ints, labeled: Ints) -> float:
         return 100 * float(np.delete(predicted != self.y, labeled).mean())
 
-    def pool(self, embed: bool = False, useless: bool = False) -> Pool:
+    def pool(self, embed: bool = False, useless: bool = False, sparing: bool = False) -> Pool:
         """Read the texts as the commands do. A `useless` column holds random hours of the day."""
         frame = pd.DataFrame({"text": self.texts})
         if useless:
             frame["hour"] = np.random.default_rng(0).integers(24, size=len(frame))
-        options = TableOptions(text=("text",), embed=("text",) * embed)
+        options = TableOptions(text=("text",), embed=("text",) * embed, embed_sparingly=sparing)
         with TemporaryDirectory() as folder:
             return Pool.draw(open_dataset(frame, options, f"{folder}/store").source(), seed=0)
 

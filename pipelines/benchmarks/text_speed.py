@@ -42,7 +42,7 @@ RATE_TEXTS = 2_000
 
 def measure_loss(texts: TextSet, splits: int) -> dict[str, float]:
     """Two rows in three stand for the pool of a large table, and the others for the rest of it."""
-    whole = texts.pool(embed=True)
+    whole = texts.pool(embed=True, sparing=True)
     size = 2 * whole.X.shape[0] // 3
     pool = replace(whole, X=whole.X[:size], row_numbers=whole.row_numbers[:size], n_rows=10**6)
     pooled, X, y = replace(texts, y=texts.y[:size]), whole.X[size:], texts.y[size:]
@@ -120,7 +120,9 @@ def _fit_command(folder: Path, workers: int) -> tuple[float, int, dict]:
     """Return the CPU seconds of all its processes, the most memory that a worker held, and the summary."""
     start, peak = os.times(), 0
     driver = _dtmpm(
-        folder, f"fit texts.parquet --label label --embed text --out run --json --workers {workers}"
+        folder,
+        "fit texts.parquet --label label --embed text --embed-sparingly "
+        f"--out run --json --workers {workers}",
     )
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess, FileNotFoundError):

@@ -1,3 +1,5 @@
+import hashlib
+import json
 import os
 import shutil
 import socket
@@ -13,6 +15,11 @@ from dtmpm.data.embedding.network import Network
 from dtmpm.data.store.tables import open_store
 from dtmpm.errors import InputError
 from tests.texts import WORDS, make_model, make_texts, word_vectors
+
+PROMPT_LEFT_OUT = {
+    "config_sentence_transformers.json": {"prompts": {"classification": "w7 w8 "}},
+    "1_Pooling/config.json": {"pooling_mode": "mean", "include_prompt": False},
+}
 
 
 @pytest.fixture
@@ -65,12 +72,53 @@ def states(text):
             lambda text: states(f"w7 {text}").mean(axis=0),
         ),
         ({"sentence_bert_config.json": {"max_seq_length": 2}}, lambda text: states(text)[:2].mean(axis=0)),
+        (PROMPT_LEFT_OUT, lambda text: states(text).mean(axis=0)),
     ],
 )
 def test_a_model_is_used_as_its_files_say(tmp_path, settings, expected):
     texts = ["w1 w400 w800", "w5", "w9 unknown w2 w3", "w4 w5 w6"]
     vectors = EmbeddingModel.named(make_model(tmp_path, settings=settings)).load().embed(texts)
     assert vectors == pytest.approx(np.array([unit(expected(text)) for text in texts]), abs=1e-6)
+
+
+def test_a_text_is_read_to_the_models_limit_but_an_earlier_record_keeps_its_vectors(tmp_path):
+    name = make_model(tmp_path, settings=PROMPT_LEFT_OUT | {"tokenizer_config.json": {"model_max_length": 6}})
+    cut = {"direction": "Right", "max_length": 3, "strategy": "LongestFirst", "stride": 0}
+    tokenizer = tmp_path / "tokenizer.json"
+    tokenizer.write_text(json.dumps(json.loads(tokenizer.read_text()) | {"truncation": cut}))
+    text = "w1 w400 w800 w2 w3"
+    vector = EmbeddingModel.named(name).load().embed([text])[0]
+    assert vector == pytest.approx(unit(states(text)[:4].mean(axis=0)), abs=1e-6)
+
+    parts = ['{"pooling": "mean", "prefix": "w7 w8 ", "max_tokens": 3, "lower_case": false}']
+    parts += [
+        hashlib.sha256(path.read_bytes()).hexdigest() for path in (tokenizer, tmp_path / "onnx/model.onnx")
+    ]
+    digest = hashlib.sha256(" ".join(parts).encode()).hexdigest()
+    saved = {"name": name, "revision": None, "digest": digest, "n_dimensions": 12, "all_rows": False}
+    vector = EmbeddingModel.from_json(saved).found_at(name).load().embed([text])[0]
+    assert vector == pytest.approx(unit(states("w7 w8 w1").mean(axis=0)), abs=1e-6)
+
+
+def test_weights_in_another_file_are_part_of_a_model(model, tmp_path):
+    import onnx
+
+    path = tmp_path / "model/onnx/model.onnx"
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="table.bin")
+    recorded = EmbeddingModel.named(model)
+    path.with_name("table.bin").write_bytes(word_vectors(seed=1).tobytes())
+    with pytest.raises(InputError, match="digest"):
+        recorded.load()
+
+
+def test_a_large_table_is_embedded_whole_unless_the_user_asks(dtmpm, model, monkeypatch):
+    monkeypatch.setattr("dtmpm.data.ingest.job.FEW_ROWS", 10)
+    save("a.csv", *make_texts(30))
+    command = f"ingest a.csv --label topic --embed text --embedding-model {model} --overwrite --out s"
+    for flag, rows in (("", 30), ("--embed-all", 30), ("--embed-sparingly", 0)):
+        assert dtmpm.json(f"{command} {flag}")["embedded"]["rows"] == rows
+        assert open_store("s").source().spans[0].optional == (rows == 0)
+    assert "contradict" in dtmpm.fails(f"{command} --embed-all --embed-sparingly")
 
 
 def test_a_model_that_cannot_be_used_rightly_is_refused(tmp_path, monkeypatch):
@@ -210,13 +258,13 @@ def test_a_large_table_embeds_the_pool_and_the_rows_in_doubt(dtmpm, model, embed
     texts, truth = make_texts(8_000, length=10)
     save("a.csv", texts, truth, 30)
     command = f"fit a.csv --label topic --embed text --embedding-model {model}"
-    summary = dtmpm.json(command, "--out", "run")
+    summary = dtmpm.json(command, "--out", "run", "--embed-sparingly")
     dtmpm("suggest run --out sheet.csv")
     dtmpm("predict run a.csv --out p.csv")
     assert 1_900 < summary["embedded_rows"] < 4_500
     assert 0 <= len(embedded) - summary["embedded_rows"] <= 400  # A glance, to name the leading features.
     assert pd.read_csv("p.csv")["label"][30:].tolist() == dtmpm.export("run")["label"][30:].tolist()
-    assert dtmpm.json(command, "--out", "all", "--embed-all")["embedded_rows"] == len(embedded) == 8_000
+    assert dtmpm.json(command, "--out", "all")["embedded_rows"] == len(embedded) == 8_000
     assert error(dtmpm, "run", truth) < error(dtmpm, "all", truth) + 0.015
 
 

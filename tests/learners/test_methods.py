@@ -10,7 +10,7 @@ from dtmpm.learners.methods import METHODS, make_settings
 @pytest.mark.parametrize("name", METHODS)
 def test_set_reaches_every_parameter_of_the_estimator(name):
     parameters = getattr(dtmpm, METHODS[name].estimator)().get_params()
-    about_reading = {"unlabeled", "spellings", "embed", "embedding_model", "embed_all"}
+    about_reading = {"unlabeled", "spellings", "embed", "embedding_model", "embed_all", "embed_sparingly"}
     assert {field.name for field in fields(make_settings(name, {}))} == parameters.keys() - about_reading
 
 

@@ -12,7 +12,7 @@ from dtmpm.data.embedding.demand import read_unembedded
 from dtmpm.engine.source import Block, Part, Source
 from dtmpm.engine.tasks import run_tasks
 
-FEW_ROWS = 20_000  # Up to here every row is embedded: the pool would take half of them anyway.
+FEW_ROWS = 20_000  # Up to here no row is spared: the pool would take half of them anyway.
 
 _TASK_TEXTS = (64, 2048)  # A task is what a killed job loses, and a step of the progress bar.
 _LEAST_TASKS = 64

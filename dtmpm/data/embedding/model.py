@@ -3,8 +3,9 @@
 import threading
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
-from dtmpm.data.embedding.folders import DEFAULT_MODEL, ModelFolder, find_model
+from dtmpm.data.embedding.folders import DEFAULT_MODEL, EDITION, ModelFolder, find_model
 from dtmpm.data.embedding.network import Network
 from dtmpm.errors import InputError, Remedy
 
@@ -13,20 +14,26 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class EmbeddingModel:
-    """With `all_rows`, the user has asked that no row be labelled by its words alone."""
+    """With `sparing`, the user lets the rows of a large table be labelled by their words alone."""
 
     name: str
     revision: str | None
     digest: str
     n_dimensions: int
-    all_rows: bool = False
+    sparing: bool = False
+    edition: int = 1
 
     @classmethod
-    def named(cls, name: str | None, all_rows: bool = False) -> "EmbeddingModel":
+    def from_json(cls, saved: dict[str, Any]) -> "EmbeddingModel":
+        """`all_rows`, which some records hold, asks for what is done unless `sparing` is set."""
+        return cls(**{key: value for key, value in saved.items() if key != "all_rows"})
+
+    @classmethod
+    def named(cls, name: str | None, sparing: bool = False) -> "EmbeddingModel":
         """Download the model if it is not on this machine."""
         folder = find_model(name or DEFAULT_MODEL)
         network = _network(folder)
-        return cls(folder.name, folder.revision, network.digest, network.n_dimensions, all_rows)
+        return cls(folder.name, folder.revision, network.digest, network.n_dimensions, sparing, EDITION)
 
     def found_at(self, name: str) -> "EmbeddingModel":
         """Return the same model under another name, or refuse a different one."""
@@ -36,7 +43,7 @@ class EmbeddingModel:
         return moved
 
     def load(self) -> Network:
-        network = _network(find_model(self.name, self.revision))
+        network = _network(find_model(self.name, self.revision, self.edition))
         if network.digest != self.digest:
             raise InputError(
                 f"{self.name} is not the embedding model that was used before: its digest is "
@@ -48,11 +55,12 @@ class EmbeddingModel:
 
 def _network(folder: ModelFolder) -> Network:
     """A process loads a model once, unless its files change."""
-    changed = max(file.stat().st_mtime_ns for file in (folder.weights, *folder.path.glob("**/*.json")))
+    paths = (*folder.weight_files, *folder.path.glob("**/*.json"))
+    changed = tuple(path.stat().st_mtime_ns for path in paths)
     with _loading:
         return _loaded(folder, changed)
 
 
 @lru_cache(maxsize=2)
-def _loaded(folder: ModelFolder, changed: int) -> Network:
+def _loaded(folder: ModelFolder, changed: tuple[int, ...]) -> Network:
     return Network(folder)

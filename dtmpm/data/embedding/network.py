@@ -32,6 +32,9 @@ class Network:
             self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(folder.weights, options, ["CPUExecutionProvider"])
             outputs = [output.name for output in self._session.get_outputs()]
+            self._skipped = self._prefix_tokens() if self.recipe.skips_prefix else 0
+            if self._skipped and not folder.further_layers():  # The file's own pooling takes in the prompt.
+                outputs = [name for name in outputs if name != _POOLED] or outputs
             self._output = _POOLED if _POOLED in outputs else outputs[0]
             self._inputs = [given.name for given in self._session.get_inputs()]
             self.n_dimensions = self._run([self._tokenizer.encode("a").ids]).shape[1]
@@ -54,6 +57,12 @@ class Network:
             for batch, result in zip(batches, results, strict=True):
                 vectors[batch] = result
         return vectors
+
+    def _prefix_tokens(self) -> int:
+        """Count as sentence-transformers does: with a token that opens a text, but not one that closes it."""
+        prefix = self.recipe.prefix.lower() if self.recipe.lower_case else self.recipe.prefix
+        ids, marks = (list(self._tokenizer.encode(text).ids) for text in (prefix, ""))
+        return len(ids) - (bool(marks) and ids[-1:] == marks[-1:])
 
     @cached_property
     def _mixes_rows(self) -> bool:
@@ -80,7 +89,11 @@ class Network:
         (states,) = self._session.run(
             [self._output], {name: known[name] for name in known if name in self._inputs}
         )
-        vectors = (states if states.ndim == 2 else _pool(states, self.recipe.pooling)).astype(np.float32)
+        if states.ndim == 3:
+            states = _pool(states[:, min(self._skipped, ids.shape[1] - 1) :], self.recipe.pooling)
+        elif self._skipped:
+            raise ValueError("its prompt must be left out of the pooling, which its ONNX file does itself.")
+        vectors = states.astype(np.float32)
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 

@@ -16,10 +16,9 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
 from dtmpm.core.spans import Span
 from dtmpm.data.embedding.demand import TextPart, Unembedded
 from dtmpm.data.held.lazy import call, call_later, is_zarr, with_known_sizes
-from dtmpm.data.store.zarr_rows import as_floats, row_blocks
+from dtmpm.data.store.zarr_rows import as_floats, for_workers, row_blocks
 from dtmpm.engine.source import Block, Source, block_rows, row_spans
 from dtmpm.errors import InputError
-from dtmpm.files import absolute, join
 
 Reader = Callable[..., Matrix]
 
@@ -130,10 +129,9 @@ def lazy_rows(X: Any) -> HeldDataset:
     if X.dtype.kind not in "biufO":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
     if is_zarr(X):
-        from zarr.storage import LocalStore, MemoryStore
+        from zarr.storage import MemoryStore
 
-        url = join(absolute(X.store.root), X.path).rstrip("/") if isinstance(X.store, LocalStore) else None
-        readers, sizes = row_blocks(X, url)
+        readers, sizes = row_blocks(*for_workers(X))
         return HeldDataset(
             readers, sizes, X.shape[1], is_lazy=True, in_memory=isinstance(X.store, MemoryStore)
         )

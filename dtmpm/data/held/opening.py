@@ -13,12 +13,14 @@ from dtmpm.core.arrays import Floats
 from dtmpm.data.encoding import TEXT, Encoding
 from dtmpm.data.held.dataset import HeldDataset, column_means, lazy_rows, rows_in_memory
 from dtmpm.data.held.frames import FrameSurvey, learn_encoding
-from dtmpm.data.held.lazy import is_lazy
+from dtmpm.data.held.lazy import is_lazy, is_zarr
 from dtmpm.data.held.pairing import copies_of_labels
 from dtmpm.data.labels.targets import LabelBlocks
 from dtmpm.data.readers.frames import as_frame, frame_of_texts, is_frame, is_table, is_texts
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.store.packing import Packing
+from dtmpm.data.store.zarr_rows import sampled_means
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError
 
@@ -117,6 +119,8 @@ def _numbers(X: Any, validate: Validate) -> tuple[HeldDataset, Floats | None, bo
 
 def _numbers_to_learn(X: Any, validate: Validate) -> tuple[HeldDataset, Floats | None]:
     dataset, means, may_have_gaps = _numbers(X, validate)
+    if is_zarr(X) and Packing.of(X).gaps:
+        means = sampled_means(dataset.readers, dataset.sizes, local=dataset.in_memory)
     return dataset.filled(means) if may_have_gaps and means is not None else dataset, means
 
 

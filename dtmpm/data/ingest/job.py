@@ -251,9 +251,9 @@ def _commit(
 
 
 def _prepare_texts(store: Store) -> Embedded:
-    """A large table's texts are left for a fit to embed, which needs only some of them."""
+    """Texts that are to be embedded sparingly are left for a fit, which needs only some of them."""
     store.hash_texts()
     model = store.encoding.embedding
-    if model and store.manifest["keeps_embeddings"] and (model.all_rows or store.n_rows <= FEW_ROWS):
+    if model and store.manifest["keeps_embeddings"] and (not model.sparing or store.n_rows <= FEW_ROWS):
         return embed_rows(store.source())
     return Embedded()

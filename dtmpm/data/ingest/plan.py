@@ -84,8 +84,8 @@ def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> E
             f"Column {quoted(unused[0])} cannot be embedded: it is the label, the id or dropped."
         )
     if embed:
-        return EmbeddingModel.named(options.embedding_model, bool(options.embed_all))
-    if options.embedding_model or options.embed_all:
+        return EmbeddingModel.named(options.embedding_model, bool(options.embed_sparingly))
+    if options.embedding_model or options.embed_all or options.embed_sparingly:
         raise InputError("No column is to be embedded.", Remedy("embed", when="with the column of texts"))
     return None
 
@@ -120,9 +120,9 @@ def _require_same_roles(header: Header, encoding: Encoding, options: TableOption
         )
     embedded = {column.name for column in encoding.columns if column.is_embedded}
     agreements["--embed"] = {header.find(column, "--embed", store) for column in options.embed} <= embedded
-    agreements["--embed-all"] = not options.embed_all or bool(
-        encoding.embedding and encoding.embedding.all_rows
-    )
+    is_sparing = bool(encoding.embedding and encoding.embedding.sparing)
+    agreements["--embed-all"] = not options.embed_all or bool(embedded and not is_sparing)
+    agreements["--embed-sparingly"] = not options.embed_sparingly or is_sparing
     for flag, agrees in agreements.items():
         if not agrees:
             raise InputError(

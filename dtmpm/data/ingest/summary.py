@@ -95,9 +95,7 @@ class IngestSummary:
         if not (model := self.store.encoding.embedding) or not self.files:
             return []
         if not self.embedded.rows:
-            return [
-                f"A fit will embed the rows that it needs with {model.name}; --embed-all embeds them all."
-            ]
+            return [f"A fit will embed the rows that it needs with {model.name}."]
         return [f"Embedded {self.embedded.new_texts:,} new, distinct texts with {model.name}."]
 
     def _remarks(self) -> list[str]:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from dtmpm.data.held.lazy import call, is_lazy, is_zarr, with_known_sizes
 from dtmpm.data.held.pairing import fingerprint, unchanged
 from dtmpm.data.labels.gaps import KEEP, MERGE
 from dtmpm.data.labels.values import ValueClasses, count_labels, number_labels
+from dtmpm.data.store.zarr_rows import lazy_values
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, SettingError
 
@@ -40,7 +40,7 @@ class LabelBlocks:
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         if is_lazy(y):
-            y = da.from_array(y, y.chunks, name=False) if is_zarr(y) else with_known_sizes(y)
+            y = lazy_values(y) if is_zarr(y) else with_known_sizes(y)
             y = y[:, 0] if y.shape[1:] == (1,) else y
         else:
             y = _as_vector(y)

@@ -1,7 +1,7 @@
 """Read Feather and Arrow files, and make plain the typed columns of any format that Arrow holds."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -44,6 +44,13 @@ class Selection:
                 if len(counter) == n_rows:  # Else the rows were filtered since, and the index is stale.
                     return cls((*kept.values(), str(index["name"])), tuple(kept), counter)
         return cls(tuple(kept.values()), tuple(kept))
+
+    def among(self, names: Collection[str]) -> "Selection":
+        keys = set(map(name_key, names))
+        kept = {
+            at: name for at, name in zip(self.positions, self.names, strict=False) if name_key(name) in keys
+        }
+        return Selection(tuple(kept.values()), tuple(kept))
 
     def take(self, rows: pa.Table, first_row: int) -> pa.Table:
         columns = [plain(rows.column(at)) for at in self.positions]

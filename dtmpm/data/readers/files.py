@@ -20,6 +20,7 @@ from dtmpm.data.readers.lines import ZIP, TextFile
 from dtmpm.data.readers.npy import open_npy
 from dtmpm.data.readers.options import NO_FORM, Form, TableOptions
 from dtmpm.data.readers.parquet import open_parquet
+from dtmpm.data.readers.sources import partition_keys
 from dtmpm.data.readers.spelling import name_key
 from dtmpm.data.readers.sqlite import open_sqlite
 from dtmpm.data.readers.svmlight import is_svmlight, open_svmlight
@@ -93,7 +94,11 @@ def _open(request: Request, keep: bool, file: InputFile) -> TableFile:
     given = Form(
         options.charset, options.delimiter, options.decimal, options.date_order, header=options.header
     )
-    return _with_constants(replace(table, form=table.form.filled_from(given)), file.constants)
+    # One partition by itself still has the keys that a model, a store or an option names.
+    asked = {
+        name: value for name, value in partition_keys(file.url).items() if name_key(name) in request.keys
+    }
+    return _with_constants(replace(table, form=table.form.filled_from(given)), {**asked, **file.constants})
 
 
 def _by_format(file: InputFile, request: Request) -> TableFile:

@@ -64,6 +64,7 @@ class TableOptions:
     embed: tuple[str, ...] = ()
     embedding_model: str | None = None
     embed_all: bool | None = None
+    embed_sparingly: bool | None = None
     sheet: str | None = None
     spellings: str | None = None
 
@@ -76,6 +77,8 @@ class TableOptions:
             raise InputError(f"--delimiter takes one ASCII character or the word tab, not {mark!r}.")
         if self.spellings not in (None, "merge", "keep"):
             raise InputError(f"--spellings takes merge or keep, not {self.spellings!r}.")
+        if self.embed_all and self.embed_sparingly:
+            raise InputError("--embed-all and --embed-sparingly contradict each other. Give one.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, *DATE_ORDERS):

@@ -34,6 +34,8 @@ def open_parquet(file: InputFile, request: Request) -> TableFile:
         metadata = parquet.metadata
         selection = Selection.of(parquet.schema_arrow, metadata.num_rows, request)
         words = _columns_of_words(parquet)
+    if file.schema is not None:
+        selection = selection.among(file.schema)
     header = Header.of(selection.names, file.url)
     usual_rows = block_rows(_values_in_a_row(metadata))
     is_sent = not is_local(file.url) and metadata.serialized_size <= _MAX_SENT_FOOTER_BYTES

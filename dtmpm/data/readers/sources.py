@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from urllib.parse import unquote
 
 from dask.utils import natural_sort_key
@@ -33,19 +34,39 @@ def find_files(sources: Sequence[str]) -> list[InputFile]:
             if place in found:
                 raise InputError(f"{file.url} is given twice. Name each file once.")
             found[place] = file
-    return list(found.values())
+    return _with_differing_keys(list(found.values()))
+
+
+def _with_differing_keys(found: list[InputFile]) -> list[InputFile]:
+    """A partition key that tells files apart is a column, whether a glob, the shell or a list chose them."""
+    keys = [partition_keys(file.url) for file in found]
+    values: dict[str, set[str | None]] = {}
+    for own in keys:
+        for name, value in own.items():
+            values.setdefault(name, set()).add(value)
+    differing = [name for name in values if len(values[name]) > 1]
+    if not differing:
+        return found
+    return [
+        replace(file, constants={name: own.get(name) for name in differing} | dict(file.constants))
+        if file.schema is None
+        else file
+        for file, own in zip(found, keys, strict=True)
+    ]
 
 
 def _files_of(source: str) -> list[InputFile]:
     url = files.absolute(source)
     system, path = files.filesystem(url)
+    if files.is_remote_file(url):
+        return [InputFile.at(url, 0 if files.is_web(url) else system.size(path))]
     is_glob = glob.has_magic(source) and not system.exists(path)
     if is_glob:
         found = _matching(source)
     elif system.isdir(path):
         found = _in_folder(url)
     else:
-        found = [InputFile(url, system.size(path))] if system.isfile(path) else []
+        found = [InputFile.at(url, system.size(path))] if system.isfile(path) else []
     if not found:
         problem = "is not a regular file or a folder of them" if system.exists(path) else "does not exist"
         raise InputError(f"{source} {'matches no file' if is_glob else problem}.")
@@ -60,11 +81,11 @@ def _matching(pattern: str) -> list[InputFile]:
         sizes = {name: None if os.path.isdir(name) else _size(name) for name in _once_each(list(names))}
     else:
         sizes = {
-            system.unstrip_protocol(name): info["size"] if info["type"] == "file" else None
+            system.unstrip_protocol(name): (info["size"] or 0) if info["type"] == "file" else None
             for name, info in system.glob(path, detail=True).items()
         }
     urls = sorted((url for url in sizes if not _LITTER.search(url)), key=natural_sort_key)
-    if found := [InputFile(url, size) for url in urls if (size := sizes[url]) is not None]:
+    if found := [InputFile.at(url, size) for url in urls if (size := sizes[url]) is not None]:
         _require_no_log_above(found[0].url)
         return found
     return [file for url in urls for file in _in_folder(url)]
@@ -92,7 +113,7 @@ def _in_folder(folder: str) -> list[InputFile]:
     )
     urls = {files.join(folder, name): name for name in names}
     chosen = _once_each(list(urls)) if files.is_local(folder) else urls
-    return [InputFile(url, sizes[urls[url]], _partition_keys(urls[url])) for url in chosen]
+    return [InputFile.at(url, sizes[urls[url]], partition_keys(urls[url])) for url in chosen]
 
 
 def _walk(folder: str) -> Iterator[tuple[str, int]]:
@@ -139,13 +160,14 @@ def _once_each(paths: list[str]) -> list[str]:
     return [path for path in paths if path in kept]
 
 
-def _partition_keys(name: str) -> dict[str, str | None]:
+def partition_keys(name: str) -> dict[str, str | None]:
     """Return the columns that hive-style folders hold.
 
-    >>> _partition_keys("year=2024/city=New%20York/part-0.parquet")
+    >>> partition_keys("year=2024/city=New%20York/part-0.parquet")
     {'year': '2024', 'city': 'New York'}
     """
-    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder[1:])
+    path = name.partition("?")[0] if files.has_query(name) else name
+    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder[1:])
     return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in pairs}
 
 

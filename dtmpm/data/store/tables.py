@@ -281,13 +281,16 @@ def _verify(url: str, segment: Segment) -> int:
     return SegmentRows(url, segment, slice(None)).verify()
 
 
+def sparse_originals(X: Matrix) -> pa.Table:
+    pairs = [f"{index}:{spell_number(value)}" for index, value in zip(X.indices, X.data, strict=True)]
+    lines = [" ".join(pairs[start:stop]) for start, stop in pairwise(X.indptr)]
+    return pa.table({"features": pa.array(lines, pa.string())})
+
+
 def _originals(abridged: bool, url: str, segment: Segment, chosen: Ints, encoding: Encoding) -> pa.Table:
     rows = SegmentRows(url, segment, chosen)
     if encoding.header is None:
-        X = rows.sparse()
-        pairs = [f"{index}:{spell_number(value)}" for index, value in zip(X.indices, X.data, strict=True)]
-        lines = [" ".join(pairs[start:stop]) for start, stop in pairwise(X.indptr)]
-        return pa.table({"features": pa.array(lines, pa.string())})
+        return sparse_originals(rows.sparse())
     types = {
         column.name: pa.float64() if column.kind == NUMBER else pa.string() for column in encoding.columns
     }

@@ -3,6 +3,7 @@
 import itertools
 import math
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,19 +12,23 @@ from numpy.typing import NDArray
 
 from dtmpm.core.arrays import Floats, Ints, stack_rows
 from dtmpm.data.store.arrays import read_chunk
+from dtmpm.data.store.packing import Packing
+from dtmpm.engine.cluster import require_visible
 from dtmpm.engine.source import block_rows, row_spans
+from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DamagedDataError, DtmpmWarning
-from dtmpm.files import filesystem, join
+from dtmpm.files import absolute, filesystem, join
 
 if TYPE_CHECKING:
     import zarr
 
 _MAX_CHUNK_VALUES = 2**26
+_BLOCKS_FOR_MEANS, _ROWS_FOR_MEANS = 4, 4096
 
 
 @dataclass(frozen=True)
 class ZarrRows:
-    """Rows `start` to `stop`, decoded by zarr."""
+    """Rows `start` to `stop`, decoded by zarr and unpacked."""
 
     array: "zarr.Array[Any]"
     start: int
@@ -31,12 +36,13 @@ class ZarrRows:
 
     def values(self) -> NDArray[Any]:
         try:
-            return np.asarray(self.array[self.start : self.stop])
+            stored = np.asarray(self.array[self.start : self.stop])
         except (ValueError, RuntimeError, EOFError) as error:
             raise DamagedDataError(
                 f"The chunk of {self.array.store_path} with rows {self.start} to {self.stop - 1} "
                 f"is damaged: {error}"
             ) from error
+        return Packing.of(self.array).unpack(stored)
 
     def __call__(self, rows: Ints | None = None, verify: bool = True) -> Floats:
         """zarr verifies whatever it decodes."""
@@ -67,6 +73,45 @@ def as_floats(X: NDArray[Any]) -> Floats:
     return np.asarray(X, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
 
 
+def for_workers(array: "zarr.Array[Any]") -> tuple["zarr.Array[Any]", str | None]:
+    """Return a caller's array, and its folder if it has one. Where zarr finds no folder, it reads zeros."""
+    import zarr
+    from zarr.storage import LocalStore
+
+    if not isinstance(array.store, LocalStore):
+        return array, None
+    require_visible(url := join(absolute(array.store.root), array.path).rstrip("/"))
+    return zarr.open_array(url, mode="r", zarr_format=array.metadata.zarr_format), url
+
+
+def lazy_values(array: "zarr.Array[Any]") -> Any:
+    """Return the unpacked values as a Dask array."""
+    import dask.array as da
+
+    unpack = Packing.of(array).unpack
+    stored = da.from_array(for_workers(array)[0], array.chunks, name=False)
+    return stored.map_blocks(unpack, meta=unpack(np.zeros((1,) * array.ndim, array.dtype))[:0])
+
+
+def sampled_means(
+    readers: Sequence[Callable[..., Floats]], sizes: Sequence[int], *, local: bool = False
+) -> Floats:
+    """Return each column's mean in a few blocks, or in all if those hold no number of some column."""
+    blocks = list(zip(readers, sizes, strict=True))
+    for chosen in (blocks[:: math.ceil(len(blocks) / _BLOCKS_FOR_MEANS)], blocks):
+        sums, counts = np.sum(list(run_tasks(_sums_and_counts, chosen, title=None, local=local)), axis=0)
+        if counts.all():
+            break
+    return sums / np.maximum(counts, 1)
+
+
+def _sums_and_counts(read: Callable[..., Floats], size: int) -> Floats:
+    X = read(np.arange(0, size, math.ceil(size / _ROWS_FOR_MEANS)), verify=False)
+    if not (present := np.isfinite(X)).any(axis=0).all():
+        present = np.isfinite(X := read())
+    return np.array([X.sum(axis=0, dtype=np.float64, where=present), present.sum(axis=0)])
+
+
 def row_blocks(
     array: "zarr.Array[Any]", url: str | None
 ) -> tuple[list[ZarrRows | PlainChunkRows], list[int]]:
@@ -84,9 +129,10 @@ def row_blocks(
         )
     spans = row_spans(n_rows, step)
     sizes = [stop - start for start, stop in spans]
-    complete = url is not None and _account_for_chunks(array, url)
+    complete = url is not None and account_for_chunks(array, url)
     codecs = _codec_names(array)
-    if not (url and complete and whole_chunks and array.chunks[1] == n_columns and codecs in _PLAIN_CODECS):
+    is_plain = codecs in _PLAIN_CODECS and not Packing.of(array).changes_values
+    if not (url and complete and whole_chunks and array.chunks[1] == n_columns and is_plain):
         return [ZarrRows(array, start, stop) for start, stop in spans], sizes
     urls = [join(url, array.metadata.encode_chunk_key((index, 0))) for index in range(array.cdata_shape[0])]
     readers: list[ZarrRows | PlainChunkRows] = [
@@ -125,7 +171,7 @@ def absent_chunks(array: "zarr.Array[Any]", url: str) -> list[list[str | None]]:
     return [[None if key in present else join(url, key) for key in row_keys] for row_keys in keys]
 
 
-def _account_for_chunks(array: "zarr.Array[Any]", url: str) -> bool:
+def account_for_chunks(array: "zarr.Array[Any]", url: str) -> bool:
     """Say whether every chunk is there. zarr omits a chunk of fill values, so absence may be innocent."""
     absent = absent_chunks(array, url)
     for chunks in absent:

@@ -79,8 +79,6 @@ def with_embedding(fit: Fit, source: Source, pooled: Ints) -> Fit:
     if source.is_embedded:
         details["embedded_rows"] = count = embed_needed(source, plan_pass(fit.model, source), pooled)
         note = f"Embedded {count:,} of the {source.n_rows:,} rows."
-        if count < source.n_rows:
-            note += " To embed them all, pass --embed-all (embed_all=True)."
     elif {span.kind for span in source.spans if span.name} == {WORDS_SPAN}:
         note = "Only words were counted. A pretrained model often does better: see --embed (embed=)."
     else:

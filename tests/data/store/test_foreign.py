@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import zarr
+from scipy import sparse
 from zarr.codecs import BytesCodec, Crc32cCodec
 
+from dtmpm.data.encoding import Encoding
 from dtmpm.data.store import zarr_rows
 from dtmpm.data.store.foreign import ForeignGroup, is_foreign
 from dtmpm.errors import DamagedDataError, DtmpmWarning, InputError
@@ -104,9 +106,76 @@ def test_chunks_that_span_too_many_rows_get_a_warning(tmp_path, monkeypatch):
     np.testing.assert_array_equal(read(group)[0], X)
 
 
-def test_byte_string_labels_are_refused(tmp_path):
-    with pytest.raises(InputError, match="byte strings"):
-        ForeignGroup(write(tmp_path, y=Y.astype("S2"), zarr_format=2))
+def test_byte_string_labels_are_text(tmp_path):
+    group = ForeignGroup(write(tmp_path, y=Y.astype("S2"), zarr_format=2))
+    assert (group.classes, read(group)[1].tolist()) == (("0", "1"), Y.tolist())
+
+
+def test_big_endian_arrays(tmp_path):
+    group = ForeignGroup(write(tmp_path, X.astype(">f4"), Y.astype(">i4"), zarr_format=2))
+    assert read(group)[1].tolist() == Y.tolist()
+    assert group.originals(np.array([3]))["x1"].to_pylist() == [np.float32(X[3, 1])]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "zarr_format", "marks"),
+    [
+        ("int16", 3, {"_FillValue": -9999}),
+        ("float32", 3, {"_FillValue": "AAAAAICHw8A="}),
+        ("int16", 3, {"missing_value": [-9998, -9999]}),
+        ("int16", 2, {"_ARRAY_DIMENSIONS": []}),
+    ],
+)
+def test_xarrays_packing_is_undone(tmp_path, dtype, zarr_format, marks):
+    from dtmpm import AutoLabeler
+
+    stored = (X * 100).round().astype(dtype)
+    stored[::7, 1] = -9999
+    root = zarr.create_group(tmp_path, zarr_format=zarr_format)
+    layout = {"fill_value": -9999, "compressors": None}
+    scaling = {"scale_factor": 0.01, "add_offset": 20}
+    root.create_array("X", data=stored, attributes=marks | scaling, **layout)
+    root.create_array("y", data=np.where(Y < 0, -9999, Y).astype(dtype), attributes=marks, **layout)
+    meant = np.where(stored == -9999, np.nan, stored * 0.01 + 20)
+    group = ForeignGroup(str(tmp_path))
+    features, labels, _ = read(group)
+    np.testing.assert_allclose(features, np.where(np.isnan(meant), np.nanmean(meant, 0), meant), rtol=1e-6)
+    assert (group.classes, labels.tolist()) == (("0", "1"), Y.tolist())
+    assert group.originals(np.array([0, 1]))["x1"].to_pylist() == [None, pytest.approx(meant[1, 1])]
+    if zarr_format == 2:
+        found = AutoLabeler(curved=False).fit(root["X"], root["y"]).transduction_
+        assert np.mean(np.asarray(found) == AutoLabeler(curved=False).fit(meant, Y).transduction_) > 0.99
+
+
+def test_a_models_means_fill_the_gaps_of_later_rows(tmp_path):
+    encoding = ForeignGroup(write(tmp_path / "first", X + 50, **CHECKED)).encoding
+    later = ForeignGroup(write(tmp_path / "later", X * [1, np.nan, 1, 1], attributes={"_FillValue": "NaN"}))
+    assert later.source(encoding).parts[0].features()[:, 1] == pytest.approx(X[:, 1].mean() + 50, rel=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_anndatas_sparse_matrix(tmp_path, layout):
+    values = np.where(X > 0, X, 0)
+    about = {"encoding-type": f"{layout}_matrix", "shape": X.shape}
+    matrix = zarr.create_group(tmp_path).create_group("X", attributes=about)
+    for name in ("data", "indices", "indptr"):
+        matrix.create_array(name, data=getattr(sparse.csr_array(values).asformat(layout), name))
+    group = ForeignGroup(str(tmp_path))
+    assert (sparse.vstack([part.features() for part in group.source().parts]).toarray() == values).all()
+    assert (group.source(Encoding.of_matrix(4)).parts[1].features() == values[250:500]).all()
+    shown = group.originals(np.array([900, 2]))["features"].to_pylist()
+    assert [line.count(":") for line in shown] == np.count_nonzero(values[[900, 2]], axis=1).tolist()
+    if layout == "csr":
+        matrix["indices"][5] = 4
+        with pytest.raises(DamagedDataError, match="sparse matrix"):
+            group.verify()
+
+
+def test_a_callers_array_does_not_depend_on_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    array, _ = zarr_rows.for_workers(zarr.open_group(write("rows"))["X"])
+    monkeypatch.chdir("rows")
+    np.testing.assert_array_equal(array[:], X)
 
 
 def test_y_may_be_one_column(tmp_path):
