@@ -42,10 +42,10 @@ class SparseMatrix:
         for name, array in self._arrays.items():
             account_for_chunks(array, join(url, name))
 
-    def row_blocks(self, *, dense: bool) -> tuple[list["SparseRows"], list[int]]:
+    def row_blocks(self, *, dense: bool) -> tuple[list["MatrixRows"], list[int]]:
         n_rows, n_columns = self.shape
         spans = row_spans(n_rows, block_rows(n_columns if dense else 2 * self._n_values // n_rows))
-        return [SparseRows(self, *span, dense) for span in spans], [stop - start for start, stop in spans]
+        return [MatrixRows(self, *span, dense) for span in spans], [stop - start for start, stop in spans]
 
     def rows(self, start: int, stop: int) -> Matrix:
         try:
@@ -76,7 +76,7 @@ class SparseMatrix:
 
 
 @dataclass(frozen=True)
-class SparseRows:
+class MatrixRows:
     matrix: SparseMatrix
     start: int
     stop: int
