@@ -1,6 +1,6 @@
 """The fitted map from a table's columns to features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -14,15 +14,18 @@ from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, WORDS_SPAN, Span
 from dtmpm.data.embedding.demand import Demand, Unembedded
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.readers.columns import Numbers, Values, Words, as_text
+from dtmpm.data.readers.dates import parse_times
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.options import NO_FORM, Form
-from dtmpm.data.readers.spelling import category_key
+from dtmpm.data.readers.spelling import category_key, fold_variants
 from dtmpm.data.readers.vectors import Vectors
-from dtmpm.data.text import hash_texts
+from dtmpm.data.text import hash_words, words
 from dtmpm.errors import InputError
 
 NUMBER, DATE, CATEGORY, TEXT, UNIQUE, EMPTY = "number", "date", "category", "text", "unique", "empty"
-VECTOR = "vector"
+VECTOR, TIME = "vector", "time"
+
+CYCLES = {"day": 1, "week": 7}  # In days.
 
 # The first release put text that stood beside other columns among them, in this many dense buckets.
 _NARROW_BUCKETS = 256
@@ -38,6 +41,8 @@ class Column:
     A number or date becomes its value less `offset`, or `fill` where it is missing. Each of
     `categories`, where the empty string is a gap, has an indicator. Text is hashed into `buckets`,
     with or without its words' `stems`. A vector, or a text that is also embedded, has `dimensions`.
+    A category with too many values for indicators also hashes each, whole, into `buckets`.
+    A date or time has a sine and a cosine for its place in each of `cycles`.
     """
 
     name: str
@@ -50,6 +55,9 @@ class Column:
     stems: bool = False
     dimensions: int = 0
     digits: int = 0  # Whole numbers were padded with zeros to this width, as 08123 is.
+    cycles: tuple[str, ...] = ()
+    last_year: int = 0  # The latest that a year of two digits can mean.
+    folds: bool = False  # Whether variants of a letter are one.
 
     @property
     def is_numeric(self) -> bool:
@@ -57,7 +65,12 @@ class Column:
 
     @property
     def width(self) -> int:
-        return self.is_numeric + len(self.categories) + self.buckets + self.dimensions
+        return self.is_numeric + len(self.categories) + self.buckets + self.dimensions + 2 * len(self.cycles)
+
+    @property
+    def table_width(self) -> int:
+        """How many of its features lie together among the table's numbers and indicators."""
+        return self.is_numeric + len(self.categories) + (0 if self.has_words else self.buckets)
 
     @property
     def has_words(self) -> bool:
@@ -70,7 +83,17 @@ class Column:
     @property
     def hashing(self) -> str:
         """Names the way in which texts become counts."""
-        return f"{self.buckets}{' stems' * self.stems}"
+        return f"{self.buckets}{' stems' * self.stems}{f' folded {self.kind}' * self.folds}"
+
+    def words(self, text: str) -> list[bytes]:
+        if self.kind == CATEGORY:
+            return [key.encode()] if (key := self.key(text)) else []
+        return words(text, self.folds)
+
+    def key(self, spelling: str) -> str:
+        """Return what all the spellings of a category share."""
+        key = category_key(spelling)
+        return fold_variants(key) if self.folds else key
 
     def feature_name(self, index: int) -> str:
         if self.kind == CATEGORY:
@@ -79,9 +102,9 @@ class Column:
 
     def indicators(self, spellings: Sequence[str]) -> Ints:
         """Return the indicator that each spelling sets, or -1."""
-        known = {category_key(category): index for index, category in enumerate(self.categories)}
+        known = {self.key(category): index for index, category in enumerate(self.categories)}
         known = {_TWINS[key]: index for key, index in known.items() if key in _TWINS} | known
-        return np.array([known.get(category_key(spelling), -1) for spelling in spellings], np.intp)
+        return np.array([known.get(self.key(spelling), -1) for spelling in spellings], np.intp)
 
 
 class Columns(Protocol):
@@ -98,7 +121,7 @@ class Columns(Protocol):
 
 @dataclass(frozen=True)
 class Encoding:
-    """Numeric features come first; then indicators, vectors and words, each in column order.
+    """Numeric features come first; then indicators, cycles, vectors and words, each in column order.
 
     Sparse rows have no columns: their features are `n_indices` indices counted from `first_index`.
     `missing` holds the user's own spellings of a gap, and `form` how the files were written.
@@ -124,16 +147,29 @@ class Encoding:
 
     @cached_property
     def _tabular(self) -> list[Column]:
-        return [column for column in self.used if not column.has_words and not column.dimensions]
+        return [column for column in self.used if column.table_width]
 
     @cached_property
     def _starts(self) -> Ints:
-        return np.cumsum([0, *(column.width for column in self._tabular)])
+        return np.cumsum([0, *(column.table_width for column in self._tabular)])
+
+    @cached_property
+    def _cycle_names(self) -> list[str]:
+        return [
+            f"{column.name} (time of {cycle}, {wave})"
+            for column in self.used
+            for cycle in column.cycles
+            for wave in ("sine", "cosine")
+        ]
+
+    @property
+    def _table_width(self) -> int:
+        return int(self._starts[-1]) + len(self._cycle_names)
 
     @cached_property
     def spans(self) -> tuple[Span, ...]:
         """A table without text or vectors has none."""
-        start, optional = int(self._starts[-1]), bool(self.embedding and self.embedding.sparing)
+        start, optional = self._table_width, bool(self.embedding and self.embedding.sparing)
         spans = [Span(TABLE_SPAN, 0, start)]
         for column in self.used:
             if column.dimensions:
@@ -148,7 +184,7 @@ class Encoding:
 
     @property
     def n_features(self) -> int:
-        return self.spans[-1].stop if self.spans else self.n_indices + int(self._starts[-1])
+        return self.spans[-1].stop if self.spans else self.n_indices + self._table_width
 
     @property
     def is_sparse(self) -> bool:
@@ -183,6 +219,8 @@ class Encoding:
         for span in self.spans:
             if span.kind != TABLE_SPAN and span.start <= index < span.stop:
                 return f"{span.name}[{span.kind} {index - span.start}]"
+        if index >= self._starts[-1]:
+            return self._cycle_names[index - int(self._starts[-1])]
         at = int(np.searchsorted(self._starts, index, side="right")) - 1
         return self._tabular[at].feature_name(index - int(self._starts[at]))
 
@@ -227,7 +265,7 @@ class Encoding:
 
     def _encode_table(self, rows: Columns) -> Floats:
         """Numbers that need no change come back as they are stored."""
-        width = int(self._starts[-1])
+        width = self._table_width
         numeric = [column for column in self.used if column.is_numeric]
         numbers, has_gaps = rows.matrix([column.name for column in numeric])
         if len(numeric) == width and not has_gaps and not any(column.offset for column in numeric):
@@ -248,6 +286,9 @@ class Encoding:
                 _set_indicators(X.reshape(-1)[start:], row_starts, words_of(rows, column), column)
             elif column.kind == TEXT:
                 _set_text(X[:, start : start + column.buckets], word_counts(rows, column))
+        waves = (wave for column in self.used if column.cycles for wave in _waves(rows, column))
+        for index, wave in enumerate(waves, int(self._starts[-1])):
+            X[:, index] = wave
         return X
 
     def to_json(self) -> dict[str, Any]:
@@ -300,10 +341,28 @@ def words_of(rows: Columns, column: Column) -> Words:
     return Words(codes, as_text(values._replace(values=distinct).original()))
 
 
-def _set_indicators(cells: Floats, row_starts: Ints, words: Words, column: Column) -> None:
+def days_of(rows: Columns, column: Column) -> Floats:
+    """Return a column of dates or times in days, with NaN for gaps."""
+    if column.kind == TIME:
+        codes, spellings = words_of(rows, column)
+        return parse_times(spellings)[codes]
+    return np.asarray(rows.column(column.name)[0], np.float64)
+
+
+def _waves(rows: Columns, column: Column) -> Iterator[Floats]:
+    """On a circle, 23:59 lies next to 00:00 and a line cuts off any stretch of hours. A gap is the centre."""
+    days = days_of(rows, column)
+    for cycle in column.cycles:
+        turns = days / CYCLES[cycle]
+        angles = (2 * np.pi * (turns - np.floor(turns))).astype(np.float32)
+        yield np.nan_to_num(np.sin(angles))
+        yield np.nan_to_num(np.cos(angles))
+
+
+def _set_indicators(cells: Floats, row_starts: Ints, values: Words, column: Column) -> None:
     """A value with no indicator of its own, being rare or new, leaves all of them at zero."""
-    indicators = column.indicators(words.spellings.to_pylist())
-    chosen = indicators.take(words.codes)
+    indicators = column.indicators(values.spellings.to_pylist())
+    chosen = indicators.take(values.codes)
     if indicators.min(initial=0) < 0:
         row_starts, chosen = row_starts[chosen >= 0], chosen[chosen >= 0]
     chosen += row_starts
@@ -312,9 +371,9 @@ def _set_indicators(cells: Floats, row_starts: Ints, words: Words, column: Colum
 
 def distinct_texts(rows: Columns, column: Column) -> tuple[list[str], Ints]:
     """Also return each row's place among them. A spelling of a gap is the empty text."""
-    words = words_of(rows, column)
-    present, codes = np.unique(words.codes, return_inverse=True)
-    texts = words.spellings.take(pa.array(present)).to_pylist()
+    values = words_of(rows, column)
+    present, codes = np.unique(values.codes, return_inverse=True)
+    texts = values.spellings.take(pa.array(present)).to_pylist()
     return ["" if len(text) < 9 and not category_key(text) else text for text in texts], codes
 
 
@@ -326,7 +385,7 @@ def word_counts(rows: Columns, column: Column) -> Matrix:
     ):
         return counts
     texts, codes = distinct_texts(rows, column)
-    return hash_texts(texts, column.buckets, column.stems)[codes]
+    return hash_words(map(column.words, texts), column.buckets, column.stems)[codes]
 
 
 def _as_csr(X: Matrix) -> Matrix:

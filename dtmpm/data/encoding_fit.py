@@ -2,24 +2,46 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from dtmpm.data.embedding.model import EmbeddingModel
-from dtmpm.data.encoding import CATEGORY, DATE, EMPTY, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
+from dtmpm.data.encoding import (
+    CATEGORY,
+    CYCLES,
+    DATE,
+    EMPTY,
+    NUMBER,
+    TEXT,
+    TIME,
+    UNIQUE,
+    VECTOR,
+    Column,
+    Encoding,
+)
 from dtmpm.data.readers.columns import DATES, NUMBERS, WORDS, Reading
-from dtmpm.data.readers.dates import shown_order, was_misread
+from dtmpm.data.readers.dates import (
+    has_other_centuries,
+    likeliest_last_year,
+    parse_times,
+    shown_order,
+    was_misread,
+)
 from dtmpm.data.readers.header import Header
-from dtmpm.data.readers.spelling import category_key, quoted
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.readers.tally import Cell, Tally
 from dtmpm.data.readers.vectors import NOT_FINITE, VECTORS, first_of_another_length, usual_length
 from dtmpm.errors import InputError, Remedy
 
-MAX_INDICATORS = 256
 TEXT_BUCKETS = 2**18
 
+_INDICATORS = 256  # Any category may have so many.
+_SHARED_INDICATORS = 1024  # Those with more values share these, or else are hashed.
+_WORDS_OF_PROSE = 200  # The distinct values of a list of categories seldom hold as many in all.
+_LEAST_VARIED = 10
 _MOSTLY = 0.8
 _OFFSET_IN_DEVIATIONS = 256  # Beyond this, float32 keeps under five digits of a column's spread.
 _KINDS = {
@@ -27,6 +49,7 @@ _KINDS = {
     DATE: DATES,
     CATEGORY: WORDS,
     TEXT: WORDS,
+    TIME: WORDS,
     UNIQUE: WORDS,
     EMPTY: WORDS,
     VECTOR: VECTORS,
@@ -45,6 +68,7 @@ def readings_of(
             date_order or column.date_order or encoding.form.date_order,
             encoding.missing + missing,
             column.dimensions,
+            column.last_year,
         )
         for column in encoding.columns
     }
@@ -62,11 +86,21 @@ def settle(name: str, tally: Tally, reading: Reading, locate: Locate) -> Reading
     if kind == VECTORS:
         reading = replace(reading, dimensions=reading.dimensions or usual_length(tally))
         _require_sound_vectors(name, tally, reading, locate)
-    if kind == DATES and reading.date_order is None:
-        reading = replace(reading, date_order=shown_order(name, tally.date_orders))
+    if kind == DATES:
+        reading = _settle_dates(name, tally, reading)
     if kind in (NUMBERS, DATES) and (kind in tally.examples or tally.present > getattr(tally, kind)):
         raise _stray_error(name, tally, kind, reading.kind is None, locate)
     return replace(reading, kind=kind)
+
+
+def _settle_dates(name: str, tally: Tally, reading: Reading) -> Reading:
+    if reading.date_order is None:
+        reading = replace(reading, date_order=shown_order(name, tally.date_orders))
+        if was_misread(tally.date_orders, reading.date_order):  # The next reading shows the years.
+            return reading
+    if reading.last_year is None and tally.short_years:
+        return replace(reading, last_year=likeliest_last_year(tally.short_years))
+    return reading
 
 
 def _require_sound_vectors(name: str, tally: Tally, reading: Reading, locate: Locate) -> None:
@@ -100,7 +134,8 @@ def _must_reread(tally: Tally, used: Reading, settled: Reading) -> bool:
         and settled.kind == DATES
         and was_misread(tally.date_orders, settled.date_order)
     )
-    return guessed_wrong or bool(tally.readings - {settled.kind})
+    is_shifted = used.last_year is None and has_other_centuries(tally.short_years, settled.last_year)
+    return guessed_wrong or is_shifted or bool(tally.readings - {settled.kind})
 
 
 def _likeliest_kind(tally: Tally) -> str | None:
@@ -152,20 +187,11 @@ def fit_encoding(
     """`readings` are settled, and the tallies were made under them."""
     columns = []
     for name in header.inputs:
-        tally, reading = tallies.get(name, Tally()), readings[name]
-        if not tally.present:
-            columns.append(Column(name, EMPTY))
-        elif reading.kind == VECTORS:
-            columns.append(Column(name, VECTOR, dimensions=reading.dimensions))
-        elif embedding and name in embed:
-            columns.append(
-                Column(name, TEXT, buckets=TEXT_BUCKETS, stems=True, dimensions=embedding.n_dimensions)
-            )
-        elif reading.kind == WORDS:
-            told = TEXT if name in text else CATEGORY if name in categorical else None
-            columns.append(_word_column(name, tally, told))
-        else:
-            columns.append(_numeric_column(name, tally, reading))
+        told = TEXT if name in (*text, *embed) else CATEGORY if name in categorical else None
+        column = fit_column(name, tallies.get(name, Tally()), readings[name], told)
+        if embedding and name in embed and column.kind == TEXT:
+            column = replace(column, dimensions=embedding.n_dimensions)
+        columns.append(column)
     if not any(column.width for column in columns):
         raise InputError(
             "No column can serve as a feature: each is the label, the id, dropped, empty or different in "
@@ -174,7 +200,35 @@ def fit_encoding(
             Remedy("text", when="for a column of prose"),
             Remedy("categorical", when="for one of codes"),
         )
-    return Encoding(header, tuple(columns), missing, embedding=embedding)
+    return Encoding(header, within_budget(columns, tallies), missing, embedding=embedding)
+
+
+def fit_column(name: str, tally: Tally, reading: Reading, told: str | None) -> Column:
+    """A category gets an indicator for each value: pass the table's columns through `within_budget`."""
+    if not tally.present:
+        return Column(name, EMPTY)
+    if reading.kind == VECTORS:
+        return Column(name, VECTOR, dimensions=reading.dimensions)
+    if reading.kind == WORDS:
+        return _word_column(name, tally, told)
+    return _numeric_column(name, tally, reading)
+
+
+def within_budget(columns: Sequence[Column], tallies: Mapping[str, Tally]) -> tuple[Column, ...]:
+    """Indicators are dense, so a category with too many keeps the commonest and hashes all its values."""
+    crowded = [column for column in columns if len(column.categories) > _INDICATORS + 1]
+    room, hashed = _SHARED_INDICATORS, {}
+    for column in sorted(crowded, key=lambda column: (column.name in tallies, len(column.categories))):
+        room -= len(column.categories)
+        if room < 0 and column.name in tallies:
+            common = {"", *list(_categories(tallies[column.name]))[:_INDICATORS]}
+            categories = tuple(category for category in column.categories if category in common)
+            hashed[column.name] = replace(column, categories=categories, buckets=TEXT_BUCKETS)
+    return tuple(hashed.get(column.name, column) for column in columns)
+
+
+def cycles_of(tally: Tally) -> tuple[str, ...]:
+    return tuple(CYCLES) if len(tally.hours) > 1 else ()
 
 
 def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
@@ -185,26 +239,37 @@ def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
     # Rounding hides the last bits of the mean, which depend on how the rows were shared out.
     fill = float(np.float32(tally.mean - offset)) if abs(tally.mean - offset) > 1e-9 * deviation else 0.0
     if reading.kind == DATES:
-        return Column(name, DATE, offset, fill, reading.date_order)
+        last_year = reading.last_year or 1970 + round(tally.mean / 365.25) + 50
+        return Column(
+            name, DATE, offset, fill, reading.date_order, cycles=cycles_of(tally), last_year=last_year
+        )
     return Column(name, NUMBER, offset, fill, digits=tally.digits)
 
 
-def _word_column(name: str, tally: Tally, told: str | None) -> Column:
+def _categories(tally: Tally) -> dict[str, int]:
+    """Return the rows of each category under its commonest spelling, the commonest first."""
     counts: Counter[str] = Counter()
     names: dict[str, str] = {}
+    key_of = Column("", folds=True).key
     for spelling, count in sorted(tally.spellings.items(), key=lambda item: (-item[1], item[0])):
-        if key := category_key(spelling):
+        if key := key_of(spelling):
             counts[key] += count
             names.setdefault(key, spelling)
+    return {names[key]: counts[key] for key in sorted(counts, key=lambda key: (-counts[key], key))}
+
+
+def _word_column(name: str, tally: Tally, told: str | None) -> Column:
+    counts = _categories(tally)
     is_complete = tally.spellings.total() == tally.present
     variety = (len(counts) if is_complete else tally.distinct) / tally.present
-    many = len(counts) > MAX_INDICATORS
-    wordy = tally.words > 2.5 * tally.present
-    if told == TEXT or (told is None and wordy and (many or variety > 0.5)):
-        return Column(name, TEXT, buckets=TEXT_BUCKETS, stems=True)
-    if told is None and variety > 0.9 and len(counts) >= 10:
+    is_varied, length = len(counts) >= _LEAST_VARIED, tally.words / tally.present
+    is_prose = length > 2.5 and (variety > 0.5 or (is_varied and length * len(counts) > _WORDS_OF_PROSE))
+    if told == TEXT or (told is None and is_prose):
+        return Column(name, TEXT, buckets=TEXT_BUCKETS, stems=True, folds=True)
+    if told is None and is_varied and np.isnan(parse_times(pa.array(list(counts)))).mean() <= 0.01:
+        return Column(name, TIME, cycles=("day",))
+    if told is None and is_varied and variety > 0.9:
         return Column(name, UNIQUE)
-    kept = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_INDICATORS]
-    kept = [key for key in kept if counts[key] > 1 or not many]
-    categories = [names[key] for key in sorted(kept)] + [""] * (tally.missing > 0)
-    return Column(name, CATEGORY, categories=tuple(categories))
+    column = Column(name, CATEGORY, folds=True)
+    kept = [category for category, count in counts.items() if count > 1 or len(counts) <= _INDICATORS]
+    return replace(column, categories=(*sorted(kept, key=column.key), *[""] * (tally.missing > 0)))

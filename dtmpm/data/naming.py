@@ -24,6 +24,7 @@ def feature_names(
             holders = [rows[span.name]] if span.name in rows.column_names else rows.columns
             texts = [text for holder in holders for text in holder.drop_null().to_pylist()]
             column = encoding.named(span.name)
-            for bucket, word in bucket_words(texts, column.buckets, buckets, column.stems).items():
+            documents = (column.words(str(text)) for text in texts)
+            for bucket, word in bucket_words(documents, column.buckets, buckets, column.stems).items():
                 names[span.start + bucket] = f'{span.name} has "{word}"'
     return [names[feature] for feature in features]

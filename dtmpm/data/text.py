@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Matrix
+from dtmpm.data.readers.spelling import fold_variants
 
 # Words are what lies between separators. `\w` would cut Indic and Arabic words at every vowel sign,
 # and changes with the Unicode version.
@@ -35,7 +36,7 @@ _STEM_LETTERS = 5  # Stems take one to two points off the error; all runs of fou
 _REMEMBERED_WORDS = 2**19
 
 
-def words(text: str) -> list[bytes]:
+def words(text: str, folds: bool = False) -> list[bytes]:
     """Split text into lower-case UTF-8 words, or overlapping pairs where a script has no spaces.
 
     >>> [word.decode() for word in words("Привет, World! 免费发票")]
@@ -45,6 +46,7 @@ def words(text: str) -> list[bytes]:
         text = text.lower()
     else:
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()
+        text = fold_variants(text) if folds else text
         text = _UNSPACED.sub(_pairs, _SYMBOL.sub(r" \g<0> ", _PUNCTUATION.sub(" ", text)))
     return text.encode().translate(_TO_SPACES).split()
 
@@ -94,20 +96,15 @@ def hash_words(documents: Iterable[Iterable[bytes]], n_features: int, stems: boo
     return counts
 
 
-def hash_texts(texts: Iterable[str], n_features: int, stems: bool = False) -> Matrix:
-    """Return the hashed word counts of each text."""
-    return hash_words(map(words, texts), n_features, stems)
-
-
 def bucket_words(
-    texts: Iterable[str], n_features: int, buckets: Collection[int], stems: bool = False
+    documents: Iterable[Iterable[bytes]], n_features: int, buckets: Collection[int], stems: bool = False
 ) -> dict[int, str]:
-    """Return the commonest word of the texts in each of these columns, if there is one.
+    """Return the commonest word of the documents in each of these columns, if there is one.
 
-    >>> bucket_words(["Free prize", "free lunch"], 1, [0])
+    >>> bucket_words(map(words, ["Free prize", "free lunch"]), 1, [0])
     {0: 'free'}
     """
-    found = (word for text in texts for word in words(text))
+    found = chain.from_iterable(documents)
     counts = Counter(chain.from_iterable(map(with_stems, found)) if stems else found)
     hashed = ((crc32(word) % n_features, word) for word, _ in reversed(counts.most_common()))
     return {bucket: word.decode() for bucket, word in hashed if bucket in buckets}

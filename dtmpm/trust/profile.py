@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
-from dtmpm.data.encoding import CATEGORY, TEXT, Column, Encoding, words_of
+from dtmpm.data.encoding import CATEGORY, TEXT, TIME, Column, Encoding, days_of, words_of
 from dtmpm.data.readers.spelling import category_key
 from dtmpm.engine.source import Source, peek
 from dtmpm.engine.tasks import run_tasks
@@ -133,6 +133,8 @@ def cells_of(encoding: Encoding, part: Any, rows: Ints, verify: bool = False) ->
 def _cells(stored: Any, column: Column) -> np.ndarray:
     if column.kind == CATEGORY:
         return words_of(stored, column).original().to_numpy(zero_copy_only=False)
+    if column.kind == TIME:
+        return _rounded(days_of(stored, column))
     if column.kind == TEXT:
         lengths = pc.utf8_length(pc.utf8_trim_whitespace(words_of(stored, column).original())).to_numpy()
         return np.where(lengths > 0, lengths, np.nan)

@@ -1,9 +1,11 @@
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.ingest.job import ingest
@@ -135,13 +137,50 @@ def test_an_offset_column_keeps_its_precision(tmp_path, digits):
     assert store.originals(np.arange(200))["a"].to_pylist() == values.tolist()
 
 
-def test_a_unique_column_gives_no_indicators_and_a_varied_one_few(tmp_path):
+def test_a_unique_column_gives_no_indicators(tmp_path):
     summary = ingested(tmp_path, one_column(f"key{row}" for row in range(9000)))
     assert (kinds(summary), summary.store.encoding.n_features) == (["unique", "number"], 1)
     assert summary.store.originals(np.array([8000]))["a"].to_pylist() == ["key8000"]
-    summary = ingested(tmp_path, one_column(f"key{row % 3000}" for row in range(9000)))
-    assert contents(summary.store).X[:, 1:].sum(axis=0).tolist() == [3] * 256
-    assert "8,232 rare or new values" in str(summary)
+
+
+@pytest.mark.parametrize(("count", "n_indicators"), [(500, 500), (3000, 256)])
+def test_every_repeated_category_has_a_feature(tmp_path, count, n_indicators):
+    store = ingested(tmp_path, one_column(f"key {row % count}" for row in range(2 * count))).store
+    X = sparse.csr_array(store.source().parts[0].features())[:, 1:]
+    assert len(store.encoding.columns[0].categories) == n_indicators
+    assert (X[:count] != X[count:]).nnz == 0
+    assert X.sum(axis=1).min() == 1
+    assert len(np.unique(X.indices)) > 0.98 * count
+
+
+def test_repeated_sentences_are_text_and_long_answers_are_categories(tmp_path):
+    sentences = [f"the parcel number {row} has not come yet" for row in range(40)]
+    answers = ["neither agree nor disagree", "agree for the most part", "do not agree at all"]
+    assert kinds(ingested(tmp_path, one_column(sentences * 9)))[0] == "text"
+    assert kinds(ingested(tmp_path, one_column(answers * 99)))[0] == "category"
+
+
+@pytest.mark.parametrize("kind", ["text", "categorical"])
+@pytest.mark.parametrize(
+    "pair",
+    [("\u06a9\u06cc\u06f1", "\u0643\u0640\u064a\u064e\u0661"), ("\u0130zmir", "izmir")],
+    ids=["persian", "turkish"],
+)
+def test_spellings_from_two_keyboards_are_one_unless_the_encoding_is_older(tmp_path, kind, pair):
+    store = ingested(tmp_path, one_column(pair), drop=["b"], **{kind: ["a"]}).store
+    older = replace(store.encoding, columns=(replace(store.encoding.columns[0], folds=False),))
+    assert np.array_equal(*contents(store).X)
+    assert not np.array_equal(*contents(store, older).X)
+
+
+@pytest.mark.parametrize("form", ["%F %T", "%H:%M", "%I:%M:%S %p"])
+def test_the_time_of_day_is_a_point_on_a_circle(tmp_path, form):
+    times = pd.date_range("2024-01-01", periods=50, freq="437min")
+    store = ingested(tmp_path, one_column([*times.strftime(form), ""])).store
+    at = store.encoding.feature_names().index("a (time of day, sine)")
+    angles = 2 * np.pi * (times.hour + times.minute / 60) / 24
+    expected = [*zip(np.sin(angles), np.cos(angles), strict=True), (0, 0)]
+    np.testing.assert_allclose(contents(store).X[:, at : at + 2], expected, atol=1e-5)
 
 
 def test_free_text_is_hashed(tmp_path):

@@ -111,11 +111,15 @@ def test_only_a_store_is_ever_replaced_and_only_when_asked(tmp_path):
     assert len(list(Path(out, "segments").glob("*-*"))) == 1
 
 
-def test_append_keeps_the_encoding_and_is_unseen_by_a_reader(tmp_path):
+def test_append_learns_new_categories_and_is_unseen_by_a_reader(tmp_path):
     old = ingested(tmp_path, CLEAN, label="label", id="id").store
     new = ingest([saved(tmp_path, MORE)], old.url, append=True).store
     X, y, ids = contents(new)
-    assert X.tolist() == [*FEATURES, [0.5, 500, 1, 0, 0, 0], [1, 7, 2, 0, 1, 0]]
+    assert X.tolist() == [
+        *([*row[:4], 0, *row[4:]] for row in FEATURES),
+        [0.5, 500, 1, 0, 1, 0, 0],
+        [1, 7, 2, 0, 0, 1, 0],
+    ]
     assert (new.class_counts, y) == ({"eggs": 1, "ham": 1, "spam": 3}, [2, 1, -1, 2, -1, 0, 2])
     assert ids == [*IDS, "012", "013"]
     assert (contents(old).y, new.generation) == (LABELS, 2)

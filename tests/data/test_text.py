@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dtmpm.data.text import hash_texts, words
+from dtmpm.data.text import hash_words, words
 
 
 @pytest.mark.parametrize(
@@ -26,13 +26,13 @@ def test_words(text, expected):
 
 
 def test_the_hash_is_the_standard_crc32():
-    counts = hash_texts(["123456789"], 2**20)
+    counts = hash_words([[b"123456789"]], 2**20)
     assert counts.indices.tolist() == [0xCBF43926 % 2**20]  # The check value of CRC-32/ISO-HDLC.
 
 
 @given(st.lists(st.text(), max_size=5))
 def test_rows_count_the_words_of_their_own_text(texts):
-    counts = hash_texts(texts, 2**30)
+    counts = hash_words(map(words, texts), 2**30)
     assert counts.shape == (len(texts), 2**30)
     for row, text in enumerate(texts):
         stored = counts.data[counts.indptr[row] : counts.indptr[row + 1]]

@@ -146,6 +146,14 @@ def test_search_agrees_with_pandas(project):
             project.search(where=[condition])
 
 
+def test_search_ignores_how_letters_are_spelt(tmp_path):
+    table = pd.DataFrame({"text": ["cafe\u0301", "\u0130zmir", "\u0643\u064a", "TEA"]})
+    project = Project(tmp_path / "spelt", data=table)
+    for row, typed in enumerate(["caf\xe9", "izmir", "\u06a9\u06cc", "tea"]):
+        assert project.search(typed).index.tolist() == [row]
+        assert project.search(where=[("text", "=", typed)]).index.tolist() == [row]
+
+
 def test_a_changed_source_is_noticed_and_labels_follow_their_ids(project):
     project.label(TRUTH[:10])
     TABLE[:2:-1].to_csv("customers.csv", index=False)

@@ -11,7 +11,9 @@ from dtmpm import files
 from dtmpm.data.embedding.job import FEW_ROWS, Embedded, embed_rows
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, settle_all
+from dtmpm.data.ingest.grown import find_known_rows, skip_known_rows
 from dtmpm.data.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
+from dtmpm.data.ingest.relearning import empty_columns, relearned
 from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.ingest.updating import count_spellings, find_overlap, recount, replace_rows
 from dtmpm.data.ingest.writing import Findings, Intake, Watch
@@ -57,7 +59,8 @@ def ingest(
 ) -> IngestSummary:
     """With an `encoding`, the rows are read for prediction: by its column names, and without labels.
 
-    A `lasting` store keeps its own embeddings. One that a job makes on its way uses the user's cache.
+    A `lasting` store is synced to the disk and keeps its own embeddings. One that a job makes on its way
+    uses the user's cache.
     With `update`, appended rows replace those that have their ids.
     """
     if append and overwrite:
@@ -69,7 +72,7 @@ def ingest(
         prefer_processes()
     watch = Watch([file.url for file in inputs])
     require_visible(*(file.url for file in inputs))
-    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
+    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION, lasting=lasting) as change:
         _require_free(change, append or overwrite)
         old = open_store(change.url) if append and change.generation > 1 else None
         earlier = old.encoding if old else encoding
@@ -90,7 +93,7 @@ def ingest_blocks(
     overwrite: bool = False,
 ) -> IngestSummary:
     """Store what each call returns on a worker: an Arrow table, or X and y with -1 for no label."""
-    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
+    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION, lasting=True) as change:
         _require_free(change, overwrite)
         table = open_generated(make_block, calls)
         if table.header is not None and not table.header.named:
@@ -144,7 +147,8 @@ def _create(
         "files": [],
         "keeps_embeddings": lasting and encoding.embedding is not None,
     }
-    summary = _commit(intake, content, findings.in_order(), findings, plan.notes)
+    added = _entries(tables, findings)
+    summary = _commit(intake.change, content, findings.in_order(), added, findings, plan.notes)
     return replace(summary, label_doubts=classes.doubts)
 
 
@@ -152,7 +156,8 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     if update and old.manifest["id_type"] is None:
         raise InputError(f"--update finds rows by id, and {old.url} has none. Make it again with --id.")
     tables, encoding = intake.tables, old.encoding.with_model_at(options.embedding_model)
-    plan, findings = _read(intake, plan_append(tables, options, encoding, old.url), range(len(tables)))
+    plan = plan_append(tables, options, encoding, old.url, empty_columns(old))
+    plan, findings = _read(intake, plan, range(len(tables)))
     repeats = [number for number, written in findings.by_file().items() if _is_stored(old, written, update)]
     notes = plan.notes + [
         f"{tables[number].url} is already in the store, and was skipped." for number in repeats
@@ -164,7 +169,7 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     if not findings.segments:
         return IngestSummary(old, [], notes=notes or ["There are no rows to add."])
     rule, (counts, doubts) = appended_classes(old, tables, findings, options)
-    segments, n_replaced = old.segments + findings.in_order(), 0
+    segments, n_replaced, added = old.segments + findings.in_order(), 0, _entries(tables, findings)
     new = {tables[number].url: written for number, written in findings.by_file().items()}
     if old.manifest["id_type"] is not None and (overlap := find_overlap(old, new, update=update)):
         segments, n_replaced, n_relabelled = replace_rows(
@@ -172,7 +177,22 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
         )
         counts = recount(count_spellings(old.url, segments), list(counts), rule)
         notes += [f"Replaced rows that came with another label: {n_relabelled:,}."] * bool(n_relabelled)
-    encoding = encoding if plan.header else _sparse_encoding(findings, old.encoding)
+    elif old.manifest["id_type"] is None and (known := find_known_rows(old, new)):
+        segments, n_relabelled = skip_known_rows(intake.change, old, new, known, list(counts), rule)
+        for entry in added:
+            if n_known := len(known[entry["url"]].own) if entry["url"] in known else 0:
+                entry["rows"] -= n_known
+                notes.append(
+                    f"{n_known:,} rows of {entry['url']} are already in the store, and were skipped."
+                )
+        if segments == old.segments:
+            return IngestSummary(old, [], notes=notes)
+        counts = recount(count_spellings(old.url, segments), list(counts), rule)
+        notes += [f"Stored rows that came with a new label: {n_relabelled:,}."] * bool(n_relabelled)
+    if plan.header:
+        encoding = relearned(encoding, plan, findings.tallies, old.url, segments)
+    else:
+        encoding = _sparse_encoding(findings, old.encoding)
     content = {
         "encoding": _with_form(encoding, tables).to_json(),
         "classes": list(counts.items()),
@@ -181,7 +201,7 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
         "files": old.manifest["files"],
         "keeps_embeddings": old.manifest.get("keeps_embeddings", False),
     }
-    summary = _commit(intake, content, segments, findings, notes)
+    summary = _commit(intake.change, content, segments, added, findings, notes)
     unused = {each.path for each in old.segments + findings.in_order()} - {each.path for each in segments}
     with suppress(OSError):  # They only take up room.
         for path in unused:
@@ -230,11 +250,9 @@ def _file_digest(segments: list[Segment]) -> str:
     return digest([segment.digest for segment in segments])
 
 
-def _commit(
-    intake: Intake, content: dict[str, Any], segments: list[Segment], findings: Findings, notes: list[str]
-) -> IngestSummary:
-    change, tables = intake.change, intake.tables
-    added = [
+def _entries(tables: Sequence[TableFile], findings: Findings) -> list[dict[str, Any]]:
+    """Return what the manifest says of each file."""
+    return [
         {
             "url": tables[number].url,
             "format": tables[number].description,
@@ -243,6 +261,16 @@ def _commit(
         }
         for number, written in findings.by_file().items()
     ]
+
+
+def _commit(
+    change: Transaction,
+    content: dict[str, Any],
+    segments: list[Segment],
+    added: list[dict[str, Any]],
+    findings: Findings,
+    notes: list[str],
+) -> IngestSummary:
     listed = [segment._asdict() for segment in segments]
     content = {**content, "files": content["files"] + added, "segments": listed}
     embedded = _prepare_texts(Store(change.url, content))

@@ -90,12 +90,20 @@ def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> E
     return None
 
 
-def plan_append(tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str) -> Plan:
+def plan_append(
+    tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str, empty: Sequence[str]
+) -> Plan:
+    """The `empty` columns have no stored value, so the new rows decide what they are."""
     header = encoding.header
     if header is None:
         return _plan_sparse(tables, options, keeps_labels=True)
     _require_same_roles(header, encoding, options, store)
-    plan = Plan(header, [], readings_of(encoding, options.date_order, options.missing))
+    categorical = tuple(header.find(column, "--categorical", store) for column in options.categorical)
+    text = tuple(header.find(column, "--text", store) for column in options.text)
+    readings = readings_of(encoding, options.date_order, options.missing)
+    for name in set(empty) - {*categorical, *text}:
+        readings[name] = replace(readings[name], kind=None, last_year=None)
+    plan = Plan(header, [], readings, categorical, text)
     for table in tables:
         _add_file(
             plan, header, table, [*(column.name for column in encoding.used), *filter(None, [header.id])]

@@ -141,10 +141,13 @@ def _skipped_lines(skipped: dict[str, int]) -> list[str]:
 def _described(column: Column, tally: Tally) -> dict[str, Any]:
     details = []
     if column.kind == CATEGORY:
-        details.append(f"{column.width} indicators")
+        details.append(f"{len(column.categories):,} indicators")
         known = column.indicators(list(tally.spellings)) >= 0
-        if rare := tally.present - sum(n for n, k in zip(tally.spellings.values(), known, strict=True) if k):
-            details.append(f"{rare:,} rare or new values set none")
+        rare = tally.present - sum(n for n, k in zip(tally.spellings.values(), known, strict=True) if k)
+        if column.buckets:
+            details.append(f"all values hashed into {column.buckets:,} features")
+        elif rare:
+            details.append(f"{rare:,} values that occur once set none")
     elif column.kind == TEXT:
         details.append(f"words hashed into {column.buckets:,} features")
         details += [f"embedded as {column.dimensions:,} numbers"] * column.is_embedded
@@ -153,7 +156,9 @@ def _described(column: Column, tally: Tally) -> dict[str, Any]:
     elif column.kind == UNIQUE:
         details.append("left out: nearly every row differs (see --text and --categorical)")
     elif column.kind == EMPTY:
-        details.append("left out: it had no values when the store was made")
+        details.append("left out: it has no values")
+    if column.cycles:
+        details.append(f"time of {' and '.join(column.cycles)}")
     if column.date_order:
         details.append(_DATE_ORDERS[column.date_order])
     if column.offset:

@@ -102,7 +102,7 @@ def replace_rows(
     starts = np.cumsum([0, *(segment.n_rows for segment in new)])
     carried = np.full(starts[-1], UNLABELED, np.int16)
     calls = [(old.segments[number], rows, f"{folder}/old-{number}") for number, (rows, _) in overlap.items()]
-    results = run_tasks(partial(_without, old.url, classes, rule), calls, title="Replacing rows")
+    results = run_tasks(partial(without_rows, old.url, classes, rule), calls, title="Replacing rows")
     kept: list[Segment | None] = list(old.segments)
     for (number, (_, places)), (rest, labels) in zip(overlap.items(), results, strict=True):
         kept[number] = rest
@@ -119,9 +119,10 @@ def replace_rows(
     )
 
 
-def _without(
+def without_rows(
     url: str, classes: list[str], rule: LabelRule, segment: Segment, rows: Ints, path: str
 ) -> tuple[Segment | None, Ints]:
+    """Return a copy of the other rows, if there are any, and the labels of these."""
     labels = SegmentRows(url, segment, rows).labels(classes, rule)
     rest = SegmentRows(url, segment, np.delete(np.arange(segment.n_rows), rows))
     return copy_rows(rest, path, rest.spellings()) if rest.n_rows else None, labels
@@ -137,10 +138,15 @@ def _with_labels(
     n_relabelled = int(np.count_nonzero((own != carried) & (own != UNLABELED) & (carried != UNLABELED)))
     if not (inherits := (own == UNLABELED) & (carried != UNLABELED)).any():
         return segment, n_relabelled
+    return relabelled(rows, np.where(inherits, carried, UNLABELED), classes, path), n_relabelled
+
+
+def relabelled(rows: SegmentRows, numbers: Ints, classes: list[str], path: str) -> Segment:
+    """Copy the rows with these classes. Where there is none, a row keeps its label."""
     codes, spellings = rows.spellings()
-    codes = np.where(inherits, carried.astype(np.int64) + len(spellings), codes)
+    codes = np.where(numbers != UNLABELED, numbers.astype(np.int64) + len(spellings), codes)
     labels = pa.concat_arrays([spellings, pa.array(classes, pa.string())]).take(codes)
-    return copy_rows(rows, path, Words.of(labels)), n_relabelled
+    return copy_rows(rows, path, Words.of(labels))
 
 
 def count_spellings(url: str, segments: Sequence[Segment]) -> Counter[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Floats, Ints, Mask, slabs
-from dtmpm.data.readers.dates import days_since_1970, parse_dates, spell_dates
+from dtmpm.data.readers.dates import days_since_1970, hours_among, parse_dates, spell_dates
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
 from dtmpm.data.readers.values import currencies, padded_digits, parse_numbers
@@ -76,6 +76,7 @@ class Reading:
     date_order: str | None = None
     missing: tuple[str, ...] = ()
     dimensions: int = 0  # Of vectors, once it is known.
+    last_year: int | None = None  # As `parse_dates` takes it.
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -108,6 +109,8 @@ def read_column(
         ) from None
     if isinstance(result, Numbers):
         result = result._replace(values=_tally_numbers(result.values, tally, batch))
+        if result.are_dates:
+            tally.hours = hours_among(result.values)
     if tally.present and isinstance(result, Vectors):
         tally.readings.add(VECTORS)
     elif tally.present and isinstance(result, Numbers):
@@ -166,7 +169,9 @@ def _from_words(
             is_of_kind = ~np.isnan(values)
         else:
             # A date in another order than the rest counts too: it must be named, not make them all words.
-            values, tally.date_orders, is_of_kind = parse_dates(cells, reading.date_order)
+            values, tally.date_orders, is_of_kind, tally.short_years = parse_dates(
+                cells, reading.date_order, reading.last_year
+            )
         values = np.where(gaps, np.nan, values)
         setattr(tally, kind, int(counts[is_of_kind & ~gaps].sum()))
         if (strays := np.isnan(values) & ~gaps).any():

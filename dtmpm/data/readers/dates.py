@@ -1,5 +1,6 @@
 """Dates as people write them. pandas parses them; this says what counts as one, and in which order."""
 
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from dtmpm.errors import InputError, Remedy
 _EITHER = "dmy or mdy"
 _YEAR_IN_DOUBT = "dmy or ymd"
 
+_USUAL_LAST_YEAR = 2069
+_CLEAR_GAP, _YEARS_AHEAD = 10, 20
+
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -26,6 +30,11 @@ _ZONES |= {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST":
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
 _TIME = rf"(?:(?:,? +(?:at )?|t){_CLOCK})?"
 _TRIPLE = r"^(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-](?P<third>\d{4}|\d\d)(?P<rest>(?:\D.*)?)$"
+_SHORT_NAMED = rf"(?i)^(?P<head>{_DAY}(?: of )?[ /-]?{_MONTH},?[ /-]?)(?P<year>\d\d)(?P<rest>(?:\D.*)?)$"
+_TIME_ALONE = (
+    r"(?i)^(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?"
+    r"[ \x{a0}\x{202f}]?(?:(?P<half>[ap])\.?m\.?)?$"
+)
 # A date must give its year. pandas would also take "May", "3rd" or "10:30" for one.
 _DATE = "^(?:{})$".format(
     "|".join(
@@ -64,32 +73,86 @@ class Dates(NamedTuple):
     days: Floats
     orders: set[str]
     possible: Mask
+    short_years: set[int]
 
 
-def parse_dates(cells: pa.Array, order: str | None) -> Dates:
+def parse_dates(cells: pa.Array, order: str | None, last_year: int | None = None) -> Dates:
     """Take trimmed text without nulls. Without an `order`, the dates are read in the one that they show.
+
+    Years of two digits end with `last_year`. It is 0 in an encoding that was fitted without one, which leaves
+    those beside a month's name to pandas.
 
     >>> spell_dates(parse_dates(pa.array(["Friday, March 15, 2024", "15MAR2024", "2024-03"]), None).days)
     ['2024-03-15', '2024-03-15', '2024-03-01']
     """
     days, possible = np.full(len(cells), np.nan), np.zeros(len(cells), bool)
     if not (found := matches(cells, r"^[^\d]{0,24}\d.{3,60}$")).any():
-        return Dates(days, set(), possible)
+        return Dates(days, set(), possible, set())
     found[found] = matches(
         cells.filter(found), r"\d{4}|\d[/.-]\d\d?[/.-]\d|\d[ /.-]*[a-z]{3,9}\.?,?[ /-]?\d\d"
     )
     if not found.any() or not (is_date := matches(dates := _respelt(cells.filter(found)), _DATE)).any():
-        return Dates(days, set(), possible)
+        return Dates(days, set(), possible, set())
     import pandas as pd
 
     found[found] = is_date
-    dates, orders, in_another_order = _year_first(dates.filter(is_date), order)
+    dates, orders, in_another_order, short_years = _year_first(dates.filter(is_date), order, last_year)
+    if last_year != 0 and (is_short := matches(dates, _SHORT_NAMED)).any():
+        head, year, rest = pc.extract_regex(dates.filter(is_short), _SHORT_NAMED).flatten()
+        short_years.update(np.unique(years := year.cast(pa.int32()).to_numpy()).tolist())
+        full = pa.array(_in_full(years, last_year)).cast(pa.string())
+        dates = pc.replace_with_mask(dates, is_short, pc.binary_join_element_wise(head, full, rest, ""))
     # pandas would rescue a thirteenth month by swapping it with the day.
     dates = pc.if_else(matches(dates, r"^\d{4}[/.-](1[3-9]|[2-9]\d)"), "", dates)
     times = pd.to_datetime(dates.to_numpy(zero_copy_only=False), format="mixed", errors="coerce", utc=True)
     days[found] = days_since_1970(times.tz_localize(None).to_numpy())
     possible[found] = in_another_order
-    return Dates(days, orders, possible | ~np.isnan(days))
+    return Dates(days, orders, possible | ~np.isnan(days), short_years)
+
+
+def parse_times(cells: pa.Array) -> Floats:
+    """Return times without a date as parts of a day, and NaN for anything else.
+
+    >>> parse_times(pa.array(["06:00", "6:00:00 PM", "12:00 am", "25:00"])).tolist()
+    [0.25, 0.75, 0.0, nan]
+    """
+    *numbers, half = pc.extract_regex(cells, _TIME_ALONE).flatten()
+    hour, minute, second = (
+        pc.utf8_lpad(part, 1, "0").cast(pa.float64()).to_numpy(zero_copy_only=False) for part in numbers
+    )
+    half = half.fill_null("")
+    hour = np.where(matches(half, "."), hour % 12 + 12 * matches(half, "p"), hour)
+    return (hour + minute / 60 + second / 3600) / 24
+
+
+def hours_among(days: Floats) -> set[int]:
+    hours = np.floor(days[~np.isnan(days)].astype(np.float64) * 24 + 1e-6).astype(np.int64) % 24
+    return set(np.flatnonzero(np.bincount(hours)).tolist())
+
+
+def _in_full(years: Ints, last_year: int | None) -> Ints:
+    last_year = last_year or _USUAL_LAST_YEAR
+    return last_year - (last_year - years) % 100
+
+
+def likeliest_last_year(short_years: set[int]) -> int:
+    """Return where the hundred years end that a column's years of two digits lie in.
+
+    They end amid a stretch of years that no date has: of the clear ones, that nearest to the present.
+    So births run from 55 to 05, and due dates from 24 to 35.
+    """
+    now, years = date.today().year, np.array(sorted(short_years))
+    gaps = np.diff(years, append=years[0] + 100)
+    since = (now - years) % 100
+    distances = np.where(since < gaps, 0, np.minimum(since - gaps + 1, 100 - since))
+    at = np.where(gaps >= min(_CLEAR_GAP, gaps.max()), distances, 100).argmin()
+    return int(_in_full(years, now + _YEARS_AHEAD)[at] + gaps[at] // 2)
+
+
+def has_other_centuries(short_years: set[int], last_year: int | None) -> bool:
+    """Whether these years were misread before `last_year` was known."""
+    years = np.array(list(short_years), np.int64)
+    return bool((_in_full(years, last_year) != _in_full(years, None)).any())
 
 
 def _respelt(cells: pa.Array) -> pa.Array:
@@ -104,11 +167,13 @@ def _respelt(cells: pa.Array) -> pa.Array:
     return cells
 
 
-def _year_first(dates: pa.Array, order: str | None) -> tuple[pa.Array, set[str], Mask]:
-    """Rewrite dates of three numbers, such as 15/03/24. Return their evidence too, and which are valid."""
+def _year_first(
+    dates: pa.Array, order: str | None, last_year: int | None
+) -> tuple[pa.Array, set[str], Mask, set[int]]:
+    """Rewrite dates of three numbers, such as 15/03/24. Also return the rest of what `Dates` holds."""
     possible = np.zeros(len(dates), bool)
     if not (is_triple := matches(dates, _TRIPLE)).any():
-        return dates, set(), possible
+        return dates, set(), possible, set()
     parts = pc.extract_regex(triples := dates.filter(is_triple), _TRIPLE)
     first, second, third = (parts.field(at).cast(pa.int32()).to_numpy() for at in range(3))
     is_short = pc.utf8_length(parts.field("third")).to_numpy() == 2
@@ -123,7 +188,8 @@ def _year_first(dates: pa.Array, order: str | None) -> tuple[pa.Array, set[str],
     if order is None or (order == "ymd" and not is_short.any() and orders in ({"dmy"}, {"mdy"})):
         order = min(orders & readings.keys(), default="dmy" if _YEAR_IN_DOUBT in orders else "mdy")
     year, month, day = readings[order]
-    year = np.where(is_short, year + np.where(year < 70, 2000, 1900), year)
+    short_years = set(np.unique(year[is_short & fits[order]]).tolist())
+    year = np.where(is_short, _in_full(year, last_year), year)
     numbers = [pa.array(part).cast(pa.string()) for part in (year, month, day)]
     padded = [pc.utf8_lpad(part, width, "0") for part, width in zip(numbers, (4, 2, 2), strict=True)]
     iso = pc.binary_join_element_wise(pc.binary_join_element_wise(*padded, "-"), parts.field("rest"), "")
@@ -131,6 +197,7 @@ def _year_first(dates: pa.Array, order: str | None) -> tuple[pa.Array, set[str],
         pc.replace_with_mask(dates, pa.array(is_triple), pc.if_else(fits[order], iso, "")),
         orders,
         possible,
+        short_years,
     )
 
 

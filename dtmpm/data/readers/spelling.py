@@ -11,6 +11,30 @@ MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]0*)?|\d*\.\d+)(e[+-]?\d{1,2})?", re.ASCII)
 
+# Letters that keyboards and habits interchange, and marks that writers may leave out. Stored features
+# depend on this table, so it may not change.
+_VARIANTS = {
+    **dict.fromkeys([0x649, 0x6CC], "\u064a"),  # Yeh
+    0x6A9: "\u0643",  # Kaf
+    **dict.fromkeys([0x622, 0x623, 0x625, 0x671], "\u0627"),  # Alef
+    **dict.fromkeys([0x629, 0x6C0, 0x6C1, 0x6C2, 0x6C3, 0x6D5], "\u0647"),  # Heh
+    **dict.fromkeys([0x640, *range(0x64B, 0x660), 0x670], ""),  # Tatweel and Arabic vowels
+    **dict.fromkeys([*range(0x591, 0x5BE), 0x5BF, 0x5C1, 0x5C2, 0x5C7], ""),  # Hebrew vowels
+    **dict.fromkeys([0xAD, *range(0x200B, 0x2010)], ""),  # Joiners and marks of direction
+    **{zero + digit: str(digit) for zero in (0x660, 0x6F0) for digit in range(10)},
+    0x131: "i",  # Turkish has an i without a dot, and a capital whose dot outlasts `casefold`.
+    0x307: "",
+    0x451: "\u0435",  # Russian yo
+    0x219: "\u015f",  # Romanian commas and cedillas
+    0x21B: "\u0163",
+}
+_VARIANT = re.compile(f"[{''.join(map(chr, _VARIANTS))}]")
+
+
+def fold_variants(key: str) -> str:
+    """Spell alike what differs only by keyboard, such as Persian and Arabic yeh. Takes case-folded NFKC."""
+    return key.translate(_VARIANTS) if not key.isascii() and _VARIANT.search(key) else key
+
 
 def name_key(name: str) -> str:
     """Ignore letter case, spacing and the way accents and full-width letters are encoded."""

@@ -34,6 +34,9 @@ class Tally:
     counts_rows: bool = True
     digits: int = 0
     currencies: set[str] = field(default_factory=set)
+    # Of a column read as dates: the hours of the day, and the years that were written with two digits.
+    hours: set[int] = field(default_factory=set)
+    short_years: set[int] = field(default_factory=set)
     # Of a column read as words. `distinct` is summed over batches, so it overstates.
     spellings: Counter[str] = field(default_factory=Counter)
     distinct: int = 0
@@ -54,6 +57,8 @@ class Tally:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.readings |= other.readings
         self.date_orders |= other.date_orders
+        self.hours |= other.hours
+        self.short_years |= other.short_years
         self.digits = min(self.digits or other.digits, other.digits or self.digits)
         self.currencies |= other.currencies
         self.fits_float32 &= other.fits_float32

@@ -85,6 +85,7 @@ class Transaction:
     kind: str
     version: int
     generation: int
+    lasting: bool = False
     committed: bool = False
 
     def __post_init__(self) -> None:
@@ -107,9 +108,11 @@ class Transaction:
         }
         manifest["sha256"] = digest(manifest)
         path = _manifest_url(self.url, self.generation)
-        if self.generation > 1:  # A first generation replaces nothing, and can be made again.
+        if self.generation > 1:
             for folder in set(self.folders).intersection(folders):
                 files.sync_folder(files.join(self.url, folder))
+        elif self.lasting:
+            files.sync_folder(self.url)
         # From here on the manifest may exist, even if creating it seems to fail.
         mine, self.folders = self.folders, []
         if not self._create(path, manifest):
@@ -161,15 +164,18 @@ def _is_conflict(error: OSError) -> bool:
 
 
 @contextmanager
-def transaction(url: str, kind: str, version: int) -> Iterator[Transaction]:
-    """Begin a change to a folder that is new, empty or of this kind. Without a commit it leaves no trace."""
+def transaction(url: str, kind: str, version: int, *, lasting: bool = False) -> Iterator[Transaction]:
+    """Begin a change to a folder that is new, empty or of this kind. Without a commit it leaves no trace.
+
+    A first generation replaces nothing, so it waits for the disk only if it is `lasting`.
+    """
     existed = files.exists(url)
     if existed and not is_marked(url, kind) and _holds_other_files(url):
         raise InputError(f"{url} exists and is not a dtmpm {kind}. Choose another --out.")
     with ExitStack() as stack:
         if files.is_local(url):
             stack.enter_context(_locked(url))
-        change = Transaction(url, kind, version, _newest(url) + 1)
+        change = Transaction(url, kind, version, _newest(url) + 1, lasting)
         stack.callback(_clean_up, change, existed)
         if not is_marked(url, kind):
             write_group(url, {"dtmpm": kind}, durable=True)

@@ -90,6 +90,8 @@ class SegmentMoments:
 
     def _recipe(self, column: Column, name: str) -> Floats | None:
         """Return each feature of a column as a weighted sum of the stored ones."""
+        if column.buckets or column.cycles:
+            return None
         numbers, gaps, listed, edges = (
             self._numbers,
             self.layout["gaps"],

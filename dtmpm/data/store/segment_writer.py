@@ -115,15 +115,19 @@ class SegmentWriter:
 
 
 def copy_rows(rows: SegmentRows, path: str, labels: Words) -> Segment:
-    """Write some rows of a table with ids as a new segment of the same store."""
+    """Write some rows as a new segment of the same store."""
     writer = SegmentWriter(rows.store, path, rows.n_rows)
     columns = {name: rows.column(name) for name in rows.names}
     for name, column in columns.items():
         if isinstance(column, Numbers) and column.values.dtype == np.uint8:
             columns[name] = column._replace(values=column.values.astype(np.float32))
-    writer.add_columns(columns)
+    if rows.is_sparse:
+        writer.add_sparse(rows.sparse())
+    else:
+        writer.add_columns(columns)
     writer.add_labels(labels)
-    writer.add_ids(rows.ids())
+    if rows.has_ids:
+        writer.add_ids(rows.ids())
     return writer.finish()
 
 

@@ -163,6 +163,14 @@ class SegmentRows:
         groups = (schema.BYTES, schema.FLOATS, schema.CODES, schema.TEXT, schema.VECTORS)
         return [name for group in groups for name in self._layout.get(group, ())]
 
+    @property
+    def is_sparse(self) -> bool:
+        return "n_indices" in self._layout
+
+    @property
+    def has_ids(self) -> bool:
+        return any(name.startswith(schema.IDS) for name in self._layout["arrays"])
+
     def ids(self) -> pa.Array:
         if schema.IDS in self._layout["arrays"]:
             return pa.array(self._array(schema.IDS)[self.rows])

@@ -14,7 +14,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.embedding.demand import Unembedded
-from dtmpm.data.encoding import EMPTY, NUMBER, TEXT, VECTOR, Encoding, word_counts
+from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
@@ -164,7 +164,7 @@ class Store:
 
     def source(self, encoding: Encoding | None = None) -> Source:
         encoding = encoding or self.encoding
-        if any(column.kind == TEXT for column in encoding.used):
+        if any(column.buckets for column in encoding.used):
             prefer_processes()
         first_index = None
         if self.encoding.header is None:

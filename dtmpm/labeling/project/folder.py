@@ -228,6 +228,8 @@ def read_data(
     try:
         with connect(workers, scheduler, size=data.size() if is_files else 0, preload=[__name__]):
             dataset = open_dataset(data, table, files.join(folder, copy), has_label_files=True)
+            if not is_files or data.is_copied:
+                files.sync_folder(files.join(folder, copy))
             source = dataset.source()
             about = {
                 "urls": list(data.urls) if is_files else [],

@@ -1,6 +1,7 @@
 """Find rows by their words and values, a part of the table at a time."""
 
 import operator
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,7 @@ from dtmpm.core.arrays import Ints, Mask
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.readers.columns import Numbers, Words, as_text
 from dtmpm.data.readers.header import listed
-from dtmpm.data.readers.spelling import quoted
+from dtmpm.data.readers.spelling import fold_variants, quoted
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.segments import SegmentRows
 from dtmpm.data.store.tables import Store
@@ -103,7 +104,7 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
         else:
             cells = span.column(name)
         if isinstance(cells, Words):
-            found |= [_contains(cells, word) for word in words]
+            found |= _contains(cells, words)
         elif has_number and isinstance(cells, Numbers):
             for row, word in zip(found, words, strict=True):
                 if (number := _number(word, cells.are_dates)) is not None:
@@ -111,8 +112,21 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
     return np.logical_and.reduce(found)
 
 
-def _contains(cells: Words, word: str) -> Mask:
-    return np.asarray(pc.match_substring(cells.spellings, word, ignore_case=True))[cells.codes]
+def _contains(cells: Words, words: Sequence[str]) -> Mask:
+    """Return a row of matches for each word."""
+    keys = _keys(cells.spellings)
+    return np.array([np.asarray(pc.match_substring(keys, _key(word)))[cells.codes] for word in words])
+
+
+def _key(text: str) -> str:
+    return fold_variants(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _keys(spellings: pa.Array) -> pa.Array:
+    """Only what is not ASCII takes the slow way through Python."""
+    is_other = pc.invert(pc.string_is_ascii(spellings))
+    others = pa.array(map(_key, spellings.filter(is_other).to_pylist()), spellings.type)
+    return pc.replace_with_mask(pc.ascii_lower(spellings), is_other, others)
 
 
 def _meets(cells: _Cells, condition: Condition) -> Mask:
@@ -120,14 +134,14 @@ def _meets(cells: _Cells, condition: Condition) -> Mask:
     if isinstance(cells, Vectors):
         raise InputError(f"Column {quoted(name)} holds vectors, which cannot be searched.")
     if how == "contains":
-        return _contains(cells if isinstance(cells, Words) else Words.of(cells.original()), value)
+        return _contains(cells if isinstance(cells, Words) else Words.of(cells.original()), [value])[0]
     compare = _COMPARISONS[how]
     if isinstance(cells, Words):
         if how in _ORDERS:
             raise InputError(
                 f"Column {quoted(name)} holds words, which have no order. Use contains, = or !=."
             )
-        same = pc.equal(pc.utf8_lower(as_text(cells.spellings)), pc.utf8_lower(value))
+        same = pc.equal(_keys(as_text(cells.spellings)), _key(value))
         return compare(np.asarray(same), True)[cells.codes]
     gaps = np.isnan(cells.values)
     if not value and how not in _ORDERS:

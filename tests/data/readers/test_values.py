@@ -125,6 +125,20 @@ def test_a_late_date_settles_the_order_of_early_ones(tmp_path, monkeypatch, form
     assert days_of(ingested(tmp_path, table)) == days.strftime("%F").tolist()
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%d-%b-%y"])
+@pytest.mark.parametrize(
+    "ago", [range(18, 90), range(-15, 5), range(18, 103), [*range(2, 9), *range(65, 80)]], ids=str
+)
+def test_years_of_two_digits_get_the_century_that_suits_their_column(tmp_path, monkeypatch, form, ago):
+    with_batch_rows(monkeypatch, 40)
+    days = pd.to_datetime([f"{pd.Timestamp.now().year - years}-03-14" for years in ago])
+    short, full = (as_csv([["day", "n"], *([day, 1] for day in days.strftime(f))]) for f in (form, "%F"))
+    expected = days.strftime("%F").tolist()
+    assert days_of(ingested(tmp_path, short, date_order="dmy")) == expected
+    encoding = ingested(tmp_path, full).store.encoding
+    assert days_of(ingested(tmp_path, short, encoding=encoding, date_order="dmy")) == expected
+
+
 def test_a_year_past_31_proves_that_it_comes_first(tmp_path):
     assert days_of(ingested(tmp_path, "day,n\n99/03/15,1\n01/02/03,2\n")) == ["1999-03-15", "2001-02-03"]
 
