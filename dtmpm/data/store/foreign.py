@@ -74,6 +74,8 @@ class ForeignGroup:
         self.n_columns: int = self._X.shape[1]
         self.is_sparse = isinstance(self._X, SparseMatrix)
         self._packing = Packing() if self.is_sparse else Packing.of(self._X)
+        self._readers: Sequence[Callable[..., Matrix]]
+        self._sizes: list[int]
         self._readers, self._sizes = (
             self._X.row_blocks(dense=False) if self.is_sparse else row_blocks(self._X, join(self.url, "X"))
         )
@@ -165,7 +167,6 @@ class ForeignGroup:
             )
         classes = self._classes if encoding is None else ValueClasses({}, {}, [])
         counts, numbers = classes.counts, classes.numbers()
-        readers: Sequence[Callable[..., Matrix]]
         readers, sizes = self._readers, self._sizes
         is_sparse = self.is_sparse and (encoding is None or encoding.is_sparse)
         if self.is_sparse and not is_sparse:
