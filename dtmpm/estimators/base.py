@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.blas import one_blas_thread
+from dtmpm.data.encoding import NUMBER
 from dtmpm.data.held.dataset import HeldDataset
 from dtmpm.data.held.opening import LearntColumns, open_alike, open_to_learn
-from dtmpm.data.held.pairing import paired, warn_of_lost_order
+from dtmpm.data.held.pairing import paired, paired_weights, warn_of_lost_order
 from dtmpm.data.held.wording import as_deed
 from dtmpm.data.labels.targets import LabelBlocks, with_the_rest
 from dtmpm.data.readers.frames import recognised
@@ -58,7 +59,7 @@ class Labeler(ClassifierMixin, BaseEstimator):
             del self.__dict__[name]  # A failed fit must not leave the old model with the new columns.
         doubts: list[DtmpmWarning] = []
         with wording(as_deed), one_blas_thread():
-            X, y, in_order = paired(recognised(X), y, doubts)
+            X, y, in_order = paired(recognised(X), y)
             rows, targets, columns = open_to_learn(
                 X, y, self._targets, self._table_options(), partial(validate_data, self), doubts
             )
@@ -69,6 +70,7 @@ class Labeler(ClassifierMixin, BaseEstimator):
             classes, n_labels = targets.classes(doubts), targets.class_counts
             if len(classes) == 1 and self._takes_one_class:
                 classes, n_labels = with_the_rest(classes), (0, *n_labels)
+            doubts = list({str(doubt): doubt for doubt in doubts}.values())
             for doubt in doubts:  # Before the fit, which they may be a reason to stop.
                 warnings.warn(doubt, stacklevel=2)
             rows = replace(rows, labels=targets.numbered(classes), class_counts=n_labels)
@@ -78,7 +80,7 @@ class Labeler(ClassifierMixin, BaseEstimator):
             hooks = Hooks(sink=None if rows.is_lazy else partial(_keep_classes, assigned))
             fit = type(self)._learner(source, settings, hooks)
 
-        self.model_, self.classes_ = fit.model, classes
+        self.model_, self.model_classes_ = fit.model, classes
         self.n_iter_, self.converged_, self.history_ = fit.rounds, fit.converged, fit.history
         self.n_passes_ = source.meter.passes
         for name, value in fit.details.items():
@@ -92,6 +94,11 @@ class Labeler(ClassifierMixin, BaseEstimator):
         for message in fit.warnings:
             warnings.warn(message, DtmpmWarning, stacklevel=2)
         return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """Sorted, as scikit-learn's metrics take them to be. The model keeps its positive class last."""
+        return np.sort(self.model_classes_)
 
     @property
     def transduction_(self) -> Any:
@@ -125,16 +132,13 @@ class Labeler(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on the rows that have a label."""
         check_is_fitted(self)
-        doubts: list[DtmpmWarning] = []
         with wording(as_deed):
-            X, y, in_order = paired(recognised(X), y, doubts)
+            X, y, in_order = paired(recognised(X), y)
             rows = self._rows(X)
-            rows = replace(rows, labels=self._targets(y, rows.sizes).numbered(self.classes_))
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=2)
+            rows = replace(rows, labels=self._targets(y, rows.sizes).numbered(self.model_classes_))
         if sample_weight is not None and not in_order:
             raise InputError("X comes from a shuffle, so weights cannot be matched to its rows. Persist it.")
-        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        weights = None if sample_weight is None else paired_weights(X, y, sample_weight, sum(rows.sizes))
         tallies = rows.source().scan(partial(_tally, self.model_, weights), None)
         right, total = np.sum(list(tallies), axis=0)
         if total == 0:
@@ -143,12 +147,13 @@ class Labeler(ClassifierMixin, BaseEstimator):
 
     @property
     def coef_(self) -> Floats:
-        """The linear part's weights in the units of X: one row, or one for each of many classes."""
+        """A weight for each column of X, in its units: one row, or one for each of many classes."""
         check_is_fitted(self)
-        weights = input_weights(self.model_.maps, self.model_.weights)
-        if weights is None:
-            raise AttributeError("coef_ and intercept_ exist only for a model that is linear in X.")
-        return np.atleast_2d(weights.T)
+        model, columns = self.model_, self.encoding_.used if self.encoding_ else []
+        weights = None if model.terms else input_weights(model.maps, model.weights)
+        if weights is None or len(weights) != self.n_features_in_ or any(c.kind != NUMBER for c in columns):
+            raise AttributeError("coef_ and intercept_ exist only for a model that is linear in X's columns.")
+        return np.atleast_2d(_by_sorted_class(self.model_classes_, weights).T)
 
     @property
     def intercept_(self) -> Floats:
@@ -156,7 +161,7 @@ class Labeler(ClassifierMixin, BaseEstimator):
         if self.encoding_ is not None:
             offsets = [column.offset for column in self.encoding_.used if column.is_numeric]
             origin[0, : len(offsets)] -= offsets
-        return np.reshape(self.model_.linear_scores(origin), -1)
+        return _by_sorted_class(self.model_classes_, self.model_.scores(origin)).reshape(-1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -210,10 +215,12 @@ class Labeler(ClassifierMixin, BaseEstimator):
 
     def _apply(self, output: Callable[..., NDArray[Any]], rows: HeldDataset) -> Any:
         no_scores = np.empty((0,) if len(self.classes_) == 2 else (0, len(self.classes_)))
-        empty = output(self.model_, self.classes_, no_scores, None)
+        empty = output(self.model_, self.model_classes_, no_scores, None)
         is_embedded = any(span.embedded for span in rows.spans)
         plan = self.model_.plan(is_sparse=rows.is_sparse, is_embedded=is_embedded)
-        return rows.map_blocks(partial(_apply_to_block, output, self.model_, plan, self.classes_), empty)
+        return rows.map_blocks(
+            partial(_apply_to_block, output, self.model_, plan, self.model_classes_), empty
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -261,7 +268,7 @@ def _apply_to_block(
 
 
 def _scores(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | None) -> Floats:
-    return scores
+    return _by_sorted_class(classes, scores)
 
 
 def _labels(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | None) -> NDArray[Any]:
@@ -269,4 +276,12 @@ def _labels(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | N
 
 
 def _probabilities(model: Model, classes: NDArray[Any], scores: Floats, given: Ints | None) -> Floats:
-    return model.probabilities(scores)
+    return _by_sorted_class(classes, model.probabilities(scores))
+
+
+def _by_sorted_class(classes: NDArray[Any], values: Floats) -> Floats:
+    """Turn a column for each class of the model, or one value for its second, to suit `classes_`."""
+    order = np.argsort(classes)
+    if (order[:-1] < order[1:]).all():
+        return values
+    return -values if values.ndim == 1 else values[:, order]

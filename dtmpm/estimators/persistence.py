@@ -16,7 +16,8 @@ from dtmpm.runs.models import read_model, write_model
 from dtmpm.runs.run import open_run
 
 _ESTIMATORS = sorted({method.estimator for method in METHODS.values()})
-_SAVED_APART = ("model_", "classes_", "encoding_", "transduction_", "order_is_lost_")
+_SAVED_APART = ("model_", "model_classes_", "encoding_", "transduction_", "order_is_lost_")
+_NOT_BY_CLASS = ("history_", "candidates_", "explanation_", "learning_curve_")
 
 
 def save_model(estimator: Labeler, path: str | os.PathLike[str]) -> None:
@@ -44,7 +45,7 @@ def save_model(estimator: Labeler, path: str | os.PathLike[str]) -> None:
     about = {
         "estimator": name,
         "parameters": parameters,
-        "classes": estimator.classes_,
+        "classes": estimator.model_classes_,
         "encoding": None if estimator.encoding_ is None else estimator.encoding_.to_json(),
         "attributes": {
             key: value
@@ -64,9 +65,10 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
     if about.get("estimator") not in _ESTIMATORS:
         raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
     estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])
-    vars(estimator).update(about["attributes"], model_=model, classes_=_classes(about["classes"]))
+    vars(estimator).update(about["attributes"], model_=model, model_classes_=_classes(about["classes"]))
     if run is not None:
         estimator.summary_ = run.summary
+        _sort_figures(estimator)
     estimator.encoding_ = encoding = _encoding(about["encoding"])
     if encoding and encoding.header and not encoding.is_plain:
         # A run counts the features after encoding, and scikit-learn the columns before it.
@@ -74,6 +76,26 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
         if encoding.header.named and not hasattr(estimator, "feature_names_in_"):
             estimator.feature_names_in_ = np.array(encoding.header.inputs, dtype=object)
     return estimator
+
+
+def _sort_figures(estimator: Labeler) -> None:
+    """A run's figures follow its own order of classes, and an estimator's follow `classes_`."""
+    order, figures = np.argsort(estimator.model_classes_).tolist(), estimator.__dict__
+    if len(order) > 2:
+        for name, value in figures.items():
+            is_list = name.endswith("_") and name not in _NOT_BY_CLASS and isinstance(value, list)
+            if is_list and len(value) == len(order):
+                figures[name] = [value[at] for at in order]
+    elif order == [1, 0]:
+        for name, value in figures.items():
+            if name in ("class_ratio", "class_ratio_") and isinstance(value, float):
+                figures[name] = 1 - value
+            elif name == "ratio_interval_":
+                figures[name] = [1 - end for end in value[::-1]]
+            elif name == "class_shares_":
+                figures[name] = value[::-1]
+            elif name == "minimax_intercept_":
+                figures[name] = -value
 
 
 def _require_model_file(url: str) -> None:

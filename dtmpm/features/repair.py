@@ -49,6 +49,14 @@ class RepairMap:
     def __call__(self, X: Matrix) -> Floats:
         return self.plan.apply(X)
 
+    def input_weights(self, weights: Floats) -> Floats | None:
+        """The map is linear, but for a constant, if all that it does is to hold some columns still."""
+        if len(self.gap_columns) or (self.bounds[0] < self.bounds[1]).any():
+            return None
+        weights = weights.copy()
+        weights[self.wild_columns] = 0
+        return weights
+
 
 def fit_repairs(X: Floats) -> RepairMap:
     gaps, wild = [], []

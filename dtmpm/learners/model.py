@@ -100,9 +100,6 @@ class Model:
         """Score rows at hand. Return (rows,) for two classes, and else (rows, classes)."""
         return self.plan(is_sparse=sparse.issparse(X)).scores(X)
 
-    def linear_scores(self, X: Matrix) -> Floats:
-        return Model(self.maps, self.weights, self.intercept).scores(X)
-
     def plan(self, *, is_sparse: bool, is_embedded: bool = False) -> ScoringPlan:
         """With `is_embedded`, the rows are yet to be read, and reading one embeds its text."""
         embeds = Embeds.EVERY_ROW if is_embedded else Embeds.NOTHING

@@ -32,7 +32,7 @@ def fit_classes(learn: TwoClassLearner, source: Source, space: Space, hooks: Hoo
     """
     if len(source.class_counts) == 2:
         fit = learn(source, space, hooks)
-        return replace(fit, details={**space.details, **fit.details})
+        return replace(fit, details={**space.details, **fit.details}, warnings=space.warnings + fit.warnings)
     fits = []
     for positive in range(len(source.class_counts)):
         checkpoint = hooks.checkpoint and _Prefixed(hooks.checkpoint, f"class-{positive}-")
@@ -54,7 +54,7 @@ def fit_classes(learn: TwoClassLearner, source: Source, space: Space, hooks: Hoo
             **space.details,
             **{name: [fit.details.get(name) for fit in fits] for name in fits[0].details},
         },
-        warnings=list(dict.fromkeys(warning for fit in fits for warning in fit.warnings)),
+        warnings=space.warnings + list(dict.fromkeys(warning for fit in fits for warning in fit.warnings)),
     )
 
 

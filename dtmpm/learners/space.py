@@ -1,6 +1,6 @@
 """Choose and fit the feature space that a learner works in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.hashing import row_uniforms
-from dtmpm.core.spans import WORDS_SPAN
+from dtmpm.core.spans import TABLE_SPAN, WORDS_SPAN, Span
 from dtmpm.data.embedding.job import embed_rows
 from dtmpm.engine.memory import require_memory
 from dtmpm.engine.sample import Sample, draw_sample
-from dtmpm.engine.source import Source, require_finite
+from dtmpm.engine.source import Source, apply_maps, require_finite
 from dtmpm.errors import SettingError
 from dtmpm.features.base import FeatureMap
 from dtmpm.features.beside import fit_beside
@@ -22,6 +22,8 @@ from dtmpm.features.kernel import KERNELS, Kernel, KernelMap, default_gamma, fit
 from dtmpm.features.linear import DenseMap
 from dtmpm.features.svd import MAX_COLUMNS, fit_svd
 from dtmpm.learners.checks import require_choice, require_count, require_number
+from dtmpm.learners.clipping import fit_clipping
+from dtmpm.learners.unfilled import Unfilled, find_unfilled
 
 REDUCTIONS = ("auto", "none", "kernel", "svd")
 EXACT_ROWS = 2_000  # Up to here a kernel has every row as a landmark.
@@ -94,6 +96,7 @@ class Space:
     reg_kind: str = "diagonal"
     smoothing: Floats | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -116,12 +119,14 @@ def fit_space(source: Source, settings: SpaceSettings, is_read_again: bool = Fal
     _require_room(source, settings, plan)
     embed_rows(source)  # These methods read every row.
     sample = draw_sample(source, plan.sample_rows, settings.random_state, is_read_again)
+    unfilled = _find_unfilled(source, sample)
+    sample = replace(sample, X=unfilled.blanked(sample.X))
     if _is_mixed(source):
         maps: tuple[FeatureMap, ...] = (
-            fit_beside(sample.X, source.spans, plan.svd_components, settings.random_state),
+            fit_beside(sample.X, unfilled.spans, plan.svd_components, settings.random_state),
         )
     else:
-        maps = _fit_column_maps(sample.X, plan, settings.random_state)
+        maps = _fit_column_maps(sample.X, unfilled, plan, settings.random_state)
     before_kernel = sample = sample.mapped(maps)
     route, reg_kind = (["svd"], "isotropic") if plan.svd_components else ([], "diagonal")
     details: dict[str, Any] = {}
@@ -138,7 +143,17 @@ def fit_space(source: Source, settings: SpaceSettings, is_read_again: bool = Fal
         smoothing = settings.manifold * roughness(sample.X[nodes], graph)
         details |= {"graph_rows": len(nodes), "graph_edges": graph.nnz // 2}
     details = {"route": " + ".join(route) or "columns", "dimensions": sample.X.shape[1], **details}
-    return Space(maps, source.mapped(maps), sample, reg_kind, smoothing, {"space": details})
+    return Space(
+        maps, source.mapped(maps), sample, reg_kind, smoothing, {"space": details}, unfilled.warnings
+    )
+
+
+def _find_unfilled(source: Source, sample: Sample) -> Unfilled:
+    spans = () if source.maps else source.spans
+    if not spans and sample.X.shape[1] <= WIDE_COLUMNS and not sparse.issparse(sample.X):
+        spans = (Span(TABLE_SPAN, 0, sample.X.shape[1]),)
+    labeled, unlabeled = np.flatnonzero(sample.labeled), np.flatnonzero(~sample.labeled)
+    return find_unfilled(sample.X, unlabeled, sample.X[labeled], sample.y[labeled], spans, source.names)
 
 
 def _is_mixed(source: Source) -> bool:
@@ -202,12 +217,13 @@ def require_room_for_sample(n_rows: int, n_columns: int, copies: int = 1) -> Non
     )
 
 
-def _fit_column_maps(X: Matrix, plan: _Plan, seed: int) -> tuple[FeatureMap, ...]:
-    if plan.svd_components:
-        return (fit_svd(X, plan.svd_components, seed),)
-    if sparse.issparse(X) and not (plan.landmarks and X.shape[1] > WIDE_COLUMNS):
-        return (DenseMap(X.shape[1]),)
-    return ()
+def _fit_column_maps(X: Matrix, unfilled: Unfilled, plan: _Plan, seed: int) -> tuple[FeatureMap, ...]:
+    maps: tuple[FeatureMap, ...] = ()
+    if not sparse.issparse(X):
+        maps = fit_clipping(X, unfilled)
+    elif not (plan.svd_components or (plan.landmarks and X.shape[1] > WIDE_COLUMNS)):
+        maps = (DenseMap(X.shape[1]), *fit_clipping(X.toarray(), unfilled))
+    return (*maps, fit_svd(apply_maps(maps, X), plan.svd_components, seed)) if plan.svd_components else maps
 
 
 def _fit_kernel(sample: Sample, settings: SpaceSettings, n_landmarks: int) -> tuple[KernelMap, bool]:

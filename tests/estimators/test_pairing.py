@@ -120,11 +120,23 @@ def test_columns_of_parquet_files_pair_up_though_dask_groups_their_partitions_di
     assert np.mean(model.transduction_.compute() == TRUTH) > 0.97
 
 
-def test_pandas_inputs_in_different_orders_are_pointed_out():
-    with pytest.warns(DtmpmWarning) as caught:
-        MPM().fit(TABLE.sort_values("key")[FEATURES], TABLE["kind"])
-    assert "y.loc[X.index]" in str(caught[0].message)
-    assert caught[0].filename == __file__
+NAMED = TABLE.rename("row {}".format)
+
+
+@pytest.mark.parametrize("held", [lambda data: data, lazy], ids=["pandas", "dask"])
+def test_labels_and_weights_go_to_the_rows_that_their_index_names(held):
+    y, weights = NAMED["kind"].sample(frac=1, random_state=0), NAMED["key"].sample(frac=1, random_state=1)
+    model = MPM(reg=0.1).fit(held(NAMED[FEATURES]), held(y))
+    np.testing.assert_allclose(model.coef_, EXPECTED.coef_)
+    noisy = pd.Series(TRUTH ^ (NAMED["key"] < 100), NAMED.index)
+    expected = np.average(EXPECTED.predict(TABLE) == noisy, weights=NAMED["key"])
+    assert model.score(held(NAMED[FEATURES]), noisy[::-1], weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weights", [np.ones(301), np.ones((300, 2)), -np.ones(300), np.full(300, np.nan)])
+def test_weights_that_are_not_one_for_each_row_are_refused(weights):
+    with pytest.raises(InputError, match="sample_weight"):
+        EXPECTED.score(TABLE[FEATURES], Y, weights)
 
 
 @pytest.mark.parametrize(
@@ -176,16 +188,18 @@ def test_a_frame_that_dask_sorted_is_not_paired_with_one_that_it_did_not(X, y):
     ("X", "y", "advice"),
     [
         (dd.from_pandas(UNSORTED[FEATURES], 3), UNSORTED["kind"].to_numpy(), "sort=False"),
-        (lazy(UNSORTED)[FEATURES], TABLE["kind"], "different orders"),
+        (lazy(UNSORTED)[FEATURES], TABLE["kind"], "another order"),
         (
             UNSORTED[FEATURES].rename(lambda row: row // 2),
             TABLE["kind"].rename(lambda row: row // 2),
-            "orders",
+            "another order",
         ),
+        (UNSORTED[FEATURES], pd.Series(UNSORTED["kind"].to_numpy()), "to_numpy"),
+        (NAMED[FEATURES][:200], NAMED["kind"][:99:-1], "another order"),
     ],
 )
-def test_an_order_that_may_be_meant_gets_a_warning(X, y, advice):
-    with pytest.raises(DtmpmWarning, match=advice):
+def test_an_order_that_can_be_read_in_two_ways_is_refused(X, y, advice):
+    with pytest.raises(InputError, match=advice):
         MPM().fit(X, y)
 
 

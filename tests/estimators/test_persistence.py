@@ -50,6 +50,27 @@ def test_a_run_loads_as_an_estimator(columns, tmp_path):
         np.testing.assert_allclose(X @ loaded.coef_[0] + loaded.intercept_, exported["score"], atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("classes", "options"), [(["a", "b"], ["--positive=a", "--ratio=0.4"]), (["a", "B", "c"], [])]
+)
+def test_a_loaded_run_has_its_classes_sorted(classes, options, tmp_path):
+    table, run, numbers = str(tmp_path / "t.csv"), str(tmp_path / "run"), np.arange(200) % len(classes)
+    rows, truth = X - 4 * TRUTH[:, None] + 9 * np.eye(3)[numbers], np.array(classes)[numbers]
+    pd.DataFrame(rows, columns=list("abc")).assign(y=np.where(Y < 0, "", truth)).to_csv(table, index=False)
+    assert main(["fit", table, "--label=y", "--method=tmpm", "--reg=1", *options, "--out", run]) == 0
+    save_model(load_model(run), tmp_path / "model")
+    for model in map(load_model, [run, tmp_path / "model"]):
+        scores, labels = model.decision_function(rows), model.predict(rows)
+        assert model.classes_.tolist() == sorted(classes)
+        assert model.score(rows, truth) == np.mean(labels == truth) > 0.85
+        assert (model.classes_[model.predict_proba(rows).argmax(axis=1)] == labels).all()
+        assert (
+            model.classes_[scores.argmax(axis=1) if scores.ndim > 1 else 1 * (scores > 0)] == labels
+        ).all()
+        np.testing.assert_allclose((rows @ model.coef_.T + model.intercept_).squeeze(), scores, atol=1e-4)
+        assert model.class_ratio == (0.6 if options else "auto")
+
+
 def test_a_model_file_of_version_1_predicts_as_it_did():
     model = load_model(FIXTURES / "model-v1.zip")
     assert (type(model), model.kernel) == (TMPM, "rbf")

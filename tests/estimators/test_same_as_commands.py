@@ -171,7 +171,7 @@ def test_a_lazy_error_and_a_setting_are_worded_for_python():
 def test_the_rest_of_a_single_class_is_found(label, marker, unlabeled, rest, tmp_path):
     y = [label if kind == "ham" else marker for kind in Y]
     model, doubts = fitted(AutoLabeler(unlabeled=unlabeled, curved=False), NUMBERS, y)
-    assert model.classes_.tolist() == [rest, label]
+    assert model.classes_.tolist() == sorted([rest, label])
     assert np.mean(model.transduction_ == np.array([label, rest])[TRUTH]) > 0.9
     assert [str(doubt)[:14] for doubt in doubts] == ["Only one class"]
     save_model(model, tmp_path / "model")

@@ -1,4 +1,4 @@
-"""Keep each label with its row. X and y are paired by position, and several things can upset that."""
+"""Keep each label with its row. X and y are paired by their index if both have one, and else by position."""
 
 import warnings
 import zlib
@@ -8,7 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.data.readers.frames import is_frame
 from dtmpm.engine.row_order import count_shuffles, has_fixed_order, was_sorted_unasked
 from dtmpm.errors import DtmpmWarning, InputError
@@ -22,11 +22,10 @@ _COMPARED_ROWS = 64  # Enough to tell two orders, or two columns, apart; few eno
 _LEAST_EVIDENCE = 10  # Fewer unlabelled rows may share a value by chance.
 
 
-def paired(X: Any, y: Any, doubts: list[DtmpmWarning]) -> tuple[Any, Any, bool]:
+def paired(X: Any, y: Any) -> tuple[Any, Any, bool]:
     """Return X and y in one lasting order, and whether the caller's X has that order too."""
     if has_fixed_order(X) and has_fixed_order(y):
-        doubts += _order_doubts(X, y)
-        return X, y, True
+        return X, _in_order_of(X, y, "y"), True
     if is_frame(X) and hasattr(y, "to_frame") and _may_share_partitions(X, y):
         joined = X.map_partitions(_beside, y, meta=_beside(X._meta, y._meta), align_dataframes=False)
         if count_shuffles(joined) == count_shuffles(X) == count_shuffles(y):
@@ -57,30 +56,50 @@ def _beside(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
     return X.assign(**{_LABEL_COLUMN: y.array})
 
 
-def _order_doubts(X: Any, y: Any) -> list[DtmpmWarning]:
-    was_sorted = was_sorted_unasked(X) or was_sorted_unasked(y)
-    if not (_has_index(X) and _has_index(y)):
-        if not was_sorted or (dask.is_dask_collection(X) and dask.is_dask_collection(y)):
-            return []
-        return [
-            DtmpmWarning(
-                "Dask's from_pandas has sorted one of X and y by its index. If the other is still in the "
-                f"first order, the labels are on the wrong rows. {_UNSORTED}"
-            )
-        ]
-    if (not was_sorted and _begin_alike(X, y)) or not _is_reordering(*dask.compute(X.index, y.index)):
-        return []
-    if was_sorted:
-        raise InputError(
-            "Dask's from_pandas has sorted X or y by its index, and the other is in another order, so labels "
-            f"would land on the wrong rows. {_UNSORTED}"
-        )
-    return [
-        DtmpmWarning(
-            "X and y have the same index in different orders, and are paired by position. If they belong "
-            "together by index, pass y.loc[X.index]; if by position, y.to_numpy()."
-        )
-    ]
+def paired_weights(X: Any, y: Any, weights: Any, n_rows: int) -> Floats:
+    """Return a weight for each row of X and y, which are paired already."""
+    if not has_fixed_order(weights):
+        raise InputError(f"sample_weight comes from a shuffle, so it cannot be matched to rows. {_PERSIST}")
+    weights = np.asarray(_in_order_of(X if _has_index(X) else y, weights, "sample_weight"), dtype=float)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight needs a number for each of {n_rows:,} rows, not {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must hold finite numbers of 0 or more.")
+    return weights
+
+
+def _in_order_of(X: Any, values: Any, name: str) -> Any:
+    """Return the values row for row with X, or refuse if the two can be paired in two ways."""
+    was_sorted = was_sorted_unasked(X) or was_sorted_unasked(values)
+    sorted_apart = InputError(
+        f"Dask's from_pandas has sorted one of X and {name} by its index and not the other, so values "
+        f"would land on the wrong rows. {_UNSORTED}"
+    )
+    if not (_has_index(X) and _has_index(values)):
+        if was_sorted and not (dask.is_dask_collection(X) and dask.is_dask_collection(values)):
+            raise sorted_apart
+        return values
+    if not was_sorted and _begin_alike(X, values):
+        return values
+    of_X, own = dask.compute(X.index, values.index)
+    if len(of_X) != len(own) or of_X.equals(own):
+        return values
+    codes = pd.factorize(of_X.to_flat_index().append(own.to_flat_index()), use_na_sentinel=False)[0]
+    codes = codes.reshape(2, -1)
+    # An index that only counts the rows may be the first one, or may have been reset.
+    counts_rows = any(each.name is None and each.equals(pd.RangeIndex(len(each))) for each in (of_X, own))
+    if not np.array_equal(*np.sort(codes)):
+        is_in_order = of_X.is_monotonic_increasing and own.is_monotonic_increasing
+        if counts_rows or is_in_order or not np.isin(codes[0], codes[1]).any():
+            return values
+    elif was_sorted:
+        raise sorted_apart
+    elif own.is_unique and not counts_rows:
+        return dask.compute(values)[0].iloc[np.argsort(codes[1])[codes[0]]]
+    raise InputError(
+        f"The index of {name} has rows of X in another order, and nothing shows which pairing is meant. "
+        f"Pass {name}.reindex(X.index) to pair them by index, or {name}.to_numpy() to pair them by position."
+    )
 
 
 def _has_index(data: Any) -> bool:
@@ -94,13 +113,6 @@ def _begin_alike(X: Any, y: Any) -> bool:
     of_X, of_y = dask.compute(*(getattr(data.index, "partitions", [data.index])[0] for data in (X, y)))
     length = min(len(of_X), len(of_y))
     return length > 0 and of_X[:length].equals(of_y[:length])
-
-
-def _is_reordering(of_X: pd.Index, of_y: pd.Index) -> bool:
-    if len(of_X) != len(of_y) or of_X.equals(of_y):
-        return False
-    codes = pd.factorize(of_X.to_flat_index().append(of_y.to_flat_index()))[0]
-    return np.array_equal(*np.sort(codes.reshape(2, -1)))
 
 
 def fingerprint(block: Any) -> int:

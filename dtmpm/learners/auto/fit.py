@@ -30,6 +30,7 @@ from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import require_two_classes
+from dtmpm.learners.unfilled import find_unfilled
 
 GOALS = ("accuracy", "balanced")
 
@@ -94,6 +95,13 @@ class PoolFit:
         n_labeled: int = 0,
     ) -> None:
         _require_classes(examples.class_counts, settings)
+        unlabeled = pool.unlabeled(examples)
+        self._unfilled = found = find_unfilled(
+            pool.X, unlabeled, examples.X, examples.y, pool.viewed_spans, names
+        )
+        if found.columns:
+            pool = replace(pool, X=found.blanked(pool.X), spans=found.spans)
+            examples = replace(examples, X=found.blanked(examples.X))
         self._pool, self._settings, self._names = pool, settings, names
         self._n_labeled, self._examples = n_labeled or len(examples), examples.shuffled(pool.seed)
 
@@ -107,6 +115,7 @@ class PoolFit:
             fit = _finished(self._draft, self._settings, self._names)
         else:
             fit = _fit_one_class(self._pool, self._examples, self._settings, self._names)
+        fit.warnings[:0] = self._unfilled.warnings
         if (n_fitted := len(self._examples)) < self._n_labeled:
             fit.warnings.append(
                 f"Only {n_fitted:,} of the {self._n_labeled:,} labels, drawn at random, were fitted."

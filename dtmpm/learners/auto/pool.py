@@ -46,8 +46,11 @@ class Pool:
 
     @cached_property
     def views(self) -> list[View]:
-        spans = self.spans or (Span(_apparent_kind(self.X), 0, self.X.shape[1]),)
-        return [View.of(span, _PREPARATIONS[span.kind], self.X, self.seed) for span in spans]
+        return [View.of(span, _PREPARATIONS[span.kind], self.X, self.seed) for span in self.viewed_spans]
+
+    @cached_property
+    def viewed_spans(self) -> tuple[Span, ...]:
+        return self.spans or (Span(_apparent_kind(self.X), 0, self.X.shape[1]),)
 
     def clusters(self, view: View) -> Clusters:
         if view.span not in self._clusters:
