@@ -21,6 +21,7 @@ from dtmpm.data.ingest.summary import left_out, row_counters
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.columns import Reading, Values, read_column, side_by_side
 from dtmpm.data.readers.frames import arrow_column, frame_header
+from dtmpm.data.readers.lines import require_short
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.engine.source import block_rows, row_spans
@@ -139,7 +140,8 @@ class _FrameColumns:
 
 
 def _read(name: str, column: pd.Series, reading: Reading, place: Place) -> tuple[Values, Tally]:
-    return read_column(name, arrow_column(column), reading, ".", place)
+    require_short(values := arrow_column(column), name)
+    return read_column(name, values, reading, ".", place)
 
 
 def _survey(

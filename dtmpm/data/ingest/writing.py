@@ -14,9 +14,12 @@ import pyarrow.compute as pc
 
 from dtmpm import files
 from dtmpm.data.labels.classes import require_few_classes
+from dtmpm.data.labels.exports import rejected, unlisted, verdict_column
 from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.base import Batch, CutInsideQuotes, Piece, SparseRows, TableFile
 from dtmpm.data.readers.columns import WORDS, Reading, Words, as_text, read_column
+from dtmpm.data.readers.lines import require_short
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.readers.tally import Cell, Tally, add_tallies
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import SegmentWriter
@@ -210,7 +213,7 @@ def _write_batch(
             if findings.tallies[name].present:
                 columns[name] = column
         writer.add_columns(columns)
-        labels = None if roles.label is None else _column(batch, roles.label)
+        labels = None if roles.label is None else _labels(batch, roles.label, findings.skipped)
     if labels is not None and roles.keeps_labels:
         words = Words.of(labels)
         findings.labels[key[0]] = count_labels(words)
@@ -226,7 +229,19 @@ def _write_batch(
 
 def _column(batch: Batch, position: int) -> pa.Array:
     column = batch.table.column(position)
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    require_short(values, batch.table.field(position).name)
+    return values
+
+
+def _labels(batch: Batch, position: int, skipped: Counter[str]) -> pa.Array:
+    names = batch.table.column_names
+    labels = unlisted(_column(batch, position), names[position])
+    verdicts = verdict_column(names, names[position])
+    if verdicts is None or not (is_out := rejected(labels, _column(batch, names.index(verdicts)))).any():
+        return labels
+    skipped[f"labels that column {quoted(verdicts)} rejects"] += int(is_out.sum())
+    return pc.if_else(is_out, "", as_text(labels))
 
 
 def count_labels(words: Words) -> Counter[str]:

@@ -78,25 +78,46 @@ def answers_by_file(
 
 def _rows_meant(
     dataset: Dataset, sheet: LabelFile, places: list[int], found: Mapping[str, list[Found]]
-) -> dict[int, int]:
-    """Return the row of the data for some places in the file."""
+) -> list[tuple[int, int]]:
+    """Pair some places in the file with rows of the data. An id means each copy of its row."""
     ids = [sheet.ids[at] for at in places]
     if not ids:
-        return {}
+        return []
     if (rounded := rounded_id(dataset.source(), sheet.ids)) is not None:
         raise InputError(
             f"{sheet.url} labels id {quoted(rounded)}, whose last digits may be lost, and other rows differ "
             f"only in those. {_ROUNDED}. If it is right, put an apostrophe before it."
         )
+    copies = _copies(dataset, {id_: found[id_] for id_ in ids if len(found[id_]) > 1})
     try:
-        rows = np.array([only_row(found[id_], id_, sheet.url, dataset.encoding).row_number for id_ in ids])
+        firsts = (found[id_][:1] if id_ in copies else found[id_] for id_ in ids)
+        rows = np.array(
+            [
+                only_row(row, id_, sheet.url, dataset.encoding).row_number
+                for row, id_ in zip(firsts, ids, strict=True)
+            ]
+        )
         checked = check_rows(dataset, sheet, places, rows)
     except InputError:
         _require_row_numbers(dataset, sheet, ids)
         raise
     if checked is None or (checked != rows).any():
         _require_row_numbers(dataset, sheet, ids)
-    return dict(zip(places, (rows if checked is None else checked).tolist(), strict=True))
+    meant = zip(places, ids, (rows if checked is None else checked).tolist(), strict=True)
+    return [(at, each) for at, id_, row in meant for each in copies.get(id_, [row])]
+
+
+def _copies(dataset: Dataset, shared: Mapping[str, list[Found]]) -> dict[str, list[int]]:
+    """Return the rows of each id that is on several only because overlapping files repeat one row."""
+    numbers = sorted({row.row_number for rows in shared.values() for row in rows})
+    if not numbers:
+        return {}
+    values = dict(zip(numbers, map(repr, dataset.originals(np.array(numbers)).to_pylist()), strict=True))
+    return {
+        id_: [row.row_number for row in rows]
+        for id_, rows in shared.items()
+        if len({(row.id, values[row.row_number]) for row in rows}) == 1
+    }
 
 
 def only_row(rows: list[Found], id_: str, url: str, encoding: Encoding) -> Found:
@@ -144,10 +165,10 @@ def _require_row_numbers(dataset: Dataset, sheet: LabelFile, ids: list[str]) -> 
 
 
 def _answers(
-    sheet: LabelFile, rows: Mapping[int, int], gaps: Collection[str], rule: LabelRule
+    sheet: LabelFile, rows: Sequence[tuple[int, int]], gaps: Collection[str], rule: LabelRule
 ) -> dict[int, Answer]:
     answers: dict[int, Answer] = {}
-    for at, row in rows.items():
+    for at, row in rows:
         label = "" if sheet.labels[at] in gaps else sheet.labels[at]
         earlier = answers[row].label if row in answers else ""
         if label and earlier and class_numbers([label], [earlier], rule)[0]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.data.labels.exports import bare, bare_key, require_single
 from dtmpm.data.labels.gaps import KEEP, MERGE, LabelRule, Spellings, find_gaps, label_key
 from dtmpm.data.labels.likeness import alike, is_truth_value, resembling
 from dtmpm.data.readers.spelling import as_number, quoted, value_key
@@ -34,26 +35,36 @@ class Classes(NamedTuple):
 
 
 class _Finder:
-    """Finds the class of a spelling: as written, then by `value_key`, then by likeness if `rule` merges."""
+    """Finds the class of a spelling: as written, by `value_key`, bare, and by likeness if `rule` merges."""
 
     def __init__(self, classes: Iterable[str], rule: LabelRule) -> None:
         self._rule = rule
         self._exact: dict[str, str] = {}
         self._loose: dict[str, str] = {}
+        self._bare: dict[str, str] = {}
         for name in classes:
             self.add(name)
 
     def add(self, name: str) -> None:
         self._exact.setdefault(_as_written(name), name)
         self._loose.setdefault(value_key(name), name)
+        self._bare.setdefault(bare_key(name), name)
 
     def find(self, spelling: str) -> str | None:
         name = self._exact.get(_as_written(spelling))
         if name is None and self._rule.spellings != KEEP:
             name = self._loose.get(value_key(spelling))
+        if name is not None or self._rule.spellings == KEEP or not (key := bare_key(spelling)):
+            return name
+        name = self._bare.get(key) or self._bare.get(_without_underscores(key))
         if name is None and self._rule.spellings == MERGE and label_key(spelling, self._rule.unlabeled):
-            name = alike(self._exact.values(), spelling)
+            name = alike(self._exact.values(), bare(spelling))
         return name
+
+
+def _without_underscores(spelling: str) -> str:
+    """They are emphasis only round another class's name: `_silence_` may be a class as it stands."""
+    return spelling.strip("_") if spelling[:1] == spelling[-1:] == "_" else spelling
 
 
 def _as_written(spelling: str) -> str:
@@ -96,6 +107,8 @@ def settle_classes(
 
 def group_spellings(sources: Spellings, rule: LabelRule, known: Mapping[str, int]) -> Classes:
     """Every spelling is a label. A class goes by its `known` or else its commonest spelling."""
+    if rule.spellings != KEEP:
+        sources = _bare_and_single(sources, known)
     finder, counts = _Finder(known, rule), Counter(known)
     members: dict[str, Counter[str]] = defaultdict(Counter)
     doubts: list[DtmpmWarning] = []
@@ -113,6 +126,20 @@ def group_spellings(sources: Spellings, rule: LabelRule, known: Mapping[str, int
         doubts += _doubt_splits(where, {name: counts[name] for name in met}, earlier, rule)
     names = {name: name if name in known else _commonest_first(members[name])[0] for name in counts}
     return Classes(_in_order({names[name]: count for name, count in counts.items()}), doubts[: 2 * _LISTED])
+
+
+def _bare_and_single(sources: Spellings, known: Collection[str]) -> Spellings:
+    """A class that is already known stays as it is, however it looks."""
+    keys = {bare_key(spelling) for found in (known, *sources.values()) for spelling in found}
+    settled = {key for name in known for key in (value_key(name), bare_key(name))}
+    result: dict[str, Counter[str]] = {}
+    for where, found in sources.items():
+        result[where] = counts = Counter()
+        for spelling, count in found.items():
+            label = spelling if spelling in known else bare(spelling)
+            counts[plain if value_key(plain := _without_underscores(label)) in keys else label] += count
+        require_single(where, [label for label in counts if value_key(label) not in settled], keys, _AS_TWO)
+    return result
 
 
 def _commonest_first(counts: Mapping[str, int]) -> list[str]:
@@ -137,13 +164,13 @@ def _doubt_merges(where: str, met: Mapping[str, list[str]]) -> Iterator[DtmpmWar
     """`met` holds the spellings of each class in one source."""
     keeps_zeros = any(_as_code(one, "0*") != value_key(one) for found in met.values() for one in found)
     for name, found in met.items():
-        if len(codes := {_as_code(spelling): spelling for spelling in found}) > 1:
+        if len(codes := {_as_code(bare(spelling)): spelling for spelling in found}) > 1:
             raise InputError(
                 f"{where} has the labels {_listed(codes.values())}, which are equal as numbers.",
                 _AS_TWO,
                 _AS_ONE,
             )
-        if _as_code(name, "0*") != _as_code(found[0], "0*"):
+        if _as_code(bare(name), "0*") != _as_code(bare(found[0]), "0*"):
             fact = f"{where} has the label {quoted(found[0])} where other rows have {quoted(name)}"
             if keeps_zeros:
                 raise InputError(f"{fact}.", _AS_TWO, _AS_ONE)

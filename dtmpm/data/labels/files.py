@@ -8,6 +8,8 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dtmpm.data.labels.exports import rejected, unlisted, verdict_column
+from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.cells import unprotect
 from dtmpm.data.readers.columns import as_text
 from dtmpm.data.readers.files import open_table
@@ -26,6 +28,7 @@ _EXPORT_COLUMNS = ["id", "label", "score", "probability"]
 _EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
 # The columns in which an export says where a label came from: the words for a person, and for the model.
 _PROVENANCE = {"status": ({"given", "audited"}, {"accepted", "review"}), "source": ({"given"}, {"predicted"})}
+_CHOICES = "accept"  # Where Prodigy puts the options that were chosen.
 _HEADER_BYTES = 2**16
 _ONE_COLUMN = Header(("features",))  # How a sheet shows sparse rows.
 
@@ -72,8 +75,18 @@ def _read(
 ) -> tuple[pa.Table, bool, Sequence[DtmpmWarning]]:
     file = open_table(entry, TableOptions(decimal="."), expected, Form(charset=charset))
     names = list(file.header.names) if file.header else []
+    keys = {*map(name_key, expected), _CHOICES}
+    keys |= {f"{key}.status" for key in keys}
     batches = [
-        pa.table([_cells(column) for column in batch.table.columns], names=names)
+        pa.table(
+            [
+                _cells(unlisted(column, name) if name_key(name) in keys else column)
+                for name, column in zip(
+                    names, map(pa.ChunkedArray.combine_chunks, batch.table.columns), strict=True
+                )
+            ],
+            names=names,
+        )
         for piece in (file.pieces(1, True) if names else ())
         for batch in piece(frozenset(range(len(names))))
     ]
@@ -81,9 +94,9 @@ def _read(
     return pa.concat_tables([empty, *batches]), bool(file.header and file.header.named), file.notes
 
 
-def _cells(column: pa.ChunkedArray) -> pa.Array:
+def _cells(column: pa.Array) -> pa.Array:
     try:
-        return unprotect(as_text(column.combine_chunks()))
+        return unprotect(as_text(column))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists or bytes, beside the ids and labels.
         return pa.repeat("", len(column))
 
@@ -119,8 +132,24 @@ class _Columns:
             key.removeprefix(MARK_PREFIX): self._table[name].to_pylist() for key, name in self._marks.items()
         }
         is_ours = self._is_sheet or self._is_export or name_key(id_) == ROW_NUMBERS
-        ids, labels = (self._table[name].to_pylist() for name in (id_, label))
+        ids, labels = self._table[id_].to_pylist(), self._labels(label).to_pylist()
         return LabelFile(self._url, ids, labels, marks, self._shown({id_, label}), is_ours)
+
+    def _labels(self, name: str) -> pa.Array:
+        labels, plain = self._table[name].combine_chunks(), self._find("label")
+        if plain not in (None, name) and "label" not in self._theirs:
+            typed = self._table[plain].combine_chunks()
+            for first, second in zip(labels.to_pylist(), typed.to_pylist(), strict=True):
+                if len({label_key(first), label_key(second)} - {""}) > 1:
+                    raise InputError(
+                        f"{self._url} gives a row {quoted(first)} in column {quoted(name)} and "
+                        f"{quoted(second)} in column {quoted(plain or '')}. Delete one of the columns."
+                    )
+            is_blank = pa.array([not label_key(label) for label in labels.to_pylist()], pa.bool_())
+            labels = pc.if_else(pc.and_(is_blank, pc.not_equal(typed, "")), typed, labels)
+        if self._is_sheet or not (verdicts := verdict_column(self._table.column_names, name)):
+            return labels
+        return pc.if_else(rejected(labels, self._table[verdicts].combine_chunks()), "", labels)
 
     def _rows_from_people(self) -> pa.Table:
         """A model that learnt from its own guesses would grow sure of its mistakes."""
@@ -166,21 +195,8 @@ class _Columns:
 
     def _label_column(self) -> str | None:
         plain, named = self._find("label"), self._data_column(self._header.label)
-        if plain is None or named is None or plain == named or self._is_sheet:
-            return plain or named
-        if "label" in self._theirs:  # Rows were copied from the table, whose `label` is something else.
-            return named
-        typed = pc.not_equal(self._table[plain], "")
-        if not pc.any(pc.not_equal(self._table[named], "")).as_py():
-            return plain
-        if pc.any(pc.and_(typed, pc.not_equal(self._table[plain], self._table[named]))).as_py():
-            warnings.warn(
-                f"The labels of {self._url} are read from column {quoted(named)}, as in the table, and not "
-                f"from {quoted(plain)}. To use that one, delete the other.",
-                DtmpmWarning,
-                stacklevel=2,
-            )
-        return named
+        chosen = self._find(_CHOICES) if self._find("answer") else None
+        return ((plain or named) if self._is_sheet else (named or plain)) or chosen
 
     def _shown(self, taken: set[str]) -> pa.Table:
         """A file that shares only a name or two with the data, such as `date`, does not show its rows."""

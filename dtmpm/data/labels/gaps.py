@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from dtmpm.data.readers.spelling import BLANKS, MISSING, quoted, value_key
+from dtmpm.data.labels.exports import bare_key
+from dtmpm.data.readers.spelling import BLANKS, MISSING, quoted
 from dtmpm.errors import DtmpmWarning, InputError, Remedy
 
 MERGE, KEEP = "merge", "keep"
@@ -34,8 +35,8 @@ class LabelRule(NamedTuple):
 
 def label_key(spelling: str, unlabeled: str | None = None) -> str:
     """Return what the spellings of one class share, or the empty string for what is usually no label."""
-    key = value_key(spelling)
-    return "" if key in BLANKS or (unlabeled is not None and key == value_key(unlabeled)) else key
+    key = bare_key(spelling)
+    return "" if key in BLANKS or (unlabeled is not None and key == bare_key(unlabeled)) else key
 
 
 def find_gaps(
@@ -51,14 +52,14 @@ def find_gaps(
     In a table, a gap word that most rows hold is plainly its marker. Among `typed` labels it may be a class.
     """
     total: Counter[str] = sum(map(Counter, sources.values()), Counter())
-    gaps = {spelling for spelling in total if not label_key(spelling, rule.unlabeled)}
+    gaps = {spelling for spelling in total.keys() - known if not label_key(spelling, rule.unlabeled)}
     sizes = _by_key(known) + _by_key({spelling: total[spelling] for spelling in total.keys() - gaps})
     blanks = _by_key({spelling: total[spelling] for spelling in gaps})
-    marker, known_keys = value_key(rule.unlabeled or ""), set(map(value_key, known))
-    words = blanks.keys() & _GAP_WORDS - {marker, *map(value_key, settled)}
+    marker, known_keys = bare_key(rule.unlabeled or ""), set(map(bare_key, known))
+    words = blanks.keys() & _GAP_WORDS - {marker, *map(bare_key, settled)}
     doubts = []
     for key in sorted(words):
-        spellings = sorted(spelling for spelling in gaps if value_key(spelling) == key)
+        spellings = sorted(spelling for spelling in gaps if bare_key(spelling) == key)
         rows, others = blanks[key], blanks.total() - blanks[key]
         is_few = rows <= 10 * sizes.total()
         is_class_sized = rows > _STRAY_ROWS and (
@@ -124,7 +125,7 @@ def unlabeled_marker(spellings: Mapping[str, int], *, svmlight: bool) -> str | N
 def _by_key(spellings: Mapping[str, int]) -> Counter[str]:
     rows: Counter[str] = Counter()
     for spelling, count in spellings.items():
-        rows[value_key(spelling)] += count
+        rows[bare_key(spelling)] += count
     return rows
 
 

@@ -50,7 +50,15 @@ def resembling(classes: Iterable[str], spelling: str) -> str | None:
     ['spam', 'spam', 'ham', None, None]
     """
     others, key = [name for name in classes if name != spelling], value_key(spelling)
-    return alike(others, spelling) or next((name for name in others if _is_slip(key, value_key(name))), None)
+    near = (name for name in others if _is_slip(key, value_key(name)) or _is_about(key, value_key(name)))
+    return alike(others, spelling) or next(near, None)
+
+
+def _is_about(sentence: str, key: str) -> bool:
+    """Whether a label is a class's name with a heading or an explanation."""
+    if len(key) < 3 or key not in sentence or not re.search(rf"(?<!\w){re.escape(key)}(?!\w)", sentence):
+        return False
+    return sentence.endswith(f": {key}") or len(sentence.split()) > len(key.split()) + 2
 
 
 def _is_slip(first: str, second: str) -> bool:

@@ -15,6 +15,7 @@ from sklearn.utils import column_or_1d
 
 from dtmpm.data.held.lazy import call, is_lazy, is_zarr, with_known_sizes
 from dtmpm.data.held.pairing import fingerprint, unchanged
+from dtmpm.data.labels.exports import only_label
 from dtmpm.data.labels.gaps import KEEP, MERGE
 from dtmpm.data.labels.values import ValueClasses, count_labels, number_labels
 from dtmpm.data.store.zarr_rows import lazy_values
@@ -152,6 +153,8 @@ def _as_vector(y: Any) -> NDArray[Any]:
         return pd.Series(y).to_numpy(dtype=object, na_value=None)
     if hasattr(y, "to_pylist"):  # NumPy would make floats of Arrow's integers, to hold the nulls.
         y = y.to_pylist()
+    if isinstance(y, list | tuple) and not {list, tuple, set, np.ndarray}.isdisjoint(map(type, y)):
+        y = [only_label(value, "y") for value in y]
     if isinstance(y, list | tuple) and any(pd.isna(np.array(y, dtype=object)).flat):
         y = np.array(y, dtype=object)  # Or NumPy would spell NaN as a class "nan".
     return column_or_1d(y, warn=True)

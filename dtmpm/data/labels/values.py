@@ -12,15 +12,23 @@ from numpy.typing import NDArray
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.labels.classes import MAX_CLASSES, Classes, class_numbers, find_class, settle_classes
+from dtmpm.data.labels.exports import SeveralLabels, only_label
 from dtmpm.data.labels.gaps import KEEP, LabelRule
 from dtmpm.errors import DtmpmWarning, InputError
 
 
 def count_labels(y: NDArray[Any]) -> Counter[Any]:
     """Count each value but None and NaN."""
-    codes, values = pd.factorize(y)
+    codes, values = _factorized(y)
     _require_few(len(values))
     return Counter(dict(zip(values.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)))
+
+
+def _factorized(y: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+    try:
+        return pd.factorize(y)
+    except TypeError:  # Lists cannot be hashed.
+        return pd.factorize(np.array([only_label(value, "y") for value in y], object))
 
 
 def _require_few(n_values: int) -> None:
@@ -56,7 +64,12 @@ class ValueClasses:
         rule, classes = _settled(column, LabelRule(str(unlabeled) if is_marked else None, spellings))
         names = list(classes.counts)
         numbers = class_numbers(texts, names, rule)
-        class_of |= {text: names[at] for text, at in zip(texts, numbers, strict=True) if at != UNLABELED}
+        numbered = {text: at for text, at in zip(texts, numbers, strict=True) if at != UNLABELED}
+        # A class goes by one of y's own values, or no prediction would equal any of them.
+        commonest = {numbered[text]: text for text in sorted(numbered, key=texts.__getitem__)}
+        class_of |= {
+            text: names[at] if names[at] in texts else commonest[at] for text, at in numbered.items()
+        }
         try:
             totals = dict.fromkeys(sorted(set(class_of.values())), 0)
         except TypeError as error:
@@ -82,6 +95,8 @@ def _settled(texts: Mapping[str, int], rule: LabelRule) -> tuple[LabelRule, Clas
     """An array's values were not read from text, so where a table would be refused they are kept apart."""
     try:
         return rule, settle_classes({"y": texts}, rule)
+    except SeveralLabels:
+        raise
     except InputError as doubt:
         rule = LabelRule(rule.unlabeled or "", KEEP)
         remedies = [remedy for remedy in doubt.remedies if remedy.value not in ("", KEEP)]
@@ -90,6 +105,6 @@ def _settled(texts: Mapping[str, int], rule: LabelRule) -> tuple[LabelRule, Clas
 
 
 def number_labels(y: NDArray[Any], numbers: Mapping[Any, int]) -> Ints:
-    codes, values = pd.factorize(y)
+    codes, values = _factorized(y)
     by_code = [numbers.get(value, UNLABELED) for value in values.tolist()]
     return np.array([*by_code, UNLABELED], np.int32)[codes]

@@ -14,6 +14,7 @@ from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
 from dtmpm.data.readers.header import SAVED_INDEX, Header
 from dtmpm.data.readers.input_file import InputFile
 from dtmpm.data.readers.spelling import name_key
+from dtmpm.data.readers.vectors import unpack_vectors
 from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
 
@@ -75,7 +76,9 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
         try:
             return column.cast(pa.string())
-        except pa.ArrowInvalid:  # Not text, but a hash or the like.
+        except pa.ArrowInvalid:  # Not text, but vectors, a hash or the like.
+            if (vectors := unpack_vectors(column.combine_chunks())) is not None:
+                return vectors
             return pa.array([None if raw is None else raw.hex() for raw in column.to_pylist()], pa.string())
     return column
 
@@ -85,9 +88,14 @@ def array_of(values: Sequence[object]) -> pa.Array:
     try:
         if {*map(type, values)} - {type(None)} not in ({bool, int}, {bool, float}, {bytes, str}):
             return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         pass
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array([None if value is None else mended(str(value)) for value in values], pa.string())
+
+
+def mended(text: str) -> str:
+    """Replace half a character, which JSON and Python can hold where a text was cut, and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

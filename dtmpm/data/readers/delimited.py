@@ -28,6 +28,7 @@ _GAPS = sorted(
 # Arrow builds a 40 kB search tree of those for every column. A rarer gap only takes the slower way.
 _MANY_COLUMNS = 2000
 _USUAL_GAPS = ["", "?", "NA", "NaN", "nan", "null"]
+_EMPTY_TEXTS_AT_END = 2  # More blank rows than this are what a spreadsheet leaves under a table.
 
 
 def open_delimited(file: TextFile, head: bytes, request: Request, origin: str = "") -> TableFile:
@@ -69,6 +70,8 @@ def _batches(
         text = _regular(run.text, dialect.delimiter, run.is_last)
         if not text or text.isspace():
             continue
+        if dialect.keeps_blanks and run.is_last:
+            text = text.rstrip(b"\r\n") + b"\n"
         numeric = [is_numeric and at not in verbatim for at, is_numeric in enumerate(dialect.numeric)]
         try:
             table, skipped = _parse(file, dialect, run, text, numeric)
@@ -124,6 +127,7 @@ def _parse(
                 quote_char=dialect.quoting and '"',
                 newlines_in_values=dialect.quoting and b'"' in text,
                 invalid_row_handler=on_ragged,
+                ignore_empty_lines=not (dialect.keeps_blanks and len(names) == 1),
             ),
             csv.ConvertOptions(
                 column_types={
@@ -145,14 +149,14 @@ def _parse(
             f"has {len(names)} columns. Mend or remove the line, and quote any value that holds "
             f"{dialect.delimiter!r}; if that is not the delimiter, pass --delimiter."
         ) from None
-    return _without_padding(table, dialect, text, skipped), skipped
+    return _without_padding(table, dialect, text, skipped, run.is_last), skipped
 
 
 def _reason_to_skip(line: str, delimiter: str, ending: bytes) -> str | None:
     """Judge a line with the wrong number of values. `ending` is the end of the file, if this run has it."""
     if not line.replace(delimiter, "").strip():
         return "blank"
-    if line.startswith("#"):
+    if line.startswith(("#", "```")):
         return "comment"
     if line.encode() in ending:
         if SUMMARY.match(line.partition(delimiter)[0]):
@@ -162,7 +166,9 @@ def _reason_to_skip(line: str, delimiter: str, ending: bytes) -> str | None:
     return None
 
 
-def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Counter[str]) -> pa.Table:
+def _without_padding(
+    table: pa.Table, dialect: Dialect, text: bytes, skipped: Counter[str], is_last: bool
+) -> pa.Table:
     """Drop rows with nothing in them, and the headers that joining files end to end leaves inside."""
     numeric = [column for column in table.columns if pa.types.is_floating(column.type)]
     if not all(column.null_count for column in numeric):
@@ -181,10 +187,14 @@ def _without_padding(table: pa.Table, dialect: Dialect, text: bytes, skipped: Co
             heading = "" if re.fullmatch(r"column \d+", name) else re.escape(name)
             blank &= matches(spellings, "^$")[codes]
             repeated &= matches(spellings, f"^\ufeff?{heading}$")[codes]
+    repeated &= ~blank
+    if dialect.keeps_blanks:
+        end = np.flatnonzero(~blank).max(initial=-1) + 1
+        blank[: end if is_last and len(blank) - end > _EMPTY_TEXTS_AT_END else None] = False
     if blank.any() and numeric:
         # A null may have been spelt NA, and a row of those is a row.
         mark = re.escape(dialect.delimiter).encode()
         if len(re.findall(rb'(?m)^(?:[ "]*' + mark + rb')+[ "]*\r?$', text)) < blank.sum():
             raise pa.ArrowInvalid("blank rows must be told from gaps by their text")
-    skipped.update({"blank": int(blank.sum()), "repeated header": int((repeated & ~blank).sum())})
+    skipped.update({"blank": int(blank.sum()), "repeated header": int(repeated.sum())})
     return table.filter(~(blank | repeated))

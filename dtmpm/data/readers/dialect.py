@@ -26,7 +26,8 @@ class Dialect:
     """`start` is the offset of the first row of data.
 
     `numeric` says which columns begin with plain numbers, and `varied` which rarely repeat a value.
-    Without `quoting`, a quote is a character like any other.
+    Without `quoting`, a quote is a character like any other. With `keeps_blanks`, a row of empty cells
+    is a row.
     """
 
     delimiter: str
@@ -40,6 +41,7 @@ class Dialect:
     row_bytes: float
     has_quoted_breaks: bool
     quoting: bool
+    keeps_blanks: bool
 
 
 def sniff(head: bytes, url: str, request: Request) -> Dialect:
@@ -76,7 +78,23 @@ def sniff(head: bytes, url: str, request: Request) -> Dialect:
         row_bytes=len(head) / len(lines) * ends[-1] / len(rows),
         has_quoted_breaks=ends[-1] > len(rows),
         quoting=quoting,
+        keeps_blanks=options.id is None and _blanks_are_rows(rows[layout.first :], body),
     )
+
+
+def _blanks_are_rows(rows: Sequence[Row], body: Sequence[Row]) -> bool:
+    """Among texts with no id or measurement beside them, a blank row is an empty text and no spacer."""
+    filled = [row for row in body if any(row)]
+    if not filled or (len(filled[0]) == 1 and 3 * len(filled) < 2 * len(rows)):  # Double spacing.
+        return False
+    has_texts = False
+    for column in zip(*filled, strict=True):
+        cells = list(filter(None, column))
+        if 2 * sum(" " in cell or len(cell.encode()) > 2 * len(cell) for cell in cells) > len(cells):
+            has_texts = True
+        elif len(set(cells)) > max(len(column) / 2, 2):
+            return False
+    return has_texts
 
 
 def _has_bare_quotes(lines: Sequence[str]) -> bool:

@@ -42,7 +42,15 @@ _COMPRESSIONS = {
 }
 _ZIP_MAGIC = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
-_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
+# Text of these kinds would pass for a table with a row for each line.
+_NO_TABLES = {
+    "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html|table)\b",
+    "a list of references in RIS": rb"(.*\n){0,9}TY  ?- \w+\s*\n\w\w  ?-",
+    "a list of references in PubMed's format": rb"\s*PMID- \d+\s*\n",
+    "a list of references in EndNote's format": rb"\s*%0 .+\n%\w ",
+    "a list of references in Web of Science's format": rb"FN .+\nVR \d",
+    "a list of references in BibTeX": rb"(\s*%.*\n)*\s*@\w+\s*\{[^\n,]*,\s*\w+\s*=",
+}
 _SAMPLE_BYTES = 2**18
 _MOST_TOPS_KEPT = 64  # The driver holds each, at about a megabyte, until the files are read.
 _LEAST_FILES_FOR_TASKS = 8
@@ -140,8 +148,9 @@ def _open_text(file: TextFile, request: Request) -> TableFile:
         raise InputError(f"{file.url} is packed, and only text is read from a packed file. Unpack it.")
     file = file.in_charset(request.options.charset or request.known.charset or "utf-8", start)
     head = file.head()
-    if _MARKUP.match(head):
-        raise InputError(f"{file.url} is XML or HTML, not a table. Save it as CSV or Parquet.")
+    for kind, opening in _NO_TABLES.items():
+        if re.match(opening, head):
+            raise InputError(f"{file.url} is {kind}, not a table. Save it as CSV or Parquet.")
     if is_svmlight(head):
         return open_svmlight(file, head)
     file.require_text(head)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED
+from dtmpm.data.readers.arrow import array_of, plain
 from dtmpm.data.readers.base import Batch, Piece, TableFile
 from dtmpm.data.readers.generated import open_generated
 from dtmpm.data.readers.header import Header
@@ -138,6 +139,10 @@ def arrow_column(column: pd.Series) -> pa.Array:
         values = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Objects that share no Arrow type are read as their text.
         values = pa.array(column.astype("string"))
+    except UnicodeEncodeError:
+        values = array_of(column.astype(object).where(column.notna(), None).tolist())
+    if values.type == pa.binary():
+        values = plain(pa.chunked_array(values if isinstance(values, pa.ChunkedArray) else [values]))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from dtmpm.data.readers.arrow import array_of
+from dtmpm.data.readers.arrow import array_of, mended
 from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.input_file import InputFile
@@ -20,8 +21,13 @@ from dtmpm.engine.source import block_rows
 from dtmpm.errors import InputError
 
 MAX_DOCUMENT_BYTES = 2**27
+MAX_DEPTH = 200
 _RUN_BYTES = 2**25
-_START = re.compile(rb'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
+_STRING = rb'"(?:[^"\\\n]|\\.)*"'
+_FENCE = rb"```\w*[ \t\r]*"
+_START = re.compile(rb'(?:(?:[^\n"]*\n){0,5}?' + _FENCE + rb"\n)?\s*(\[\s*)?\{\s*" + _STRING + rb"\s*:")
+_STEPS = bytes.maketrans(b"[{]}\n", b"\1\1\xff\xff\0")
+_NO_STEP = bytes(set(range(256)) - set(b"[{]}\n"))
 
 
 def is_json(head: bytes) -> bool:
@@ -32,6 +38,7 @@ def open_json(file: TextFile, head: bytes, request: Request) -> TableFile:
     if not re.match(rb"\s*\{[^\n]*\}[ \t\r]*(\n|$)", head):
         file = _as_lines(file)
         head = file.head()
+    _require_shallow(file, 0, head)
     records = list(_records(file, Lines(0, 0, head, False)))
     is_new_row = request.options.label is None and not request.keys.isdisjoint(map(name_key, records[0]))
     if len(records) == 1 and _is_document(records[0]) and not is_new_row:
@@ -62,6 +69,7 @@ def _as_lines(file: TextFile) -> TextFile:
                 "one record a line. Save it as JSON Lines."
             )
     file.require_text(content)
+    _require_shallow(file, 0, content := _unfenced(content))
     text, decoder, blank = content.decode(), json.JSONDecoder(), re.compile(r"\s*")
     records, at = [], 0
     try:
@@ -73,6 +81,34 @@ def _as_lines(file: TextFile) -> TextFile:
     if not all(isinstance(record, dict) for record in records):
         raise _not_records(file.url)
     return TextFile(InputFile.holding(file.url, "\n".join(map(json.dumps, records)).encode()))
+
+
+def _unfenced(content: bytes) -> bytes:
+    """Blank out Markdown's fences and the prose round them. Every line keeps its number."""
+    if b"```" not in content:
+        return content
+    parts = re.split(rb"(?m)^" + _FENCE + b"$", content)
+    if len(parts) > 1:
+        parts[::2] = [re.sub(rb'(?m)^(?![ \t]*[\[\]{}"]).+', b"", part) for part in parts[::2]]
+    return b"".join(parts)
+
+
+def _require_shallow(file: TextFile, offset: int, text: bytes) -> None:
+    """The parsers recurse. Brackets within strings are told apart only if it may matter."""
+    if np.ptp(np.cumsum(_steps(text), dtype=np.int32)) <= MAX_DEPTH:
+        return
+    steps = _steps(re.sub(_STRING, b"", text))
+    if (is_deep := np.cumsum(steps, dtype=np.int32) > MAX_DEPTH).any():
+        line = file.line_at(offset) + np.count_nonzero(steps[1 : is_deep.argmax()] == 0)
+        raise InputError(
+            f"{file.url}, line {line:,}: values are nested deeper than the limit of {MAX_DEPTH} levels. "
+            "Flatten or remove them."
+        )
+
+
+def _steps(text: bytes) -> np.ndarray:
+    """Return 0, and then 1 for each opening bracket, -1 for each closing one and 0 for each line's end."""
+    return np.frombuffer(b"\0" + text.translate(_STEPS, _NO_STEP), np.int8)
 
 
 def _is_document(record: dict[str, Any]) -> bool:
@@ -112,13 +148,14 @@ def _records(file: TextFile, lines: Lines) -> Iterator[dict[str, Any]]:
 def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{mended(key)}.")
         else:
-            yield prefix + key, value
+            yield prefix + mended(key), value
 
 
 def _parse(file: TextFile, lines: Lines, schema: pa.Schema, exact: frozenset[str] = frozenset()) -> pa.Table:
     """Arrow reads what is regular, and Python the rest: a column of several types, or ids past int64."""
+    _require_shallow(file, lines.offset, lines.text)
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(lines.text),

@@ -171,6 +171,19 @@ class TextFile:
         return None
 
 
+def require_short(column: pa.Array, name: str) -> None:
+    """Hold the values of any format to the limit on a row of text."""
+    values = column.dictionary if pa.types.is_dictionary(column.type) else column
+    is_text = values.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    if not is_text or values.get_total_buffer_size() <= MAX_LINE_BYTES:
+        return
+    if (longest := pc.max(pc.binary_length(values)).as_py() or 0) > MAX_LINE_BYTES:
+        raise InputError(
+            f"Column {quoted(name)} holds a text of {longest / 2**20:,.0f} MiB, over the limit of "
+            f"{MAX_LINE_BYTES // 2**20} MiB. Shorten it, or cut it into several rows."
+        )
+
+
 class Lines(NamedTuple):
     """A run of whole records."""
 

@@ -19,6 +19,7 @@ _LISTED = rf"^[\[({{]+\s*({_NUMBER}((\s*,\s*|\s+){_NUMBER})*\s*,?\s*)?[\])}}]+$"
 _CUT_SHORT = rf"^\[(\s*{_NUMBER},?){{3}}\s+\.\.\."  # NumPy prints only the ends of a long array.
 _LEAST_WHOLE_NUMBERS = 8  # Fewer whole numbers in brackets are more often a range or a list of codes.
 _SHOWN = 4
+_LEAST_PACKED = 8  # One random float32 in four is of a usual size, so fewer may be part of a hash.
 
 
 class Vectors(NamedTuple):
@@ -47,6 +48,23 @@ def as_lists(column: pa.Array) -> pa.Array | None:
     held = column.type.value_type
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
     return column if any(test(held) for test in tests) else None
+
+
+def unpack_vectors(blobs: pa.Array) -> pa.Array | None:
+    """Return blobs as lists if they are packed floats, as NumPy's `tobytes` and sqlite-vec give them."""
+    blobs = blobs.cast(pa.large_binary())
+    lengths = pc.binary_length(blobs).fill_null(0).to_numpy()
+    packed = b"".join(blobs.drop_null().to_pylist())
+    for kind in map(np.dtype, ("<f4", "<f8")):
+        counts, rests = np.divmod(lengths, kind.itemsize)
+        if rests.any() or (counts == 1).any() or counts.sum() < _LEAST_PACKED:
+            continue
+        numbers = np.frombuffer(packed, kind)
+        with np.errstate(invalid="ignore"):
+            sizes = np.abs(numbers[numbers != 0][:100_000])
+            if len(sizes) and np.mean((sizes > 1e-12) & (sizes < 1e9)) > 0.99:
+                return pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(counts)], numbers)
+    return None
 
 
 def may_be_vectors(cells: pa.Array) -> bool:
