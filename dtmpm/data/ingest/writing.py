@@ -240,7 +240,7 @@ def _labels(batch: Batch, position: int, skipped: Counter[str]) -> pa.Array:
     verdicts = verdict_column(names, names[position])
     if verdicts is None or not (is_out := rejected(labels, _column(batch, names.index(verdicts)))).any():
         return labels
-    skipped[f"labels that column {quoted(verdicts)} rejects"] += int(is_out.sum())
+    skipped[f"labels (not their rows) that column {quoted(verdicts)} rejects"] += int(is_out.sum())
     return pc.if_else(is_out, "", as_text(labels))
 
 

@@ -85,7 +85,8 @@ def sniff(head: bytes, url: str, request: Request) -> Dialect:
 def _blanks_are_rows(rows: Sequence[Row], body: Sequence[Row]) -> bool:
     """Among texts with no id or measurement beside them, a blank row is an empty text and no spacer."""
     filled = [row for row in body if any(row)]
-    if not filled or (len(filled[0]) == 1 and 3 * len(filled) < 2 * len(rows)):  # Double spacing.
+    n_lines = max((at + 1 for at, row in enumerate(rows) if any(row)), default=0)
+    if not filled or (len(filled[0]) == 1 and 3 * len(filled) <= 2 * n_lines):  # Double spacing.
         return False
     has_texts = False
     for column in zip(*filled, strict=True):

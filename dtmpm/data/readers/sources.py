@@ -4,7 +4,7 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -84,7 +84,7 @@ def _matching(pattern: str) -> list[InputFile]:
             system.unstrip_protocol(name): (info["size"] or 0) if info["type"] == "file" else None
             for name, info in system.glob(path, detail=True).items()
         }
-    urls = sorted((url for url in sizes if not _LITTER.search(url)), key=natural_sort_key)
+    urls = sorted((url for url in sizes if not _is_litter(url, sizes)), key=natural_sort_key)
     if found := [InputFile.at(url, size) for url in urls if (size := sizes[url]) is not None]:
         _require_no_log_above(found[0].url)
         return found
@@ -109,11 +109,17 @@ def _in_folder(folder: str) -> list[InputFile]:
                     "Export its rows to Parquet."
                 )
     names = sorted(
-        (n for n in sizes if not _HIDDEN.search(n) and not _LITTER.search(n)), key=natural_sort_key
+        (n for n in sizes if not _HIDDEN.search(n) and not _is_litter(n, sizes)), key=natural_sort_key
     )
     urls = {files.join(folder, name): name for name in names}
     chosen = _once_each(list(urls)) if files.is_local(folder) else urls
     return [InputFile.at(url, sizes[urls[url]], partition_keys(urls[url])) for url in chosen]
+
+
+def _is_litter(name: str, beside: Collection[str]) -> bool:
+    """SQLite keeps a log next to a database that is open, and reads it with the database."""
+    owner, _, ending = name.rpartition("-")
+    return bool(_LITTER.search(name)) or (ending in ("wal", "shm", "journal") and owner in beside)
 
 
 def _walk(folder: str) -> Iterator[tuple[str, int]]:

@@ -71,7 +71,7 @@ def _columns(database: sqlite3.Connection, table: str) -> list[str]:
 def _only_table(
     database: sqlite3.Connection, is_virtual: dict[str, bool], file: InputFile, request: Request
 ) -> str:
-    """Return the one table with the most of the columns that were asked for, and rather not an index of it."""
+    """Return the one table with the most of the columns that were asked for, and not its index."""
     owners = [name for name in is_virtual if is_virtual[name]]
     names = [
         name
