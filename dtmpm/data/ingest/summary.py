@@ -110,7 +110,11 @@ class IngestSummary:
             if len(found := tally.currencies) > 1
         ]
         if repeats := self.findings.repeated_ids:
-            doubts.append(DtmpmWarning(f"At least {repeats:,} rows repeat an id, which a label cannot name."))
+            doubts.append(
+                DtmpmWarning(
+                    f"At least {repeats:,} rows repeat an id. A label can name it only if its rows are equal."
+                )
+            )
         return doubts
 
 

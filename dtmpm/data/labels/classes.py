@@ -134,7 +134,7 @@ def _bare_and_single(sources: Spellings, known: Collection[str]) -> Spellings:
     settled = {key for name in known for key in (value_key(name), bare_key(name))}
     result: dict[str, Counter[str]] = {}
     for where, found in sources.items():
-        result[where] = counts = Counter()
+        counts = result.setdefault(where, Counter())
         for spelling, count in found.items():
             label = spelling if spelling in known else bare(spelling)
             counts[plain if value_key(plain := _without_underscores(label)) in keys else label] += count
