@@ -107,7 +107,7 @@ def suggest_for_input(
 
 def _passed_over(dataset: Dataset, sheets: Sequence[str]) -> list[int]:
     """Return the rows left blank above the last answer of a suggested sheet. Those below were not reached."""
-    ids, encoding = [], dataset.encoding
+    ids, encoding = list[str](), dataset.encoding
     for url in sheets:
         with suppress(InputError, OSError), warnings.catch_warnings(action="ignore"):  # It may be gone.
             for sheet in read_label_files(url, encoding.header, encoding.form.charset):

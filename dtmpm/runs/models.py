@@ -7,7 +7,7 @@ from dtmpm.learners.model import Model
 from dtmpm.runs.archives import read_archive, write_archive
 
 MODEL_FORMAT = "dtmpm-model"
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 
 
 def write_model(url: str, model: Model, about: Mapping[str, Any]) -> None:

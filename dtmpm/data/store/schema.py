@@ -1,7 +1,7 @@
 """The names in a store. docs/formats.md describes them; a change of meaning needs a new version."""
 
 STORE_KIND = "store"
-STORE_VERSION = 2
+STORE_VERSION = 3
 
 MANIFESTS = "manifests"
 SEGMENTS = "segments"
