@@ -8,7 +8,8 @@ from dtmpm.learners.unfilled import Unfilled
 
 _BULK_ROWS = 1_000
 _WILD = 8  # In widths of the central 90%, beyond its ends.
-_SWAMPED = 2  # How many times the other cells' deviation the wild ones must make the column's.
+_STRAY_CELLS, _STRAY_SHARE = 5, 0.001  # More are the column's own shape, which the papers leave as it is.
+_SWAMPED = 8  # How many times the other cells' deviation the wild ones must make the column's.
 
 
 def fit_clipping(X: Floats, unfilled: Unfilled) -> tuple[RepairMap, ...]:
@@ -25,7 +26,8 @@ def fit_clipping(X: Floats, unfilled: Unfilled) -> tuple[RepairMap, ...]:
         for at in np.flatnonzero((width > 0) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
             cells = X[:, at].astype(np.float64)
             tame = cells[(low[at] <= cells) & (cells <= high[at])]
-            if not cells.std() <= _SWAMPED * tame.std():
+            is_few = len(cells) - len(tame) <= max(_STRAY_CELLS, _STRAY_SHARE * len(cells))
+            if is_few and not cells.std() <= _SWAMPED * tame.std():
                 # They stay clear of the rest, as they may be what marks a class.
                 bounds[int(at)] = tame.min() - width[at], tame.max() + width[at]
     if not bounds:
