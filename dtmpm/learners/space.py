@@ -1,7 +1,7 @@
 """Choose and fit the feature space that a learner works in."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -53,6 +53,9 @@ class SpaceSettings:
     manifold: float = 0.0
     n_neighbors: int = 6
     random_state: int = 0
+
+    # An extreme cell costs the MPM one column at most, and its paper clips nothing.
+    clips: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not callable(self.kernel):
@@ -126,7 +129,7 @@ def fit_space(source: Source, settings: SpaceSettings, is_read_again: bool = Fal
             fit_beside(sample.X, unfilled.spans, plan.svd_components, settings.random_state),
         )
     else:
-        maps = _fit_column_maps(sample.X, unfilled, plan, settings.random_state)
+        maps = _fit_column_maps(sample.X, unfilled, plan, settings)
     before_kernel = sample = sample.mapped(maps)
     route, reg_kind = (["svd"], "isotropic") if plan.svd_components else ([], "diagonal")
     details: dict[str, Any] = {}
@@ -217,12 +220,15 @@ def require_room_for_sample(n_rows: int, n_columns: int, copies: int = 1) -> Non
     )
 
 
-def _fit_column_maps(X: Matrix, unfilled: Unfilled, plan: _Plan, seed: int) -> tuple[FeatureMap, ...]:
+def _fit_column_maps(
+    X: Matrix, unfilled: Unfilled, plan: _Plan, settings: SpaceSettings
+) -> tuple[FeatureMap, ...]:
     maps: tuple[FeatureMap, ...] = ()
+    seed = settings.random_state
     if not sparse.issparse(X):
-        maps = fit_clipping(X, unfilled)
+        maps = fit_clipping(X, unfilled, settings.clips)
     elif not (plan.svd_components or (plan.landmarks and X.shape[1] > WIDE_COLUMNS)):
-        maps = (DenseMap(X.shape[1]), *fit_clipping(X.toarray(), unfilled))
+        maps = (DenseMap(X.shape[1]), *fit_clipping(X.toarray(), unfilled, settings.clips))
     return (*maps, fit_svd(apply_maps(maps, X), plan.svd_components, seed)) if plan.svd_components else maps
 
 

@@ -42,7 +42,7 @@ def test_the_flag_of_a_rare_class_is_kept(n_left):
     assert (MPM(reg=0.1).fit(rows, y).predict(rows) == rare).all()
 
 
-@pytest.mark.parametrize("estimator", [LargeMargin(), LargeMargin(loss="hinge"), TMPM(), MPM()])
+@pytest.mark.parametrize("estimator", [LargeMargin(), LargeMargin(loss="hinge")])
 def test_extreme_cells_spoil_no_other_row(estimator):
     rows = X.copy()
     rows[[3, 50, 51, 52, 53], [0, 0, 1, 2, 3]] = 1e5, -1e4, 1e4, 1e9, -999

@@ -173,7 +173,6 @@ def test_rows_with_flags_too_rare_to_be_sampled_need_no_extra_pass(limits, seed)
 
 @pytest.mark.parametrize("seed", range(6))
 def test_heavy_tails_leave_no_pair_in_or_outside_the_band(limits, monkeypatch, seed):
-    monkeypatch.setattr("dtmpm.learners.space.fit_clipping", lambda *_: ())  # A sample can miss the tails.
     limits(300, 400, n_features=2)
     rng = np.random.default_rng(seed)
     X, _, y = two_gaussians(3_000, 2, gap=1.0, seed=seed)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class LargeMarginSettings(SpaceSettings):
     n_perturbations: int | None = None
     tol: float = 1e-3
     max_iter: int = 200
+
+    clips: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
