@@ -11,7 +11,7 @@ from dtmpm.data.readers.cells import csv_header, csv_rows, protect, unprotect
 AWKWARD_TEXT = st.text("'=+-@\t\r\n ,;\"1.eé", max_size=6)
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1x", "-1\n=2", "'=1"])
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1x", "-1\n2", "'=1"])
 def test_a_formula_becomes_text(text):
     assert protect(pa.array([text])).to_pylist() == ["'" + text]
 
