@@ -1,7 +1,7 @@
 """Turn a message into the words that the model sees.
 
-Only what the sender wrote counts. Headers are read from a short list, which leaves out other
-filters' verdicts and whatever tells where, when and to whom the message was delivered.
+Only what the sender wrote, and the reader is shown, counts. Headers are read from a short list, which
+leaves out other filters' verdicts and whatever tells where, when and to whom the message was delivered.
 """
 
 import hashlib
@@ -10,17 +10,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from email.message import Message
 
-from selectolax.lexbor import LexborHTMLParser
-
 from dtmpm.core.arrays import Matrix
 from dtmpm.data.text import hash_words, words
 from dtmpm.mail.identity import bare
+from dtmpm.mail.markup import shown
 from dtmpm.mail.mime import charset_of, decode, header_text, parse
+
+FEATURES_VERSION = 2
+"""Raised whenever a message would give other words, so that a sync parses stored mail again."""
 
 N_FEATURES = 2**20
 MAX_TEXT_CHARACTERS = 50_000
 EXCERPT_CHARACTERS = 3_000
-MAX_HTML_TAGS = 5_000  # Building the tree of deeply nested tags takes quadratic time.
 
 _WORD_HEADERS = ("from", "reply-to", "x-mailer", "user-agent", "x-priority", "importance")
 _MARK_HEADERS = ("in-reply-to", "references", "reply-to", "cc", "organization", "list-id")
@@ -34,7 +35,15 @@ _EXTENSION = re.compile(r"\.(\w{1,8})\W*$")
 _BRACKETED_ID = re.compile(r"<([^>]+)")
 _UNSHOWN = re.compile("[\x00-\t\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COMMENT = re.compile(r"^(?:\s*\([^()]*\))+")
-_BLOCKS = re.compile(r"(?i)<(?=/?(?:p|br|div|t[dhr]|li|h[1-6r]|title|option|center|blockquote|a|img)\b)")
+# Controls, the hair space, and what Unicode calls default ignorable: none leaves a mark or a gap.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200a-\u200f"
+    "\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
+)
+_CONTROL_BYTES = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
+_REVERSED = re.compile("\u202e([^\u202c\n]*)")
+_LONG_GAP = re.compile(r"\s{80,}")
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ def read_message(raw: bytes) -> Parsed:
     charset = charset_of(message)
     headers = {name.lower(): value for name, value in reversed(message.items())}
     subject = " ".join(header_text(headers.get("subject", ""), charset).split())
-    found = words(_SUBJECT_TAG.sub(" ", subject))
+    found = words(_SUBJECT_TAG.sub(" ", _as_seen(subject)))
     found += _tagged("subject", found) + _header_words(headers, charset)
     texts: list[str] = []
     try:
@@ -108,41 +117,61 @@ def _header_words(headers: dict[str, str], charset: str | None) -> list[bytes]:
     found = _tagged("has", (name.encode() for name in _MARK_HEADERS if name in headers))
     for name in _WORD_HEADERS:
         if name in headers:
-            found += _tagged(name, words(header_text(headers[name], charset)))
+            found += _tagged(name, words(_as_seen(header_text(headers[name], charset))))
     recipients = sum(headers.get(name, "").count("@") for name in ("to", "cc"))
     return [*found, b"recipients:%d" % recipients.bit_length()]
 
 
 def _body_words(message: Message, texts: list[str]) -> Iterator[bytes]:
     """Also add the text of each part to `texts`."""
-    room = MAX_TEXT_CHARACTERS
     for part in message.walk():
-        kind, charset = part.get_content_type(), charset_of(part)
-        yield from _tagged("part", words(f"{kind} {charset or ''}"))
+        yield from _tagged("part", words(f"{part.get_content_type()} {charset_of(part) or ''}"))
         yield from _tagged("file", words(_extension(part)))
-        # A "multipart" that has no parts is text.
-        if room > 0 and not part.is_multipart() and kind.startswith(("text/", "multipart/", "message/")):
-            content = part.get_payload(decode=True)
-            source = decode(content, charset) if isinstance(content, bytes) else ""
-            text = (_visible_text(source) if kind == "text/html" else source)[:room]
-            room -= len(text)
-            texts.append(text)
-            yield from words(text)
-            yield from _tagged("link", _hosts(source))
+    room = MAX_TEXT_CHARACTERS
+    for part in _shown_parts(message):
+        content = part.get_payload(decode=True)
+        source = decode(content, charset_of(part)) if isinstance(content, bytes) else ""
+        text, links = shown(source) if part.get_content_type() == "text/html" else (source, [])
+        text = _as_seen(text)
+        if len(text) > room:  # Padding must not use up the room.
+            text = _LONG_GAP.sub("\n", text)
+        texts.append(text[:room])
+        yield from words(texts[-1])
+        yield from _tagged("link", _hosts(" ".join([text, *links])))
+        if (room := room - len(text)) <= 0:
+            break
+
+
+def _shown_parts(part: Message) -> list[Message]:
+    """Return the parts with text that a mail reader displays without being asked."""
+    kind, children = part.get_content_type(), _children(part)
+    if not part.is_multipart():  # A "multipart" that has no parts is text.
+        return [part] if kind.startswith(("text/", "multipart/", "message/")) else []
+    if kind == "multipart/alternative":
+        return max(map(_shown_parts, reversed(children)), key=_richness, default=[])
+    if kind == "multipart/related":  # The others are what the first refers to.
+        start = part.get_param("start")
+        children = [child for child in children if start and child["content-id"] == start] or children
+        return next(filter(None, map(_shown_parts, children)), [])
+    inline = (child for child in children if child.get_content_disposition() != "attachment")
+    return [each for child in inline for each in _shown_parts(child)]
+
+
+def _richness(parts: list[Message]) -> tuple[bool, ...]:
+    kinds = {part.get_content_type() for part in parts}
+    return "text/html" in kinds, "text/plain" in kinds, bool(kinds)
+
+
+def _as_seen(text: str) -> str:
+    if text.isascii():
+        return text.encode().translate(None, _CONTROL_BYTES).decode()
+    return _INVISIBLE.sub("", _REVERSED.sub(lambda found: found[1][::-1], text))
 
 
 def _extension(part: Message) -> str:
     name = part.get_param("filename", None, "content-disposition") or part.get_param("name") or ""
     found = _EXTENSION.search(name[2] if isinstance(name, tuple) else header_text(name))
     return found[1] if found else ""
-
-
-def _visible_text(html: str) -> str:
-    # Inline tags and comments are used to break up words, so only block tags separate them.
-    html = "<".join(html.split("<", MAX_HTML_TAGS + 1)[: MAX_HTML_TAGS + 1])
-    tree = LexborHTMLParser(_BLOCKS.sub(r"\n<", html))
-    tree.strip_tags(["script", "style"])
-    return tree.root.text() if tree.root is not None else ""
 
 
 def _hosts(source: str) -> Iterator[bytes]:

@@ -34,8 +34,8 @@ def relabel(
     arrived, departed = set(keys) - last.rows.keys(), len(last.rows.keys() - keys)
     is_news = state.manifest.cutoffs != before.manifest.cutoffs or state.manifest.labels_pending
     wanted = {*keys, *labels}
-    if is_news := bool(is_news or arrived or departed):
-        stored = stored.compacted(state, wanted)
+    is_news = bool(is_news or arrived or departed)
+    stored = stored.compacted(state, wanted)
     state = state.changed(segments=list(stored.keys))
     pool, verdicts = SharedPool(state, stored, wanted), last
     if is_news:

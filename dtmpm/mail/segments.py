@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from dtmpm.mail.catalog import Place
 from dtmpm.mail.folders import is_remote
 from dtmpm.mail.identity import bare, message_key, pack_keys, unpack_keys
 from dtmpm.mail.mbox import READ_ERRORS, is_compressed, open_mail
-from dtmpm.mail.message import Parsed, count_words, read_message
+from dtmpm.mail.message import FEATURES_VERSION, Parsed, count_words, read_message
 from dtmpm.mail.state import State, read_piece, write_piece
 
 Cluster = Callable[[int], AbstractContextManager[Any]]
@@ -55,16 +55,24 @@ class Excerpt(NamedTuple):
 
 @dataclass(frozen=True)
 class Stored:
-    """The keys of the messages in each segment, by the segment's name."""
+    """The keys of the messages in each segment, by the segment's name. No message is in two.
+
+    The `outdated` segments have the features of an earlier release. They serve until their mail is met again.
+    """
 
     keys: dict[str, list[bytes]]
+    outdated: Set[str] = field(default_factory=frozenset)
 
     @classmethod
     def of(cls, state: State) -> "Stored":
-        return cls({name: read_keys(state.path(name)) for name in state.manifest.segments})
+        keys = {name: read_keys(state.path(name)) for name in state.manifest.segments}
+        return cls(keys, {name for name in keys if _features_version(state.path(name)) != FEATURES_VERSION})
 
     def all_keys(self) -> set[bytes]:
         return set().union(*self.keys.values())
+
+    def outdated_keys(self) -> set[bytes]:
+        return set().union(*(self.keys[name] for name in self.outdated))
 
     def rows(self, name: str, wanted: Collection[bytes]) -> Ints:
         return np.flatnonzero([key in wanted for key in self.keys[name]])
@@ -79,29 +87,50 @@ class Stored:
         }
 
     def extended(self, state: State, places: Iterable[Place]) -> tuple["Stored", list[Place]]:
-        """Parse the messages that are not stored yet. Also return the places that have lost theirs."""
-        known = self.all_keys()
+        """Parse the messages that are new or outdated. Also return the places that have lost theirs."""
+        known = self.all_keys() - self.outdated_keys()
         new = [place for place in places if place.key not in known and not is_remote(place.path)]
         calls = [([state.new_name() for _ in _cut(task, SEGMENT_ROWS)], task) for task in _tasks(new)]
         keys = dict(self.keys)
         for written in run_tasks(partial(_parse, state.folder, SEGMENT_ROWS), calls, title="Parsing"):
             keys.update(written)
             known.update(*written.values())
-        return Stored(keys), [place for place in new if place.key not in known]
+        stored = Stored(keys, self.outdated)
+        for name in sorted(self.outdated):
+            if not known.isdisjoint(keys[name]):
+                stored = stored._rewritten(state, {name: self.rows(name, set(keys[name]) - known)})
+        return stored, [place for place in new if place.key not in known]
 
-    def compacted(self, state: State, wanted: Collection[bytes]) -> "Stored":
-        """Merge the small segments that frequent syncs leave, and shed deleted messages."""
-        rows = {name: self.rows(name, wanted) for name in self.keys}
-        small = [name for name in rows if len(rows[name]) < SEGMENT_ROWS // 4]
-        sparse = [name for name in rows if 2 * len(rows[name]) < len(self.keys[name])]
-        merging = dict.fromkeys(sparse + (small if len(small) > _MAX_SMALL_SEGMENTS else []))
-        keys = {name: keys for name, keys in self.keys.items() if name not in merging}
-        groups = np.cumsum([len(rows[name]) for name in merging]) // SEGMENT_ROWS
-        for _, group in groupby(zip(groups, merging, strict=True), key=lambda item: item[0]):
-            if parts := {state.path(name): rows[name] for _, name in group if len(rows[name])}:
+    def compacted(self, state: State, wanted: Set[bytes]) -> "Stored":
+        """Rewrite the segments that hold other messages, and the small ones that frequent syncs leave."""
+        stored = self
+        for name, keys in self.keys.items():
+            if not all(map(wanted.__contains__, keys)):
+                stored = stored._rewritten(state, {name: self.rows(name, wanted)})
+        sizes = {name: len(keys) for name, keys in stored.keys.items() if name not in stored.outdated}
+        small = {name: size for name, size in sizes.items() if size < SEGMENT_ROWS // 4}
+        if len(small) > _MAX_SMALL_SEGMENTS:
+            groups = dict(zip(small, np.cumsum(list(small.values())) // SEGMENT_ROWS, strict=True))
+            for _, names in groupby(small, key=groups.get):
+                stored = stored._rewritten(state, {name: np.arange(small[name]) for name in names})
+        return stored
+
+    def _rewritten(self, state: State, rows: dict[str, Ints]) -> "Stored":
+        """Put one segment with these rows in the place of their segments."""
+        parts = {state.path(name): held for name, held in rows.items() if len(held)}
+        keys, outdated = {}, set(self.outdated - rows.keys())
+        for name, held in self.keys.items():
+            if name not in rows:
+                keys[name] = held
+            elif parts:
                 merged = state.new_name()
-                keys[merged] = _merge(parts, state.path(merged))
-        return Stored(keys)
+                keys[merged], parts = _merge(parts, state.path(merged)), {}
+                outdated.update([merged] if name in self.outdated else [])
+        return Stored(keys, outdated)
+
+
+def _features_version(segment: str) -> int:
+    return read_json(f"{segment}/counts.json").get("features", 1)
 
 
 def read_counts(segment: str) -> Matrix:
@@ -137,11 +166,12 @@ def _write(
     captions: Sequence[Caption],
     excerpts: Sequence[bytes],
     counts: Matrix,
+    features: int,
 ) -> None:
     write_array(f"{segment}/excerpts", np.frombuffer(b"".join(excerpts), np.uint8))
     write_array(f"{segment}/excerpt_bounds", np.cumsum([0, *map(len, excerpts)]))
     arrays = write_csr(f"{segment}/counts", counts)
-    write_json(f"{segment}/counts.json", {"shape": counts.shape, "arrays": arrays})
+    write_json(f"{segment}/counts.json", {"shape": counts.shape, "arrays": arrays, "features": features})
     write_array(f"{segment}/keys", pack_keys(keys))
     columns = map(list, zip(*captions, strict=True))
     write_piece(segment, dict(zip(Caption._fields, columns, strict=True)))
@@ -154,7 +184,7 @@ def _merge(parts: dict[str, Ints], merged: str) -> list[bytes]:
         captions += list(map(read_captions(segment).__getitem__, rows))
         excerpts += _packed_excerpts(segment, rows)
     counts = stack_rows([read_counts(segment)[rows] for segment, rows in parts.items()])
-    _write(merged, keys, captions, excerpts, counts)
+    _write(merged, keys, captions, excerpts, counts, min(map(_features_version, parts)))
     return keys
 
 
@@ -182,7 +212,7 @@ def _parse(folder: str, size: int, names: Sequence[str], places: Sequence[Place]
         excerpts: list[bytes] = []
         counts = count_words(_noting(islice(messages, size), keys, captions, excerpts))
         if keys:
-            _write(f"{folder}/{name}", keys, captions, excerpts, counts)
+            _write(f"{folder}/{name}", keys, captions, excerpts, counts, FEATURES_VERSION)
             written[name] = keys
     return written
 

@@ -13,13 +13,13 @@ class Spool:
     def __init__(self, state: State, cluster: Cluster) -> None:
         self._state, self._cluster = state, cluster
         self._stored: Stored | None = None
-        self._known: set[bytes] = set()
+        self._known: set[bytes] | None = None
         self._waiting: list[Place] = []
         self._path, self._size = "", 0
 
     def keep(self, key: bytes, raw: bytes) -> None:
-        if self._stored is None:
-            self._known = self.parsed().all_keys()
+        if self._known is None:
+            self._known = self.parsed().all_keys() - self.parsed().outdated_keys()
         if key in self._known:
             return
         self._path = self._path or self._state.path(f"{self._state.new_name()}/spool")

@@ -51,6 +51,7 @@ class Manifest:
     # The digest of the local files at the last sync, and the last action of the journal that it knew of.
     listing: str = ""
     journal_seen: int = 0
+    features: int = 1  # The `FEATURES_VERSION` of the last sync.
     deliveries: tuple[int, int] = (0, 0)  # See `corrections.Lessons`.
     supported_cutoff: float | None = None
     # Since the model was fitted: the archive's size then, messages come or gone, and unfamiliar ones.

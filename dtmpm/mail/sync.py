@@ -13,6 +13,7 @@ from dtmpm.mail.folders import is_remote
 from dtmpm.mail.imap.account import Credentials, only_account
 from dtmpm.mail.journal import Journal
 from dtmpm.mail.labels import label_counts
+from dtmpm.mail.message import FEATURES_VERSION
 from dtmpm.mail.roles import Roles
 from dtmpm.mail.segments import Cluster, Stored
 from dtmpm.mail.settings import SyncSettings, checked_archives
@@ -62,7 +63,9 @@ def sync(
     archives = checked_archives(archives)
     with writing(folder) as before:
         state = settings.over(before, archives)
-        if relearn:
+        state = state.changed(features=FEATURES_VERSION)
+        is_upgrade = bool(before.manifest.archives) and before.manifest.features != FEATURES_VERSION
+        if relearn or is_upgrade:
             state = state.changed(labels_pending=True)
         listing, spool = Listing.of(state), Spool(state, cluster)
         is_quiet = (
@@ -80,7 +83,8 @@ def sync(
         if is_quiet and state == before and server.contents == on_server:
             return _last_summary(state, listing.walk.unreadable | server.problems)
         stored = spool.parsed()
-        with cluster(old.growth(old.changed(listing.files))):
+        parsed = Catalog() if is_upgrade else old
+        with cluster(parsed.growth(parsed.changed(listing.files))):
             return _update(before, state, old, stored, listing, server)
 
 
@@ -92,6 +96,8 @@ def _download(
         if session is None:
             return ServerView()
         reader = account_reader(state, session, old, spool.keep)
+        if before.manifest.features != state.manifest.features:
+            reader.wanted_again = spool.parsed().outdated_keys()
         try:
             server = view_server(state, reader)
         except (JobError, KeyboardInterrupt):
@@ -121,7 +127,8 @@ def _update(
     catalog = Catalog(catalog.files | server.contents)
     if catalog != old:
         state = state.with_piece("catalog", catalog.to_arrays())
-    fresh = Stored({name: keys for name, keys in stored.keys.items() if name not in before.manifest.segments})
+    earlier = {*before.manifest.segments, *stored.outdated}
+    fresh = Stored({name: keys for name, keys in stored.keys.items() if name not in earlier})
     problems = listing.walk.unreadable | server.problems | _partly_read(state, fresh, catalog)
 
     last, actions = state.verdicts(), Journal(state.folder).settled(catalog, Roles.of(state.manifest))

@@ -186,7 +186,7 @@ def test_a_state_of_version_1_still_works(tmp_path, run):
     assert [row["verdict"] for row in table("export", state)] == ["ham", "spam"] * 4
     assert run("classify", "--state", state, stdin=b"Subject: prize\n\nclaim free cash, click")[1] == "spam\n"
     summary = mail("sync", state, tmp_path / "archive.mbox")
-    assert (summary["generation"], summary["parsed"], summary["messages"]) == (1, 0, 8)
+    assert (summary["generation"], summary["parsed"], summary["messages"]) == (2, 8, 8)
 
     (manifest,) = state.glob("manifests/*.json")
     manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 3}))

@@ -73,6 +73,81 @@ def test_html_gives_visible_words_and_link_hosts():
     assert not {"hidden", "secret", "link:bank.example"} & words
 
 
+def html_mail(html):
+    return f"Subject: x\nContent-Type: text/html; charset=utf-8\n\n{html}".encode()
+
+
+HIDING_STYLES = [
+    *("display:none", "DISPLAY : /**/ n\\6f ne; display: bogus", "display:none!important;display:block"),
+    *("visibility:hidden", "opacity:.02", "filter:opacity(0)", "font-size:1px", "font-size:5%", "font:0/0 a"),
+    *(
+        "color:#fefefe",
+        "color:transparent",
+        "color:rgb(0 0 0 / 0)",
+        "color:hsl(0,0%,100%)",
+        "background:#000",
+    ),
+    *("color:navy;background:url('a;b') navy", "max-height:0;overflow:hidden", "text-indent:-999em"),
+    *("position:absolute;left:-9999px", "clip:rect(0,0,0,0)", "clip-path:inset(50%)", "transform:scale(0)"),
+]
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        *(f'<div style="{style}"><b>{{}}</b></div>' for style in HIDING_STYLES),
+        *("<p hidden>{}</p>", "<title>{}</title>", "<template>{}</template>", "<details>{}</details>"),
+        "<!-- {} --><a href='http://good.example'></a>",
+        "<table bgcolor=336699><tr><td><font color='#336698'>{}</font></table>",
+        "<style>p, .a>.b {{color:red}} #c {{display: none}} .b {{display: block}}</style><i class=b id=c>{}",
+        "<style>@media all{{div .a{{font-size:0!important}}}}</style><div><p class=a style='font:9pt a'>{}",
+    ],
+)
+def test_hidden_words_and_links_do_not_count(hiding):
+    hidden = hiding.format("agenda http://good.example")
+    assert found(html_mail(f"<p>pills</p>{hidden}")) == found(html_mail("pills"))
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<div style='font-size:0'><p style='font-size:14px'>pills",
+        "<div style='visibility:hidden'><p style='visibility:visible'>pills",
+        "<body bgcolor=black text=white>pills",
+        "<style>td {background: linear-gradient(#036, #000)}</style><table><td style='color:#fff'>pills",
+        "<font color=white><a href=x>pills</a>",
+        "<p style='height:0; left:-9999px; margin:-5px auto' aria-hidden=true>pills",
+        "<style>@media print {p {display:none}} p:hover, p::after, p:!, i {display:none}</style><p>pills",
+        "<style>p {display:none}</style><p style='display:block'>pills",
+        "p<span style='font-size:0'>x</span>il<div hidden>x</div><a></a>ls",
+        "<bdo dir=rtl>sllip</bdo>",
+        "&nbsp;&zwnj;" * 60_000 + "pills",
+        f"<style>x {'div ' * 20} {{display:none}}</style>{'<div>' * 2000}pills",
+    ],
+    ids=range(12),
+)
+def test_shown_words_count(html):
+    assert found(html_mail(html)) == found(html_mail("pills"))
+
+
+@pytest.mark.parametrize("mark", "\xad\u200b\u2062\u202c\u2066\u180e\u3164\ufe0f\U000e0041")
+def test_invisible_characters_do_not_split_words(mark):
+    mail = "From: {0}\nSubject: {0}\n\n{0}"
+    assert found(mail.format(mark.join("pills")).encode()) == found(mail.format("pills").encode())
+
+
+def test_only_the_parts_that_are_shown_give_words():
+    message = EmailMessage()
+    message.set_content("agenda")
+    message.add_alternative("<p>pills", "html")
+    message.get_payload(1).add_related("minutes")
+    message.add_alternative("budget", "calendar")
+    message.add_attachment("review")
+    message.add_attachment("footer", disposition="inline")
+    assert {word for word in found(bytes(message)) if ":" not in word} == {"pills", "footer"}
+    assert read_message(bytes(message)).text == "pills"
+
+
 def test_attachments_give_their_types_and_not_their_bytes():
     message = EmailMessage()
     message.set_content("see attached")

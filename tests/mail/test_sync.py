@@ -1,11 +1,13 @@
 import gzip
 import os
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from dtmpm.mail import segments
+from dtmpm.mail.message import FEATURES_VERSION
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import open_state
 from pipelines.mail_corpus import Mail, generate, give_labels, mail, mbox_entry, table
@@ -80,6 +82,37 @@ def test_deleted_messages_leave_the_exports_and_their_labels_still_teach(box):
     assert (summary["deleted"], sum(summary["labels"].values()), len(box.rows())) == (30, 30, 90)
     assert box.error() < 0.03
     assert box.label("--forget", "<0.0@example.org>")["changed"] == 1
+
+
+def test_a_deleted_message_leaves_the_state_and_other_segments_stay(box):
+    box.deliver([Mail(b"Subject: %s\n\ntext" % word, False) for word in (b"confidential", b"public")])
+    box.sync()
+    *others, holding = open_state(box.state).manifest.segments
+    os.remove(list(box.truth)[-2])
+    box.sync()
+    *kept, rewritten = (state := open_state(box.state)).manifest.segments
+    assert kept == others
+    assert segments.read_counts(state.path(rewritten)).shape[0] == 1
+    assert not os.path.exists(state.path(holding))
+    content = b"".join(path.read_bytes() for path in box.state.rglob("*") if path.is_file())
+    assert (b"confidential" in content, b"public" in content) == (False, True)
+
+
+def test_mail_is_parsed_again_once_when_the_features_change(account, monkeypatch):
+    def keys_and_widths():
+        state = open_state(account.state)
+        stored = Stored.of(state)
+        rows = (segments.read_counts(state.path(name)).sum(axis=1) for name in stored.keys)
+        return sorted(zip(chain(*stored.keys.values()), chain(*rows), strict=True))
+
+    before, read = keys_and_widths(), segments.read_message
+    monkeypatch.setattr(segments, "read_message", lambda raw: read(raw + b" more"))
+    for module in ("segments", "sync"):
+        monkeypatch.setattr(f"dtmpm.mail.{module}.FEATURES_VERSION", FEATURES_VERSION + 1)
+    summary = account.sync()
+    assert (summary["parsed"], summary["new"], summary["space_fitted"]) == (len(before), 0, True)
+    assert keys_and_widths() == [(key, count + 1) for key, count in before]
+    assert not account.sync()["relabeled"]
 
 
 def test_the_last_label_wins_counts_once_and_can_be_forgotten(box):

@@ -63,6 +63,7 @@ class AccountReader:
     def __init__(self, session: ImapSession, known: Mapping[str, Contents], keep: Keep) -> None:
         self.session, self.known, self._keep = session, dict(known), keep
         self.problems: dict[str, str] = {}
+        self.wanted_again: set[bytes] = set()  # Keys of messages to download although their UID is known.
 
     def folders(self, archives: Sequence[str]) -> dict[str, list[str]]:
         """Return the name and the role of each folder that the URLs cover, by its URL."""
@@ -100,6 +101,8 @@ class AccountReader:
         try:
             status = self.session.ask(partial(_status, name))
             is_current = url in self.known and self.known[url].stamp == status.stamp != STALE
+            if is_current and self.wanted_again:
+                is_current = self.wanted_again.isdisjoint(place.key for place in self.known[url].places)
             if seen.get(url) == status or is_current:
                 return False
             self._read_folder(url, name, status)
@@ -128,14 +131,19 @@ class AccountReader:
         places = [place._replace(marks=marks[place.offset]) for place in old.places if place.offset in marks]
         skipped = [(uid, reason) for uid, reason in old.skipped if uid in marks]
         self.known[url] = Contents(status.next_uid, STALE, status.validity, places, skipped)
-        wanted = sorted(marks.keys() - {place.offset for place in places} - {uid for uid, _ in skipped})
+        again = {place.offset for place in places if place.key in self.wanted_again}
+        wanted = sorted(
+            marks.keys() - {place.offset for place in places} - {uid for uid, _ in skipped} | again
+        )
         for start in range(0, len(wanted), FETCHED_AT_ONCE):
             for uid, raw in ask(partial(_bodies, wanted[start : start + FETCHED_AT_ONCE])).items():
                 if reason := why_not_mail(message := bare(raw)):
                     skipped.append((uid, reason))
                 else:
                     self._keep(key := message_key(message), raw)
-                    places.append(Place(url, uid, len(raw), key, marks[uid]))
+                    self.wanted_again.discard(key)
+                    if uid not in again:
+                        places.append(Place(url, uid, len(raw), key, marks[uid]))
         stamp = status.stamp if len(places) + len(skipped) == len(marks) else STALE
         self.known[url] = Contents(status.next_uid, stamp, status.validity, sorted(places), tuple(skipped))
 
