@@ -15,6 +15,7 @@ from dtmpm.errors import InputError
 
 if TYPE_CHECKING:
     from dtmpm.mail.imap.account import Credentials
+    from dtmpm.mail.receipt import SyncSummary
     from dtmpm.mail.settings import SyncSettings
     from dtmpm.mail.state import State
 
@@ -158,17 +159,26 @@ def _label(args: argparse.Namespace) -> None:
     )
 
 
-def _sync(args: argparse.Namespace) -> None:
+def _synced(args: argparse.Namespace) -> "SyncSummary":
+    from dtmpm.mail.receipt import unchanged
+
+    settings = _settings(args)
+    if not args.relearn and (summary := unchanged(args.state, args.archives, settings)):
+        return summary
     from dtmpm.mail.sync import sync
 
-    summary = sync(
+    return sync(
         args.state,
         args.archives,
-        _settings(args),
+        settings,
         relearn=args.relearn,
         credentials=_credentials(args),
         cluster=partial(_cluster, args),
     )
+
+
+def _sync(args: argparse.Namespace) -> None:
+    summary = _synced(args)
     news = {name: getattr(summary, name) for name in ("new", "deleted", "changed", "corrections")}
     lines = [
         f"Generation {summary.generation}: {_counts(news) if summary.relabeled else 'nothing new'}.",

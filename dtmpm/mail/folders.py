@@ -5,9 +5,12 @@ import os
 import stat
 from array import array
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dtmpm.errors import InputError
+
+if TYPE_CHECKING:
+    from dtmpm.mail.state import State
 
 _DELIVERED = ("new", "cur")  # In this order, a message that is read meanwhile is seen at least once.
 _NOT_MAIL_FOLDERS = {".git", ".imap", ".notmuch"}
@@ -130,7 +133,28 @@ class Walk:
             found.append(MailFile(path, single, status.st_size, stamp_of(status)))
 
 
-def listing_digest(files: Sequence[MailFile]) -> str:
+class Listing(NamedTuple):
+    """The local files. `digest` changes when any of them does."""
+
+    walk: Walk
+    files: list[MailFile]
+    digest: str
+
+    @classmethod
+    def of(cls, state: "State") -> "Listing":
+        return cls.under(state.folder, state.manifest.archives)
+
+    @classmethod
+    def under(cls, state_folder: str, archives: Sequence[str]) -> "Listing":
+        walk = Walk([state_folder])
+        local = [archive for archive in archives if not is_remote(archive)]
+        files = [file for archive in local for file in walk.files(archive)]
+        if len(local) > 1:
+            files = list({file.path: file for file in files}.values())
+        return cls(walk, files, _digest(files))
+
+
+def _digest(files: Sequence[MailFile]) -> str:
     paths = os.fsencode("\0".join([file.path for file in files]))
     return hashlib.sha256(paths + array("q", [file.stamp for file in files]).tobytes()).hexdigest()
 

@@ -4,12 +4,14 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.mail.folders import existing, holds, is_remote
 from dtmpm.mail.imap.account import normal_url, only_account
-from dtmpm.mail.roles import ROLES
-from dtmpm.mail.state import State
+
+if TYPE_CHECKING:
+    from dtmpm.mail.state import State
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class SyncSettings:
     topics: bool | None = None
     ca_file: str | None = None
 
-    def over(self, state: State, archives: list[str]) -> State:
+    def over(self, state: "State", archives: list[str]) -> "State":
         old = state.manifest
         for path in sorted(set(old.archives) - set(archives)):
             if (is_remote(path) or os.path.exists(path)) and not any(holds(new, path) for new in archives):
@@ -45,6 +47,8 @@ def checked_archives(archives: Sequence[str]) -> list[str]:
 
 def _located(roles: Mapping[str, str], archives: Sequence[str]) -> dict[str, str]:
     """A folder is a path, a URL, or the name of a folder of the IMAP account."""
+    from dtmpm.mail.roles import ROLES  # Late, as a sync of nothing new counts every import.
+
     located, account = {}, only_account(archives)
     for folder, role in roles.items():
         if role not in ROLES:

@@ -6,31 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dtmpm.mail.catalog import Catalog, Contents
-from dtmpm.mail.folders import MailFile, Walk, is_remote, listing_digest
+from dtmpm.mail.folders import is_remote
 from dtmpm.mail.imap.account import Credentials, only_account
 from dtmpm.mail.state import State
 
 if TYPE_CHECKING:
     from dtmpm.mail.imap.reading import AccountReader, Keep
     from dtmpm.mail.imap.session import ImapSession
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The local files. `digest` changes when any of them does."""
-
-    walk: Walk
-    files: list[MailFile]
-    digest: str
-
-    @classmethod
-    def of(cls, state: State) -> "Listing":
-        walk = Walk([state.folder])
-        local = [archive for archive in state.manifest.archives if not is_remote(archive)]
-        files = [file for archive in local for file in walk.files(archive)]
-        if len(local) > 1:
-            files = list({file.path: file for file in files}.values())
-        return cls(walk, files, listing_digest(files))
 
 
 @dataclass(frozen=True)

@@ -2,53 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dtmpm.errors import InputError, JobError
 from dtmpm.mail.catalog import Catalog
-from dtmpm.mail.folders import is_remote
+from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials, only_account
 from dtmpm.mail.journal import Journal
 from dtmpm.mail.labels import label_counts
 from dtmpm.mail.message import FEATURES_VERSION
+from dtmpm.mail.receipt import SyncSummary, leave_receipt
 from dtmpm.mail.roles import Roles
 from dtmpm.mail.segments import Cluster, Stored
 from dtmpm.mail.settings import SyncSettings, checked_archives
 from dtmpm.mail.spool import Spool
-from dtmpm.mail.state import State, writing
-from dtmpm.mail.survey import Listing, ServerView, account_reader, logged_in, view_server
+from dtmpm.mail.state import State, open_state, writing
+from dtmpm.mail.survey import ServerView, account_reader, logged_in, view_server
 from dtmpm.mail.verdicts import Verdicts
 from dtmpm.mail.watch import interval_since, taught
 
 _ATTEMPTS = 3  # At finding messages that are moved while they are being read.
 _AS_BEFORE, _FROM_ENVIRONMENT = SyncSettings(), Credentials()
-
-
-@dataclass(frozen=True)
-class SyncSummary:
-    """`changed` counts earlier verdicts that changed. `problems` gives a reason for each source.
-
-    `topics` counts the messages of the inbox that are proposed for each folder.
-    """
-
-    generation: int
-    messages: int
-    verdicts: dict[str, int]
-    labels: dict[str, int]
-    problems: dict[str, str]
-    spam_cutoff: float | None = None
-    advice: list[str] = field(default_factory=list)
-    topics: dict[str, int] = field(default_factory=dict)
-    relabeled: bool = False
-    new: int = 0
-    parsed: int = 0
-    deleted: int = 0
-    changed: int = 0
-    corrections: int = 0
-    space_fitted: bool = False
 
 
 def sync(
@@ -68,13 +44,9 @@ def sync(
         if relearn or is_upgrade:
             state = state.changed(labels_pending=True)
         listing, spool = Listing.of(state), Spool(state, cluster)
-        is_quiet = (
-            state == before
-            and listing.digest == state.manifest.listing
-            and not state.manifest.labels_pending
-            and Journal(state.folder).last_number() == state.manifest.journal_seen
-        )
+        is_quiet = state == before and _is_settled(state, listing)
         if is_quiet and not only_account(archives):
+            _leave_receipt(state, settings, listing)
             return _last_summary(state, listing.walk.unreadable)
         old = Catalog.from_arrays(state.read("catalog"))
         server = _download(before, state, old, spool, credentials)
@@ -85,7 +57,22 @@ def sync(
         stored = spool.parsed()
         parsed = Catalog() if is_upgrade else old
         with cluster(parsed.growth(parsed.changed(listing.files))):
-            return _update(before, state, old, stored, listing, server)
+            summary = _update(before, state, old, stored, listing, server)
+        _leave_receipt(open_state(folder), settings, listing)
+        return summary
+
+
+def _is_settled(state: State, listing: Listing) -> bool:
+    return (
+        listing.digest == state.manifest.listing
+        and not state.manifest.labels_pending
+        and Journal(state.folder).last_number() == state.manifest.journal_seen
+    )
+
+
+def _leave_receipt(state: State, settings: SyncSettings, listing: Listing) -> None:
+    if _is_settled(state, listing) and not only_account(archives := state.manifest.archives):
+        leave_receipt(state.folder, archives, settings, listing.digest, _last_summary(state, {}))
 
 
 def _download(

@@ -73,6 +73,14 @@ def parsing_rate(corpus: Sequence[Mail]) -> float:
     return len(corpus) / (time.process_time() - started)
 
 
+def listing_cost(archive: Path) -> float:
+    """Return the CPU seconds to start Python and list every file with its size and times."""
+    code = "import os, sys\nfor top, _, names in os.walk(sys.argv[1]): [os.stat(f'{top}/{n}') for n in names]"
+    before = _children_cpu()
+    subprocess.run([sys.executable, "-c", code, archive], check=True)
+    return _children_cpu() - before
+
+
 def benchmark(corpus: Sequence[Mail], folder: Path, size: int, layout: str) -> dict[str, Timing]:
     archive, state = folder / "archive", folder / "state"
     append(archive, layout, corpus, range(size))
@@ -99,14 +107,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     corpus = load_corpus(args.data) if args.data else generate(1_000)
     with tempfile.TemporaryDirectory(prefix="dtmpm-") as scratch:
         timings = benchmark(corpus, Path(scratch), args.messages, args.layout)
+        listing = listing_cost(Path(scratch) / "archive")
     print("| Command | Seconds | CPU seconds | Largest process, MiB |\n|---|---|---|---|")
     for name, timing in timings.items():
         print(
             f"| {name} | {timing.seconds:.2f} | {timing.cpu_seconds:.2f} | {timing.peak_bytes / 2**20:.0f} |"
         )
-    first, second, *_ = timings.values()
-    print(f"\nParsing and hashing alone: {parsing_rate(corpus):,.0f} messages per CPU second.")
-    print(f"First sync: {first.summary['messages'] / first.cpu_seconds:,.0f} messages per CPU second.")
+    first, second, nothing, *_ = timings.values()
+    parsing, syncing = parsing_rate(corpus), first.summary["messages"] / first.cpu_seconds
+    print(f"\nParsing and hashing alone: {parsing:,.0f} messages per CPU second.")
+    print(f"First sync: {syncing:,.0f} messages per CPU second, or {parsing / syncing:.2f} times the cost.")
+    print(f"Starting Python and listing the folders: {listing:.3f} CPU seconds.")
+    print(f"Sync of nothing new: {nothing.cpu_seconds / listing:.2f} times that.")
     print(
         f"Parsing {second.summary['parsed']:,} more cost {second.seconds / first.seconds:.1%} "
         f"of its time and {second.cpu_seconds / first.cpu_seconds:.1%} of its CPU time."

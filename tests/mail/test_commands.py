@@ -42,6 +42,14 @@ def test_classify_needs_no_heavy_library_and_no_lock(box):
         assert subprocess.run(command, input=large, capture_output=True, check=True).stdout == b"spam\n\n"
 
 
+def test_a_sync_of_nothing_new_needs_no_numpy_and_says_the_same(box):
+    code = "import sys; from dtmpm.cli.main import main; main(); print('numpy' in sys.modules)"
+    command = [sys.executable, "-c", code, "mail", "sync", "--state", box.state, box.maildir, "--json"]
+    summary, has_numpy = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    (box.state / "receipt.json").write_text("{")
+    assert (json.loads(summary), has_numpy) == (box.sync(), b"False")
+
+
 def test_a_failure_is_never_a_verdict(box, run, tmp_path):
     raw = generate(1, seed=1)[0].raw
     mail("sync", tmp_path / "untrained", box.maildir)

@@ -10,7 +10,7 @@ from dtmpm.errors import InputError, JobError
 from dtmpm.mail.apply import maildir, server
 from dtmpm.mail.apply.plan import Mailbox, Step
 from dtmpm.mail.catalog import Catalog
-from dtmpm.mail.folders import is_remote
+from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials
 from dtmpm.mail.imap.session import ImapSession
 from dtmpm.mail.journal import COPIED, DONE, DROPPED, Action, Journal, original
@@ -18,7 +18,7 @@ from dtmpm.mail.labels import IMPLIED, MailLabel
 from dtmpm.mail.roles import JUNK, Roles
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State, open_state, require_synced, writing
-from dtmpm.mail.survey import Listing, ServerView, account_reader, logged_in, view_server
+from dtmpm.mail.survey import ServerView, account_reader, logged_in, view_server
 from dtmpm.mail.topics import Proposals
 from dtmpm.mail.watch import interval_since, lessons_since
 
