@@ -4,11 +4,13 @@ Give INPUT to start a project. Later, --project alone goes on with it.
 """
 
 import argparse
+import os
 from typing import TYPE_CHECKING
 
 from dtmpm.cli.arguments import add_cluster_options, add_table_options, place, table_options, whole_number
 from dtmpm.cli.failures import explain
 from dtmpm.cli.printing import note, say
+from dtmpm.errors import InputError
 
 if TYPE_CHECKING:
     from socket import socket
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="tables, a store, or a zarr group with X")
+    parser.add_argument(
+        "inputs", nargs="*", metavar="INPUT", help="tables, mail, a store, or a zarr group with X"
+    )
     parser.add_argument(
         "--project", type=place, required=True, metavar="DIR", help="where everything is kept"
     )
@@ -46,11 +50,13 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.web.server import listen
 
     with listen(args.port) as listener:
+        state = _mail_state(args)
+        inputs, classes = [state] if state else args.inputs, args.classes or ("spam,ham" if state else "")
         space = open_project(
             args.project,
-            Input.of(args.inputs) if args.inputs else None,
+            Input.of(inputs) if inputs else None,
             table_options(args),
-            classes=[name for name in args.classes.split(",") if name.strip()],
+            classes=[name for name in classes.split(",") if name.strip()],
             **{name: getattr(args, name) for name in ("seed", "refresh", "workers", "scheduler")},
         )
         if args.labels:
@@ -59,6 +65,35 @@ def run(args: argparse.Namespace) -> None:
             )
         show_page(space, listener, args)
     note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}")
+
+
+def _mail_state(args: argparse.Namespace) -> str | None:
+    """If the project's data is a mail archive, read that into a state beside the project, and return it."""
+    from dtmpm import files
+    from dtmpm.data.inputs import MAIL, Input, chosen_options
+    from dtmpm.labeling.project.folder import Workspace, is_project
+    from dtmpm.mail.folders import holds, is_remote, looks_like_mail
+
+    if not files.is_local(args.project) or chosen_options(table_options(args)):
+        return None
+    state, exists = f"{files.absolute(args.project)}-mail", is_project(args.project)
+    is_on_state = exists and Workspace(args.project).about["urls"] == [state]
+    if not (all(map(looks_like_mail, args.inputs)) if args.inputs else is_on_state and args.refresh):
+        return None
+    from dtmpm.mail.settings import checked_archives
+    from dtmpm.mail.state import open_state
+    from dtmpm.mail.sync import sync
+
+    known = open_state(state).manifest.archives if Input.of([state]).kind == MAIL else []
+    archives = checked_archives(args.inputs or known)
+    if inside := [path for path in archives if not is_remote(path) and holds(path, args.project)]:
+        raise InputError(f"{args.project} lies inside the mail in {inside[0]}. Choose another --project.")
+    if args.refresh or not exists:
+        summary = sync(state, archives)
+        note(f"Read {summary.messages:,} messages into {state}, which `dtmpm mail` takes as --state.")
+    elif not is_on_state or archives != known:
+        raise InputError(f"{args.project} is a project on other data. Add --refresh to move it to this mail.")
+    return state
 
 
 def try_page(folder: str, n_rows: int, args: argparse.Namespace) -> None:
@@ -101,7 +136,6 @@ def _in_words(error: BaseException) -> str:
 
 
 def _open_browser(url: str) -> None:
-    import os
     import sys
     import webbrowser
 

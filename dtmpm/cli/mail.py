@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_overwrite_option, whole_number
 from dtmpm.cli.printing import note, print_result, write_out
-from dtmpm.errors import InputError
+from dtmpm.errors import InputError, JobError
 
 if TYPE_CHECKING:
+    from dtmpm.mail.apply.job import ApplyOptions, ApplySummary
     from dtmpm.mail.imap.account import Credentials
     from dtmpm.mail.receipt import SyncSummary
     from dtmpm.mail.settings import SyncSettings
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _CLASSES = {"--ham": 0, "--spam": 1, "--forget": -1}
 _ACTIONS = {"move": "Move to {folder}", "mark": "Set $Junk", "unmark": "Clear $Junk"}
 _REASONS = {"spam": "spam", "topic": "filed by topic", "ham": "no longer spam", "undo": "taken back"}
+_PLAN = {"dry_run": False, "by": "move", "topic_cutoff": 0.9, "max_share": 0.2, "yes": False}
 _LISTED_PROBLEMS = 20
 _COST_OF_A_MAIL_BYTE = 4  # In bytes of features, the unit in which a cluster is judged worth starting.
 
@@ -108,23 +110,30 @@ def _add_sync_arguments(sync: argparse.ArgumentParser) -> None:
         "--topics", action=switch, help="learn your folders, and propose one for new mail (off)"
     )
     kept.add_argument("--ca-file", metavar="FILE", help="trust this authority for the IMAP server")
+    applying = sync.add_argument_group("applying", "None of these is remembered.")
+    applying.add_argument("--apply", action="store_true", help="then do what `dtmpm mail apply` does")
+    _add_plan_arguments(applying)
     _add_login_arguments(sync)
     add_cluster_options(sync)
 
 
 def _add_apply_arguments(apply: argparse.ArgumentParser) -> None:
-    apply.add_argument("--dry-run", action="store_true", help="list what would be done, and change nothing")
     apply.add_argument(
         "--undo", action="store_true", help="take back the last run; repeat to go further back"
     )
-    purpose = "move spam to Junk (the default), or give it the keyword $Junk"
-    apply.add_argument("--by", choices=["move", "keyword"], default="move", help=purpose)
-    purpose = "file by topic from this probability up (0.9)"
-    apply.add_argument("--topic-cutoff", type=float, default=0.9, metavar="P", help=purpose)
-    purpose = "ask before touching more than this share of the inbox (0.2)"
-    apply.add_argument("--max-share", type=float, default=0.2, metavar="SHARE", help=purpose)
-    apply.add_argument("--yes", action="store_true", help="go on without asking")
+    _add_plan_arguments(apply)
     _add_login_arguments(apply)
+
+
+def _add_plan_arguments(apply: "argparse._ActionsContainer") -> None:
+    apply.add_argument("--dry-run", action="store_true", help="list what would be done, and move nothing")
+    purpose = "move spam to Junk (the default), or give it the keyword $Junk"
+    apply.add_argument("--by", choices=["move", "keyword"], default=_PLAN["by"], help=purpose)
+    purpose = "file by topic from this probability up (0.9)"
+    apply.add_argument("--topic-cutoff", type=float, default=_PLAN["topic_cutoff"], metavar="P", help=purpose)
+    purpose = "ask before touching more than this share of the inbox (0.2)"
+    apply.add_argument("--max-share", type=float, default=_PLAN["max_share"], metavar="SHARE", help=purpose)
+    apply.add_argument("--yes", action="store_true", help="go on without asking")
 
 
 def _add_login_arguments(command: argparse.ArgumentParser) -> None:
@@ -178,6 +187,11 @@ def _synced(args: argparse.Namespace) -> "SyncSummary":
 
 
 def _sync(args: argparse.Namespace) -> None:
+    options = _apply_options(args) if args.apply else None
+    if options is None and (given := [name for name, usual in _PLAN.items() if getattr(args, name) != usual]):
+        raise InputError(
+            f"--{given[0].replace('_', '-')} is an option of --apply. Add that, or leave it out."
+        )
     summary = _synced(args)
     news = {name: getattr(summary, name) for name in ("new", "deleted", "changed", "corrections")}
     lines = [
@@ -186,7 +200,16 @@ def _sync(args: argparse.Namespace) -> None:
         *([f"Likeliest folders for the inbox: {_counts(summary.topics)}."] if summary.topics else []),
         *summary.advice,
     ]
-    _print(args, asdict(summary), "\n".join(lines))
+    if options is None:
+        _print(args, asdict(summary), "\n".join(lines))
+        return
+    try:
+        applied = _applied(args, options)
+    except (InputError, JobError):
+        note("\n".join(lines))  # The sync stands.
+        raise
+    lines += _describe(applied, is_undo=False)
+    _print(args, asdict(summary) | {"applied": asdict(applied)}, "\n".join(lines))
 
 
 def _settings(args: argparse.Namespace) -> "SyncSettings":
@@ -218,33 +241,48 @@ def _credentials(args: argparse.Namespace) -> "Credentials":
 
 
 def _apply(args: argparse.Namespace) -> None:
-    from dtmpm.mail.apply.job import ApplyOptions, apply, undo
+    from dtmpm.mail.apply.job import undo
 
     if args.undo:
         summary = undo(args.state, _credentials(args), dry_run=args.dry_run)
     else:
-        options = ApplyOptions(args.by == "keyword", args.topic_cutoff, args.max_share, args.dry_run)
-        summary = apply(args.state, options, _credentials(args), lambda question: args.yes or _ask(question))
+        summary = _applied(args, _apply_options(args))
+    _print(args, asdict(summary), "\n".join(_describe(summary, is_undo=args.undo)))
+
+
+def _apply_options(args: argparse.Namespace) -> "ApplyOptions":
+    from dtmpm.mail.apply.job import ApplyOptions
+
+    return ApplyOptions(args.by == "keyword", args.topic_cutoff, args.max_share, args.dry_run)
+
+
+def _applied(args: argparse.Namespace, options: "ApplyOptions") -> "ApplySummary":
+    from dtmpm.mail.apply.job import apply
+
+    return apply(args.state, options, _credentials(args), lambda question: args.yes or _ask(question))
+
+
+def _describe(summary: "ApplySummary", *, is_undo: bool) -> list[str]:
     lines = [
         f"{_ACTIONS[one['action']].format(**one)}\t{one['subject']}\t{one['source']}"
-        for one in (summary.actions if args.dry_run else ())
+        for one in (summary.actions if summary.dry_run else ())
     ]
     if summary.counts:
         counts = _counts({_REASONS[why]: count for why, count in summary.counts.items()})
         lines.append(
-            f"{'Would act' if args.dry_run else 'Acted'} on {len(summary.actions):,} messages: {counts}."
+            f"{'Would act' if summary.dry_run else 'Acted'} on {len(summary.actions):,} messages: {counts}."
         )
     else:
-        lines.append("Nothing to undo." if args.undo else "Nothing to do.")
+        lines.append("Nothing to undo." if is_undo else "Nothing to do.")
     if summary.left:
         lines.append(f"Left alone, since you have moved or changed them: {summary.left:,}.")
-    if summary.unusual and args.dry_run:
+    if summary.unusual and summary.dry_run:
         lines.append(
             f"That is an unusual share of the {summary.inbox:,} in the inbox, so `apply` will ask first."
         )
-    if summary.counts and not (args.dry_run or args.undo):
+    if summary.counts and not (summary.dry_run or is_undo):
         lines.append("`dtmpm mail apply --undo` takes this back.")
-    _print(args, asdict(summary), "\n".join(lines))
+    return lines
 
 
 def _ask(question: str) -> bool:

@@ -127,6 +127,8 @@ def _kind(url: str) -> str:
         raise InputError(f"{url} is a project, not data. Give a store, a table or a zarr group.")
     if any(files.exists(files.join(url, name)) for name in ("zarr.json", ".zgroup", ".zarray")):
         raise InputError(f"{url} is zarr, but has no array X. Give a group with arrays X and y.")
+    if files.is_local(url) and all(os.path.isdir(files.join(url, name)) for name in ("cur", "new")):
+        raise InputError(f"{url} is a Maildir. Give the state folder that `dtmpm mail sync` makes of it.")
     return TABLES
 
 

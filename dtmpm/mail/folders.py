@@ -5,6 +5,7 @@ import os
 import stat
 from array import array
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from dtmpm.errors import InputError
@@ -16,6 +17,7 @@ _DELIVERED = ("new", "cur")  # In this order, a message that is read meanwhile i
 _NOT_MAIL_FOLDERS = {".git", ".imap", ".notmuch"}
 _NOT_MAIL_PREFIXES = (".", "dovecot", "Info.plist", "table_of_contents")
 _NOT_MAIL_SUFFIXES = (".msf", ".dat", ".lock", ".emlxpart")
+_GLANCED_AT = 50  # Folders, and files of each, to tell mail from other data.
 
 
 class MailFile(NamedTuple):
@@ -37,6 +39,30 @@ def is_maildir(path: str) -> bool:
 
 def is_in_maildir(path: str) -> bool:
     return os.path.basename(os.path.dirname(path)) in _DELIVERED
+
+
+def looks_like_mail(path: str) -> bool:
+    """Tell an archive from a table or a store, at a glance."""
+    if is_remote(path) or not os.path.isdir(path):
+        return is_remote(path) or _is_mail_file(path)
+    for folder, _, names in islice(os.walk(path), _GLANCED_AT):
+        files = [name for name in names if _may_be_mail(name)][:_GLANCED_AT]
+        if is_maildir(folder) or 2 * sum(_is_mail_file(f"{folder}/{name}") for name in files) > len(files):
+            return True
+    return False
+
+
+def _may_be_mail(name: str) -> bool:
+    return not (name.startswith(_NOT_MAIL_PREFIXES) or name.endswith(_NOT_MAIL_SUFFIXES))
+
+
+def _is_mail_file(path: str) -> bool:
+    from dtmpm.mail.mbox import READ_ERRORS, begins_like_mbox  # Late, as a quiet sync does without.
+
+    try:
+        return os.path.isfile(path) and (path.lower().endswith((".eml", ".emlx")) or begins_like_mbox(path))
+    except READ_ERRORS:
+        return False
 
 
 def holds(archive: str, path: str) -> bool:
@@ -110,7 +136,7 @@ class Walk:
             return inside + [name for name in folders if name not in (*_DELIVERED, "tmp")]
         single = os.path.basename(path) in _DELIVERED
         for name in sorted(names):
-            if not (name.startswith(_NOT_MAIL_PREFIXES) or name.endswith(_NOT_MAIL_SUFFIXES)):
+            if _may_be_mail(name):
                 self._add(path, name, descriptor, single, found)
         if "Messages" in folders and ".mbox/" in f"{path}/":  # Apple Mail keeps attachments beside them.
             return [name for name in folders if name != "Attachments"]

@@ -1,8 +1,9 @@
 """Everything that `apply` did to the mailbox. An action is written down before it is carried out."""
 
 import os
+import re
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ PLANNED, COPIED, DONE, DOUBTFUL, DROPPED = "planned", "copied", "done", "doubtfu
 """A COPIED message still has to leave its folder. A DOUBTFUL one may have been moved, and moved back."""
 
 JOURNAL_FILE = "journal.sqlite"
+SYNC_UID = re.compile(r",U=\d+")  # mbsync's and OfflineIMAP's number for a message in one folder.
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS actions (
@@ -89,8 +91,8 @@ class Journal:
             database.execute("INSERT OR IGNORE INTO undone VALUES (?)", [run])
 
     def settled(self, catalog: Catalog, roles: Roles, *, record: bool = True) -> list[Action]:
-        """Return all actions, with what became of those that a killed run left open."""
-        actions = self.actions()
+        """Return all actions, where their folders are now, and with the fate of those that were left open."""
+        actions = _relocated(self.actions(), catalog, roles)
         open_ = [action for action in actions if action.status == PLANNED]
         copies = catalog.copies({action.key for action in open_})
         outcomes = {
@@ -125,6 +127,55 @@ def held(actions: Iterable[Action]) -> dict[bytes, list[Action]]:
         if action.holds or action.status == DOUBTFUL:
             found[action.key].append(action)
     return dict(found)
+
+
+def in_force(actions: Sequence[Action]) -> set[int]:
+    """Return the numbers of the actions that stand. Undoing an action's reversal brings it back."""
+    standing, undone = set(), set()
+    for action in reversed(actions):
+        if action.status in (DONE, COPIED) and action.number not in undone:
+            standing.add(action.number)
+            undone.add(action.undoes)
+    return standing
+
+
+def _relocated(actions: list[Action], catalog: Catalog, roles: Roles) -> list[Action]:
+    """Follow folders that have been moved or renamed together, by the messages that we acted on there."""
+    gone = {path for path in {action.folder for action in actions} if not roles.is_present(path)}
+    strays = [action for action in actions if action.folder in gone and not roles.is_present(action.target)]
+    copies, votes = catalog.copies({action.key for action in strays}), defaultdict(Counter[str])
+    for action in strays:
+        stem = _stem(action)
+        for place in (place for place in copies[action.key] if _may_be(place, action)):
+            now = roles.folder(place).path
+            for tail in {action.folder.removeprefix(stem), action.target.removeprefix(stem)}:
+                moved = _rebased(action, now.removesuffix(tail))
+                if now.endswith(tail) and roles.is_present(moved.folder) and roles.is_present(moved.target):
+                    votes[stem][now.removesuffix(tail)] += 1
+    stems = {stem: counts.most_common(1)[0][0] for stem, counts in votes.items()}
+    found = {each.number: _rebased(each, stems[_stem(each)]) for each in strays if _stem(each) in stems}
+    return [found.get(action.number, action) for action in actions]
+
+
+def _stem(action: Action) -> str:
+    """Return the directory or URL that holds both of an action's folders."""
+    stem = action.folder
+    while not f"{action.target}/".startswith(f"{stem}/") and stem:
+        stem = stem.rpartition("/")[0]
+    return stem
+
+
+def _rebased(action: Action, stem: str) -> Action:
+    old = _stem(action)
+    return _with_paths(action, lambda path: stem + path.removeprefix(old))
+
+
+def _may_be(place: Place, action: Action) -> bool:
+    """A file's name tells it from a copy of the same message in another account."""
+    if is_remote(place.path) or is_remote(action.path):
+        return is_remote(place.path) and is_remote(action.path)
+    now, then = (SYNC_UID.sub("", split_name(os.path.basename(each.path))[0]) for each in (place, action))
+    return now.endswith(then)
 
 
 def original(action: Action, copies: Iterable[Place], catalog: Catalog) -> Place | None:

@@ -1,12 +1,17 @@
 """What mail programs note about one copy of a message, as bits, from each place where they note it."""
 
+import csv
 import os
 import plistlib
 import re
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from contextlib import suppress
+from email.errors import HeaderParseError
+from email.header import decode_header, make_header
+from functools import lru_cache, reduce
 from operator import or_
 
+from dtmpm.mail.folder_names import DRAFTS, JUNK, SENT, STARRED_NAMES, TRASH, folded, special_role
 from dtmpm.mail.identity import split_emlx
 
 ANSWERED, DELETED, STARRED, JUNK_KEYWORD, NOT_JUNK_KEYWORD, DRAFT, GMAIL_SENT, GMAIL_SPAM, UNTOUCHED = (
@@ -33,13 +38,7 @@ _MBOX_HEADERS = re.compile(
     rb"(?i)\nX-(Status|Keywords|Mozilla-Status|Mozilla-Keys|Gmail-Labels):(.*(?:\n[ \t].*)*)"
 )
 _MOZILLA_BITS = {0x2: ANSWERED, 0x4: STARRED}
-_GMAIL_LABELS = {
-    "sent": GMAIL_SENT,
-    "spam": GMAIL_SPAM,
-    "trash": DELETED,
-    "drafts": DRAFT,
-    "starred": STARRED,
-}
+_GMAIL_ROLES = {SENT: GMAIL_SENT, JUNK: GMAIL_SPAM, TRASH: DELETED, DRAFTS: DRAFT}
 _APPLE_BITS = {
     1 << 1: DELETED,
     1 << 2: ANSWERED,
@@ -97,13 +96,26 @@ def mbox_marks(message: bytes) -> int:
     if not headers:
         return 0
     mozilla = re.match(r"[0-9a-fA-F]{4}", headers.get("mozilla-status", ""))
-    gmail = headers.get("gmail-labels", "").lower().split(",")
     return (
         _looked_up(_MBOX_LETTERS, headers.get("status", ""))
         | flag_marks(re.split(r"[\s,]+", f"{headers.get('keywords', '')} {headers.get('mozilla-keys', '')}"))
         | _of_bits(_MOZILLA_BITS, int(mozilla[0], 16) if mozilla else 0)
-        | _looked_up(_GMAIL_LABELS, map(str.strip, gmail))
+        | _gmail_marks(headers.get("gmail-labels", ""))
     )
+
+
+@lru_cache(maxsize=1024)
+def _gmail_marks(header: str) -> int:
+    """An export names the labels in the account's language, as encoded words or in UTF-8."""
+    text = " ".join(header.encode("latin-1").decode(errors="replace").split())
+    with suppress(HeaderParseError, LookupError, UnicodeError):
+        text = str(make_header(decode_header(text)))
+    try:
+        names = [folded(name.strip()) for name in next(csv.reader([text]), [])]
+    except csv.Error:
+        return 0
+    starred = STARRED * (not STARRED_NAMES.isdisjoint(names))
+    return starred | _looked_up(_GMAIL_ROLES, filter(None, map(special_role, names)))
 
 
 def emlx_marks(raw: bytes) -> int:

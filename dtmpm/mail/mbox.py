@@ -51,6 +51,11 @@ def is_compressed(path: str) -> bool:
         return isinstance(file, gzip.GzipFile)
 
 
+def begins_like_mbox(path: str) -> bool:
+    with open_mail(path) as file:
+        return re.match(_ENVELOPE, file.read(_LOOKAHEAD_BYTES).lstrip(b"\xef\xbb\xbf\r\n")) is not None
+
+
 def split(file: BufferedIOBase, *, single: bool) -> Iterator[tuple[int, bytes]]:
     """Yield each message's offset and its first MAX_MESSAGE_BYTES.
 

@@ -1,46 +1,30 @@
 """What each folder is for, as its name, its server or the user says."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from dtmpm.mail import marks
 from dtmpm.mail.catalog import Place
+from dtmpm.mail.folder_names import (
+    ARCHIVE,
+    DRAFTS,
+    INBOX,
+    JUNK,
+    SENT,
+    TOPIC,
+    TRASH,
+    levels_on_disk,
+    role_of_name,
+    special_role,
+)
 from dtmpm.mail.folders import folder_of, is_maildir, is_remote
 from dtmpm.mail.mbox import WHOLE_FILE
 from dtmpm.mail.state import Manifest
 
-INBOX, TOPIC, ARCHIVE, JUNK, TRASH, SENT, DRAFTS = ROLES = (
-    "inbox",
-    "topic",
-    "archive",
-    "junk",
-    "trash",
-    "sent",
-    "drafts",
-)
 KEPT = (INBOX, TOPIC, ARCHIVE)
 
-_NAMES = {
-    JUNK: "junk, spam, junk e-mail, junk email, junk mail, junk-e-mail, bulk mail, spamverdacht, "
-    "courrier indésirable, indésirables, pourriel, correo no deseado, posta indesiderata, lixo eletrônico, "
-    "ongewenste e-mail, skräppost, спам, 垃圾邮件, 迷惑メール",
-    TRASH: "trash, bin, deleted, deleted items, deleted messages, papierkorb, gelöschte elemente, "
-    "gelöschte objekte, corbeille, éléments supprimés, papelera, elementos eliminados, cestino, lixeira, "
-    "prullenbak, verwijderde items, papperskorg, kosz, корзина, удаленные, 已删除, ゴミ箱",
-    SENT: "sent, sent items, sent mail, sent-mail, sent messages, gesendet, gesendete elemente, "
-    "gesendete objekte, envoyés, éléments envoyés, messages envoyés, enviados, elementos enviados, "
-    "itens enviados, posta inviata, verzonden items, skickat, wysłane, отправленные, 已发送, 送信済み",
-    DRAFTS: "drafts, draft, templates, outbox, unsent messages, entwürfe, brouillons, borradores, bozze, "
-    "rascunhos, concepten, utkast, черновики, 草稿箱, 下書き",
-    ARCHIVE: "archive, archives, all mail, archiv, archivo, archivio, arquivo, archief, архив",
-}
-_ROLE_OF_NAME = {name: role for role, names in _NAMES.items() for name in names.split(", ")}
-_ABOVE_ALL = ("inbox", "[gmail]", "[google mail]")
-_CONTAINER_SUFFIX = re.compile(r"(?i)(\.(mbox|mbx|sbd))?(\.gz)?$")
 _MARKED_ROLES = {marks.DELETED: TRASH, marks.GMAIL_SPAM: JUNK, marks.DRAFT: DRAFTS, marks.GMAIL_SENT: SENT}
 _ANY_MARKED_ROLE = sum(_MARKED_ROLES)
 
@@ -51,16 +35,6 @@ class Folder(NamedTuple):
     path: str
     name: str
     role: str
-
-
-def role_of_name(levels: Sequence[str]) -> str:
-    """A subfolder has its top folder's role. A list about spam, filed under Lists, is a topic.
-
-    >>> [role_of_name(name.split("/")) for name in ("INBOX", "INBOX/Spam", "Trash/Work", "Lists/spam")]
-    ['inbox', 'junk', 'trash', 'topic']
-    """
-    below = [level for level in map(str.casefold, levels) if level not in _ABOVE_ALL]
-    return _ROLE_OF_NAME.get(below[0], TOPIC) if below else INBOX
 
 
 class Roles:
@@ -74,6 +48,7 @@ class Roles:
         self._remote = remote
         self.at = cache(self._at)
         self._holding = cache(self._folder_holding)
+        self.is_top = cache(self._is_top)
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Roles":
@@ -97,10 +72,32 @@ class Roles:
     def is_chosen(self, path: str) -> bool:
         return bool(self._chosen) and _real(path) in self._chosen
 
+    def is_present(self, path: str) -> bool:
+        """Whether a Maildir or an IMAP folder is part of the archive as it is now."""
+        return path in self._remote if is_remote(path) else bool(self._root(path)) and os.path.isdir(path)
+
+    def account(self, path: str) -> str:
+        """Return the directory that holds all the folders of this local folder's account."""
+        at, limit = path, os.path.dirname(self._root(path) or path)
+        while at != limit and (_named(os.path.basename(at)) == INBOX or not self.is_top(at)):
+            at = os.path.dirname(at)
+        return at if self.is_top(at) else os.path.dirname(path)
+
+    def _is_top(self, directory: str) -> bool:
+        """Whether an account's folders begin here. One folder called `spam` does not make an account."""
+        if directory in self._archives and is_maildir(directory) and not _is_one_of_many(directory):
+            return True
+        special = {name: role for name in _names_in(directory) if (role := _named(name))}
+        roles = set(special.values())
+        is_maildir_plus = any(name.startswith(".") for name in special) and is_maildir(directory)
+        return INBOX in roles or len(roles - {ARCHIVE}) > 1 or is_maildir_plus
+
+    def _root(self, path: str) -> str | None:
+        return next((root for root in self._archives if f"{path}/".startswith(f"{root}/")), None)
+
     def _is_mbox(self, path: str) -> bool:
         """An mbox that holds one message looks like a message file, but for its name."""
-        name = _stem(os.path.basename(path)).casefold()
-        return name == "inbox" or name in _ROLE_OF_NAME or self.is_chosen(path)
+        return _named(os.path.basename(path)) is not None or self.is_chosen(path)
 
     def _folder_holding(self, parent: str) -> Folder:
         bundle, found, rest = f"{parent}/".rpartition(".mbox/")
@@ -112,13 +109,16 @@ class Roles:
         return Folder(path, name, self._chosen.get(_real(path), role))
 
     def _local(self, path: str) -> tuple[str, str]:
-        root = next((root for root in self._archives if f"{path}/".startswith(f"{root}/")), path)
-        parts = path.removeprefix(root).split("/")[1:]
-        if _is_one_of_many(root):
-            parts.insert(0, os.path.basename(root))
-        levels = [_levels(part) for part in parts]
-        # Accounts are folders too, so the top folder of a mailbox may lie at any depth.
-        roles = [role_of_name(own) for own in levels] or [INBOX]
+        root = self._root(path) or path
+        base = os.path.dirname(root) if _is_one_of_many(root) else root
+        parts = path.removeprefix(base.rstrip("/")).split("/")[1:]
+        levels = [levels_on_disk(part) for part in parts]
+        # Accounts are folders too, so the top of a mailbox may lie at any depth.
+        tops = [depth for depth in range(len(parts)) if self.is_top(os.path.join(base, *parts[:depth]))]
+        roles = [
+            role_of_name([level for own in levels[depth:] for level in own])
+            for depth in tops or range(len(parts))
+        ] or [INBOX]
         role = next((role for role in roles if role not in (INBOX, TOPIC)), roles[-1])
         return "/".join(level for own in levels for level in own) or "INBOX", role
 
@@ -126,25 +126,22 @@ class Roles:
 def _is_one_of_many(root: str) -> bool:
     """Whether an archive is one folder of a mailbox, rather than the mailbox, whose top is its inbox."""
     parent, name = os.path.split(root)
-    if role_of_name(_levels(name)) in (JUNK, TRASH, SENT, DRAFTS) or is_maildir(parent):
+    if role_of_name(levels_on_disk(name)) in (JUNK, TRASH, SENT, DRAFTS) or is_maildir(parent):
         return True
-    siblings = os.listdir(parent) if os.access(parent, os.R_OK) else ()
-    return any(_stem(sibling).casefold() == "inbox" for sibling in siblings)
+    return any(_named(sibling) == INBOX for sibling in _names_in(parent))
 
 
-def _levels(name: str) -> list[str]:
-    if not name.startswith((".", "INBOX.", "[Gmail].")):
-        return [_stem(name)]
-    if "&" in name and name.isascii():
-        from imapclient import imap_utf7  # Dovecot spells a folder on disk as it does on the wire.
-
-        with suppress(ValueError):
-            name = imap_utf7.decode(name.encode())
-    return _stem(name).lstrip(".").split(".")
+def _named(name: str) -> str | None:
+    """Return the role of a file name that is just that of a special folder."""
+    levels = levels_on_disk(name)
+    return special_role(levels[0]) if len(levels) == 1 else None
 
 
-def _stem(name: str) -> str:
-    return _CONTAINER_SUFFIX.sub("", name, count=1)
+def _names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
 
 
 def _real(path: str) -> str:

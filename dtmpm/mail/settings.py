@@ -11,7 +11,7 @@ from dtmpm.mail.folders import existing, holds, is_remote
 from dtmpm.mail.imap.account import normal_url, only_account
 
 if TYPE_CHECKING:
-    from dtmpm.mail.state import State
+    from dtmpm.mail.state import Manifest, State
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class SyncSettings:
         return state.changed(
             archives=archives,
             cutoffs=old.cutoffs._replace(**self.cutoffs).checked(),  # type: ignore[arg-type]
-            roles=old.roles if self.roles is None else _located(self.roles, archives),
+            roles=_followed(old, archives) if self.roles is None else _located(self.roles, archives),
             watching=old.watching if self.watching is None else self.watching,
             topics=old.topics if self.topics is None else self.topics,
             ca_file=ca_file or None,
@@ -45,9 +45,27 @@ def checked_archives(archives: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(normal_url(path) if is_remote(path) else existing(path) for path in archives))
 
 
+def _followed(old: "Manifest", archives: Sequence[str]) -> dict[str, str]:
+    """A folder keeps the role that it was given when its archive moves."""
+    gone = [path for path in old.archives if path not in archives]
+    come = [path for path in archives if path not in old.archives]
+
+    def now(path: str) -> str:
+        if any(holds(archive, path) for archive in archives):
+            return path
+        for before, after in zip(gone, come, strict=False):
+            moved = after + path.removeprefix(before)
+            is_there = is_remote(after) if is_remote(before) else os.path.exists(moved)
+            if path.startswith(before) and is_there:
+                return moved
+        return path
+
+    return {now(path): role for path, role in old.roles.items()}
+
+
 def _located(roles: Mapping[str, str], archives: Sequence[str]) -> dict[str, str]:
     """A folder is a path, a URL, or the name of a folder of the IMAP account."""
-    from dtmpm.mail.roles import ROLES  # Late, as a sync of nothing new counts every import.
+    from dtmpm.mail.folder_names import ROLES  # Late, as a sync of nothing new counts every import.
 
     located, account = {}, only_account(archives)
     for folder, role in roles.items():

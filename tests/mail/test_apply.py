@@ -67,6 +67,42 @@ def test_what_we_junked_comes_back_when_it_is_spam_no_longer(local):
     mail("label", local.state, "--ham", local.spam[0])
     assert local.apply()["counts"] == {"ham": 1}
     assert local.within("Junk") == local.spam[1:]
+    local.sync("--ham-cutoff", 1e-300, "--spam-cutoff", 1 - 1e-16)
+    assert set(local.spam[1:]) <= local.having("verdict", "unsure")
+    assert local.apply()["counts"] == {"ham": 5}
+    for expected in (local.spam[1:], local.spam, []):
+        local.apply("--undo")
+        assert local.within("Junk") == expected
+
+
+def test_a_scheduled_sync_applies_but_stops_at_an_unusual_share(local, run):
+    new = local.train().receive(5, 1)
+    sync = ("sync", "--state", local.state, local.archive)
+    assert run(*sync, "--yes")[0] == 2
+    status, _, err = run(*sync, "--apply")
+    assert (status, local.within("Junk")) == (1, [])
+    assert "11 of the 21 messages" in err
+    assert set(new) <= local.having("verdict", "spam")
+    assert local.sync("--apply", "--max-share", 0.6)["applied"]["counts"] == {"spam": 11}
+
+
+@pytest.mark.slow
+def test_dovecot_through_sync_apply_a_correction_and_undo(remote):
+    remote.client.create_folder("Junk")
+    remote.client.create_folder("Unwanted")  # The server marks this one as Junk.
+    remote.train()
+    (late,), before = remote.receive(1, 1), remote.contents()
+    assert remote.sync("--apply")["applied"]["counts"] == {"spam": 7}
+    assert (remote.within("Unwanted"), remote.within("Junk")) == (sorted([*remote.spam, late]), [])
+
+    remote.move(rescued := remote.spam[0], "INBOX")
+    assert remote.sync("--apply")["corrections"] == 1
+    assert remote.labels([*remote.spam, late]) == ["ham"] + [""] * 6
+    assert rescued in remote.within("INBOX")
+
+    finish(remote, "--undo")
+    assert remote.contents() == before
+    assert remote.sync()["labels"] == {"ham": 15, "spam": 10}
 
 
 def test_an_unusual_share_needs_a_yes(local, run, monkeypatch):

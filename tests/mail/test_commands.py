@@ -220,3 +220,5 @@ def test_the_service_and_the_cron_line_sync_the_maildir(empty):
         service.replace("%h", home["HOME"]).split(), env=home, capture_output=True, check=True
     )
     assert done.stdout.startswith(b"Generation 1: nothing new.\n5 messages")
+    for name, command in (("cron", cron), ("service", service)):
+        assert command.replace("sync", "sync --apply", 1) in (ROOT / f"cluster/mail-sync.{name}").read_text()

@@ -133,3 +133,41 @@ def test_no_password_crosses_a_network_in_the_clear(remote, run, monkeypatch):
     status, _, err = run("sync", "--state", remote.state, remote.archive)
     assert status == 1
     assert "offers no TLS" in err
+
+
+def test_a_server_that_refuses_plain_and_searches_for_keywords(remote, monkeypatch):
+    answered, _ = remote.receive(2, 0)
+    remote.flag(answered, "\\Answered")
+    plain, search = IMAPClient.plain_login, IMAPClient.search
+    monkeypatch.setenv("DTMPM_IMAP_PASSWORD", "ascii")
+    monkeypatch.setattr(IMAPClient, "login", lambda client, user, _: plain(client, user, PASSWORD))
+    monkeypatch.setattr(
+        IMAPClient, "search", lambda client, terms: search(client, ["BAD"] if "KEYWORD" in terms else terms)
+    )
+    summary = remote.sync()
+    assert (summary["messages"], summary["labels"]["ham"], summary["problems"]) == (2, 1, {})
+
+
+def test_a_keyword_that_would_not_last_is_not_set(remote, run, monkeypatch):
+    (one,) = remote.receive(1, 1)
+    remote.sync()
+    mail("label", remote.state, "--spam", one)
+    select, lasting = IMAPClient.select_folder, {b"PERMANENTFLAGS": (b"\\Seen",)}
+    monkeypatch.setattr(
+        IMAPClient, "select_folder", lambda *given, **named: select(*given, **named) | lasting
+    )
+    status, _, err = run("apply", "--state", remote.state, "--by", "keyword")
+    assert (status, remote.contents()[one]) == (1, [("INBOX", set())])
+    assert "keeps no keywords" in err
+
+
+def test_a_shared_folder_gets_no_mail_and_a_new_junk_folder_is_subscribed(remote, monkeypatch):
+    (one,) = remote.receive(1, 1)
+    remote.client.create_folder("Team")
+    remote.client.create_folder("Team/Spam")
+    monkeypatch.setattr(IMAPClient, "namespace", lambda _: ([("", "/")], None, [("Team/", "/")]))
+    remote.sync("--role", "junk", "Team/Spam")
+    mail("label", remote.state, "--spam", one)
+    remote.apply()
+    assert remote.within("Junk") == [one]
+    assert [name for *_, name in remote.client.list_sub_folders()] == ["Junk"]

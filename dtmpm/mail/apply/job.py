@@ -1,5 +1,6 @@
 """Look at the mailbox, plan, ask if the plan is unusual, and carry it out under the journal."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +14,9 @@ from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials
 from dtmpm.mail.imap.session import ImapSession
-from dtmpm.mail.journal import COPIED, DONE, DROPPED, Action, Journal, original
+from dtmpm.mail.journal import COPIED, DONE, DROPPED, MOVE, Action, Journal, in_force, original
 from dtmpm.mail.labels import IMPLIED, MailLabel
-from dtmpm.mail.roles import JUNK, Roles
+from dtmpm.mail.roles import Roles
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State, open_state, require_synced, writing
 from dtmpm.mail.survey import ServerView, account_reader, logged_in, view_server
@@ -103,20 +104,26 @@ def undo(folder: str, credentials: Credentials, *, dry_run: bool = False) -> App
     """Take back the last run that has not been taken back."""
     with _visiting(folder, credentials, dry_run) as visit:
         actions, undone = visit.mailbox.actions, visit.journal.undone_runs()
-        run = max({action.run for action in actions if action.status == DONE} - undone - {0}, default=None)
+        runs = {action.number: action.run for action in actions if action.status == DONE}
+        # The messages of a run may have been out of reach when it was undone, as on an unmounted disk.
+        moves = [action for action in actions if action.run in undone and action.kind == MOVE]
+        undone -= {runs[step.action.undoes] for step in visit.mailbox.reversals(moves, "undo")}
+        run = max(set(runs.values()) - undone - {0}, default=None)
         ours = [action for action in actions if action.run == run and action.status == DONE]
         steps = list(visit.mailbox.reversals(ours, "undo"))
         summary = _carry_out(visit, steps, dry_run, run=0)
         if run is not None and not dry_run:
             visit.journal.set_undone(run)
-        earlier = {action.undoes for action in actions if action.status == DONE}
-        left = sum(action.number not in earlier for action in ours) - len(summary.actions)
+        left = len(in_force(actions) & {action.number for action in ours}) - len(summary.actions)
         return replace(summary, run=run, left=left)
 
 
 @contextmanager
 def _visiting(folder: str, credentials: Credentials, dry_run: bool) -> Iterator[_Visit]:
-    require_synced(open_state(folder))
+    require_synced(state := open_state(folder))
+    for archive in state.manifest.archives:
+        if not is_remote(archive) and not os.path.exists(archive):
+            raise InputError(f"{archive} is gone. If it has moved, run `dtmpm mail sync` on it there first.")
     with writing(folder) as state, logged_in(state, credentials) as session:
         visit = _look(state, session, dry_run)
         if not dry_run and session is not None and _finish_copies(visit, session):
@@ -129,9 +136,10 @@ def _visiting(folder: str, credentials: Credentials, dry_run: bool) -> Iterator[
 
 def _look(state: State, session: ImapSession | None, dry_run: bool) -> _Visit:
     old, listing, view = Catalog.from_arrays(state.read("catalog")), Listing.of(state), ServerView()
-    folders = list(listing.walk.maildirs)
+    folders, shared, named = list(listing.walk.maildirs), set[str](), set[str]()
     if session is not None:
-        view = view_server(state, account_reader(state, session, old, lambda key, raw: None))
+        reader = account_reader(state, session, old, lambda key, raw: None)
+        view, shared, named = view_server(state, reader), reader.shared, reader.named
         state = state.changed(remote_folders=view.folders)
         folders += [url for url in view.folders if url not in view.problems]
     catalog, roles = Catalog(old.updated(listing.files).files | view.contents), Roles.of(state.manifest)
@@ -141,9 +149,8 @@ def _look(state: State, session: ImapSession | None, dry_run: bool) -> _Visit:
     labels = state.labels()
     labels |= {key: new for key, new in since.labels.items() if new.reason != IMPLIED or key not in labels}
     manifest, moved = state.manifest, state.moved_by_hand() | since.moved
-    has_junk = any(roles.at(url).role == JUNK for url in view.folders)
-    new_junk = "" if session is None or has_junk else server.junk_to_create(session)
-    mailbox = Mailbox(manifest.archives, catalog, roles, folders, moved, actions, new_junk)
+    new_junk = "" if session is None else server.junk_to_create(session)
+    mailbox = Mailbox(manifest.archives, catalog, roles, folders, moved, actions, new_junk, shared, named)
     return _Visit(state, session, journal, mailbox, labels)
 
 

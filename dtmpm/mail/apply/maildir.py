@@ -1,7 +1,6 @@
 """Change a Maildir by renaming files, which moves or flags a message whole or not at all."""
 
 import os
-import re
 import socket
 import string
 import time
@@ -10,10 +9,10 @@ from contextlib import contextmanager, suppress
 
 from dtmpm.errors import JobError
 from dtmpm.files import replacing
-from dtmpm.mail.journal import MARK, MOVE, UNMARK, Action
+from dtmpm.mail.folders import is_maildir
+from dtmpm.mail.journal import MARK, MOVE, SYNC_UID, UNMARK, Action
 from dtmpm.mail.marks import JUNK_FLAG, KEYWORDS_FILE, read_keywords, split_name
 
-_SYNC_UID = re.compile(r",U=\d+")  # mbsync's and OfflineIMAP's number for a message in one folder.
 _LOCK_FILE = "dovecot-uidlist.lock"  # Dovecot guards its keywords with this.
 _LOCK_SECONDS = 10
 _STALE_LOCK_SECONDS = 120
@@ -52,7 +51,7 @@ def _new_path(action: Action) -> str:
         keywords = {keyword for keyword in keywords if keyword.lower() != JUNK_FLAG.lower()}
     letters = "".join(sorted(flags | {_letter(action.target, keyword) for keyword in sorted(keywords)}))
     if action.kind == MOVE:
-        base = _SYNC_UID.sub("", base)
+        base = SYNC_UID.sub("", base)
     part = "cur" if letters else os.path.basename(parent)
     suffix = (info or ":2," * bool(letters)) + letters
     # Renaming would replace a file of the same name, and Dovecot takes the same base for the same message.
@@ -63,10 +62,40 @@ def _new_path(action: Action) -> str:
 
 def _create(maildir: str, like: str) -> None:
     owner = os.stat(like)
+    if not is_maildir(maildir):
+        _subscribe(maildir, owner)
     for path in (maildir, *(f"{maildir}/{part}" for part in ("tmp", "new", "cur"))):
         if not os.path.isdir(path):
             os.mkdir(path)
             _hand_over(path, owner, owner.st_mode)
+
+
+def _subscribe(maildir: str, owner: os.stat_result) -> None:
+    """Mail readers show only the folders on the list that Dovecot or Courier keeps."""
+    top, name = os.path.split(maildir)
+    levels, names = os.fsencode(name).lstrip(b".").split(b"."), os.listdir(top)
+    if "subscriptions" in names or any(each.startswith("dovecot") for each in names):
+        path = f"{top}/subscriptions"
+        with _locked(f"{path}.lock"):
+            lines = _lines(path)
+            _enter(path, lines, (b"\t" if lines[:1] == [b"V\t2"] else b".").join(levels), owner)
+    if "courierimapsubscribed" in names:
+        path = f"{top}/courierimapsubscribed"
+        _enter(path, _lines(path), b".".join([b"INBOX", *levels]), owner)
+
+
+def _lines(path: str) -> list[bytes]:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read().splitlines()
+    return []
+
+
+def _enter(path: str, lines: list[bytes], line: bytes, owner: os.stat_result) -> None:
+    if line not in lines:
+        with replacing(path, durable=True) as file:
+            file.write(b"\n".join([*lines, line, b""]))
+        if not lines:
+            _hand_over(path, owner, owner.st_mode & 0o666)
 
 
 def _hand_over(path: str, owner: os.stat_result, mode: int) -> None:
@@ -84,7 +113,7 @@ def _letter(maildir: str, keyword: str) -> str:
 
     if letter := found(read_keywords(maildir)):
         return letter
-    with _locked(maildir):
+    with _locked(f"{maildir}/{_LOCK_FILE}"):
         named = read_keywords(maildir)
         letter = found(named) or next((free for free in string.ascii_lowercase if free not in named), None)
         if letter is None:
@@ -102,8 +131,8 @@ def _letter(maildir: str, keyword: str) -> str:
 
 
 @contextmanager
-def _locked(maildir: str) -> Iterator[None]:
-    path, deadline = f"{maildir}/{_LOCK_FILE}", time.monotonic() + _LOCK_SECONDS
+def _locked(path: str) -> Iterator[None]:
+    deadline = time.monotonic() + _LOCK_SECONDS
     while True:
         try:
             with open(path, "x") as file:

@@ -8,15 +8,15 @@ from imapclient.exceptions import IMAPClientError
 from dtmpm.errors import JobError
 from dtmpm.mail.apply.plan import Step
 from dtmpm.mail.imap.account import parse_url
+from dtmpm.mail.imap.reading import marks_of
 from dtmpm.mail.imap.session import ImapSession
 from dtmpm.mail.journal import COPIED, MARK, MOVE, Action
-from dtmpm.mail.marks import JUNK_FLAG, UNTOUCHED, flag_marks
+from dtmpm.mail.marks import JUNK_FLAG, JUNK_KEYWORD, UNTOUCHED
 
 
 def junk_to_create(session: ImapSession) -> str:
     """Return the URL of a new Junk folder. Some servers keep all of a user's folders under INBOX."""
-    personal = session.ask(lambda client: client.has_capability("NAMESPACE") and client.namespace().personal)
-    return session.account.url_of(f"{personal[0][0] if personal else ''}Junk")
+    return session.account.url_of(f"{session.namespaces()[0][0]}Junk")
 
 
 def unchanged(session: ImapSession, steps: Sequence[Step]) -> list[Step]:
@@ -35,6 +35,10 @@ def unchanged(session: ImapSession, steps: Sequence[Step]) -> list[Step]:
                 client.subscribe_folder(target)
         if session.enter(parse_url(first.folder)[1], writing=True) != first.stamp:
             return {}
+        if first.kind == MARK and not session.keeps(JUNK_FLAG):
+            raise JobError(
+                f"{first.folder} keeps no keywords, so nothing was tagged. Leave out --by keyword."
+            )
         return client.get_flags([step.action.uid for step in steps])
 
     session.leave()
@@ -42,7 +46,7 @@ def unchanged(session: ImapSession, steps: Sequence[Step]) -> list[Step]:
         flags = session.ask(look)
     except IMAPClientError as error:
         raise _refused(session, first, error) from None
-    now = {uid: flag_marks(flag.decode(errors="replace") for flag in found) for uid, found in flags.items()}
+    now = {uid: marks_of(found) for uid, found in flags.items()}
     return [step for step in steps if now.get(step.action.uid) == step.place.marks & ~UNTOUCHED]
 
 
@@ -53,7 +57,7 @@ def carry_out(session: ImapSession, actions: Sequence[Action]) -> list[Action]:
     def act(client: IMAPClient) -> list[Action]:
         if first.kind == MARK:
             client.add_flags(uids, [JUNK_FLAG], silent=True)
-            if not set(uids) & set(client.search(["UID", ",".join(map(str, uids)), "KEYWORD", JUNK_FLAG])):
+            if not any(marks_of(flags) & JUNK_KEYWORD for flags in client.get_flags(uids).values()):
                 raise IMAPClientError("it keeps no keywords")
         elif first.kind != MOVE:
             client.remove_flags(uids, [JUNK_FLAG], silent=True)

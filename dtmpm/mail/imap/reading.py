@@ -13,12 +13,12 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 
 from dtmpm.errors import InputError, JobError
-from dtmpm.mail import roles
 from dtmpm.mail.catalog import STALE, Contents, Place
+from dtmpm.mail.folder_names import ARCHIVE, DRAFTS, JUNK, SENT, TRASH, role_of_name, shared_role
 from dtmpm.mail.identity import bare, message_key, why_not_mail
 from dtmpm.mail.imap.account import parse_url
-from dtmpm.mail.imap.session import ImapSession
-from dtmpm.mail.marks import FLAGS, UNTOUCHED
+from dtmpm.mail.imap.session import DROPPED, ImapSession
+from dtmpm.mail.marks import FLAGS, UNTOUCHED, flag_marks
 from dtmpm.mail.mbox import MAX_MESSAGE_BYTES
 
 Keep = Callable[[bytes, bytes], None]
@@ -27,14 +27,16 @@ Keep = Callable[[bytes, bytes], None]
 FETCHED_AT_ONCE = 100
 SEARCHED_AT_ONCE = 50_000  # imaplib refuses an answer of over a million bytes.
 
+_FLAGS_AT_ONCE = 1_000  # Exchange takes commands of 10 KB.
 _ROUNDS = 3  # Of looking again at folders that changed while others were being read.
 _SPECIAL_USES = {
-    b"\\junk": roles.JUNK,
-    b"\\trash": roles.TRASH,
-    b"\\sent": roles.SENT,
-    b"\\drafts": roles.DRAFTS,
-    b"\\archive": roles.ARCHIVE,
-    b"\\all": roles.ARCHIVE,
+    b"\\junk": JUNK,
+    b"\\spam": JUNK,
+    b"\\trash": TRASH,
+    b"\\sent": SENT,
+    b"\\drafts": DRAFTS,
+    b"\\archive": ARCHIVE,
+    b"\\all": ARCHIVE,
 }
 _NOT_FOLDERS = {b"\\noselect", b"\\nonexistent", b"\\flagged", b"\\important"}  # The last two are searches.
 
@@ -58,12 +60,18 @@ class _Renumbered(Exception):
 
 
 class AccountReader:
-    """`known` gains each batch that is downloaded, so after a failure it tells where to go on."""
+    """`known` gains each batch that is downloaded, so after a failure it tells where to go on.
+
+    `folders` notes the URLs that are `shared` with other people, and those whose role the server `named`.
+    """
 
     def __init__(self, session: ImapSession, known: Mapping[str, Contents], keep: Keep) -> None:
         self.session, self.known, self._keep = session, dict(known), keep
         self.problems: dict[str, str] = {}
         self.wanted_again: set[bytes] = set()  # Keys of messages to download although their UID is known.
+        self.shared: set[str] = set()
+        self.named: set[str] = set()
+        self._searches_flags = True
 
     def folders(self, archives: Sequence[str]) -> dict[str, list[str]]:
         """Return the name and the role of each folder that the URLs cover, by its URL."""
@@ -75,15 +83,22 @@ class AccountReader:
             raise JobError(
                 f"{self.session.account.url} lists no folders ({self.session.told(error)})."
             ) from None
+        own, others = self.session.namespaces()
         for flags, delimiter, name in listed:
             name = "INBOX" if str(name).upper() == "INBOX" else str(name)
             separator, uses = (delimiter or b"/").decode(), [flag.lower() for flag in flags]
             under = {top for top in tops if not top or f"{name}{separator}".startswith(f"{top}{separator}")}
             met |= under
             if under and _NOT_FOLDERS.isdisjoint(uses):
-                levels = name.split(separator)
-                role = next(filter(None, map(_SPECIAL_USES.get, uses)), roles.role_of_name(levels))
-                found[self.session.account.url_of(name)] = ["/".join(levels), role]
+                url, levels = self.session.account.url_of(name), name.split(separator)
+                special = next(filter(None, map(_SPECIAL_USES.get, uses)), None)
+                role, inside = special or role_of_name(levels), name + separator
+                if name != "INBOX" and _longest(others, inside) > _longest(own, inside):
+                    role = shared_role(special or role_of_name(levels[-1:]))
+                    self.shared.add(url)
+                elif special:
+                    self.named.add(url)
+                found[url] = ["/".join(levels), role]
         if missing := tops - met:
             raise InputError(f"{self.session.account.url} has no folder {min(missing)}.")
         return dict(sorted(found.items()))
@@ -124,7 +139,7 @@ class AccountReader:
 
             return self.session.ask(inside)
 
-        marks = ask(partial(_marks, status.messages)) if status.messages else {}
+        marks = ask(partial(self._marks, status.messages)) if status.messages else {}
         old = self.known.get(url)
         if old is None or old.checksum != status.validity:
             old = Contents(0, STALE, STALE, ())
@@ -147,6 +162,29 @@ class AccountReader:
         stamp = status.stamp if len(places) + len(skipped) == len(marks) else STALE
         self.known[url] = Contents(status.next_uid, stamp, status.validity, sorted(places), tuple(skipped))
 
+    def _marks(self, count: int, client: IMAPClient) -> dict[int, int]:
+        """Searching for each flag is many times faster than fetching the flags, but Exchange refuses it."""
+        if self._searches_flags:
+            try:
+                return _searched_marks(count, client)
+            except DROPPED:
+                raise
+            except IMAPClientError:
+                self._searches_flags = False
+        return {
+            uid: marks_of(flags) | UNTOUCHED * (b"\\seen" not in map(bytes.lower, flags))
+            for uid, flags in _all_flags(count, client)
+        }
+
+
+def marks_of(flags: Sequence[bytes]) -> int:
+    return flag_marks(flag.decode(errors="replace") for flag in flags)
+
+
+def _longest(prefixes: Sequence[str], name: str) -> int:
+    """Namespaces nest: Cyrus has the user's folders under `INBOX.`, and shares all the rest."""
+    return max((len(prefix) for prefix in prefixes if name.startswith(prefix)), default=-1)
+
 
 def _status(name: str, client: IMAPClient) -> _Status:
     tracks_changes = client.has_capability("CONDSTORE")
@@ -158,8 +196,14 @@ def _status(name: str, client: IMAPClient) -> _Status:
     )
 
 
-def _marks(count: int, client: IMAPClient) -> dict[int, int]:
-    """Searching for each flag is many times faster than parsing the flags of each message."""
+def _all_flags(count: int, client: IMAPClient) -> Iterator[tuple[int, Sequence[bytes]]]:
+    for span in _spans(count, client):
+        uids = client.search(["UID", span])
+        for start in range(0, len(uids), _FLAGS_AT_ONCE):
+            yield from client.get_flags(uids[start : start + _FLAGS_AT_ONCE]).items()
+
+
+def _searched_marks(count: int, client: IMAPClient) -> dict[int, int]:
     searches = [([flag[1:]] if flag[0] == "\\" else ["KEYWORD", flag], mark) for flag, mark in FLAGS.items()]
     marks: dict[int, int] = {}
     for span in _spans(count, client):

@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError, ProtocolError
@@ -33,7 +33,7 @@ class ImapSession:
             ) from None
         self._client: IMAPClient | None = None
         self._selected: tuple[str, bool] | None = None
-        self._validity = 0
+        self._opened: dict[bytes, Any] = {}
         try:
             self._connect()
         except (*DROPPED, IMAPClientError) as error:
@@ -76,9 +76,23 @@ class ImapSession:
         assert self._client is not None
         if self._selected != (folder, writing):
             self._selected = None
-            self._validity = self._client.select_folder(folder, readonly=not writing)[b"UIDVALIDITY"]
+            self._opened = self._client.select_folder(folder, readonly=not writing)
             self._selected = folder, writing
-        return self._validity
+        return self._opened[b"UIDVALIDITY"]
+
+    def keeps(self, keyword: str) -> bool:
+        """Whether a keyword outlasts the connection, in the folder that is open for writing."""
+        lasting = {flag.lower() for flag in self._opened.get(b"PERMANENTFLAGS", [b"\\*"])}
+        return not lasting.isdisjoint([b"\\*", keyword.lower().encode()])
+
+    def namespaces(self) -> tuple[list[str], list[str]]:
+        """Return how the names of the user's own folders begin, and how those of other people's do."""
+        try:
+            found = self.ask(lambda client: client.has_capability("NAMESPACE") and client.namespace())
+        except IMAPClientError:
+            found = None
+        own, others, shared = ([prefix for prefix, _ in kind or ()] for kind in found or [()] * 3)
+        return own or [""], others + shared
 
     def leave(self) -> None:
         """A server may give a stale view of the open folder, so the next request opens it again."""
@@ -125,13 +139,22 @@ class ImapSession:
 
     def _log_in(self, client: IMAPClient) -> None:
         user = self.account.user
+        is_ascii = (user + self._secret).isascii() and (user + self._secret).isprintable()
         if self._is_token and client.has_capability("AUTH=XOAUTH2"):
             client.oauth2_login(user, self._secret)
         elif self._is_token:
             client.oauthbearer_login(user, self._secret)
         elif client.has_capability("AUTH=PLAIN"):
-            client.plain_login(user, self._secret)
-        elif (user + self._secret).isascii() and (user + self._secret).isprintable():
+            try:
+                client.plain_login(user, self._secret)
+            except LoginError as refusal:  # iCloud offers PLAIN, and may take only LOGIN.
+                if not is_ascii or client.has_capability("LOGINDISABLED"):
+                    raise
+                try:
+                    client.login(user, self._secret)
+                except (*DROPPED, IMAPClientError):
+                    raise refusal from None
+        elif is_ascii:
             client.login(user, self._secret)
         else:
             raise LoginError("the server takes only ASCII names and passwords")
