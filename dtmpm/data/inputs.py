@@ -12,6 +12,7 @@ from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.ingest.job import ingest, ingest_table, work_of_parsing
 from dtmpm.data.ingest.summary import IngestSummary
+from dtmpm.data.labels.keeper import Keeper
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.foreign import ForeignGroup, is_foreign
 from dtmpm.data.store.manifest import is_marked
@@ -100,6 +101,15 @@ def _open_mail(folder: str, copy: str = "") -> Dataset:
     from dtmpm.mail.dataset import open_mail_dataset
 
     return open_mail_dataset(folder, copy)
+
+
+def keeper_of(url: str) -> Keeper | None:
+    """Return the data's own ledger, if it has one and is there."""
+    if not (files.is_local(url) and is_marked(url, MAIL)):
+        return None
+    from dtmpm.mail.dataset import open_keeper
+
+    return open_keeper(url)
 
 
 def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:

@@ -4,21 +4,36 @@ The model must never learn from itself. Our own actions are in the journal, and 
 happened before the last sync. What a script files by verdict agrees with that verdict.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, cached_property, reduce
+from itertools import compress
 from operator import or_
 from typing import NamedTuple
 
-from dtmpm.mail.catalog import Catalog, Place
-from dtmpm.mail.folders import is_remote
+from dtmpm.core.arrays import UNLABELED
+from dtmpm.mail.catalog import STALE, Catalog, Place
+from dtmpm.mail.folders import folder_of, is_remote
 from dtmpm.mail.journal import COPIED, DONE, MARK, MOVE, Action
 from dtmpm.mail.labels import CORRECTED, IMPLIED, MailLabel
-from dtmpm.mail.marks import ANSWERED, JUNK_KEYWORD, NOT_JUNK_KEYWORD, UNTOUCHED
+from dtmpm.mail.marks import (
+    ANSWERED,
+    FILTER_CAUGHT,
+    FILTER_PASSED,
+    JUNK_KEYWORD,
+    NOT_JUNK_KEYWORD,
+    UNREAD,
+    UNTOUCHED,
+)
+from dtmpm.mail.mbox import WHOLE_FILE
 from dtmpm.mail.roles import ARCHIVE, DRAFTS, INBOX, JUNK, KEPT, SENT, TRASH, Folder, Roles
 from dtmpm.mail.verdicts import HAM, SPAM, UNSURE, Verdicts
 
 _SILENT = (TRASH, DRAFTS)
+_NOT_JUNK = NOT_JUNK_KEYWORD | FILTER_PASSED
+_NOT_READ = UNREAD | UNTOUCHED
+_FILES_THAT_SHOW_A_COPY = 3
 
 
 class Standing(NamedTuple):
@@ -37,9 +52,7 @@ class Standing(NamedTuple):
         return any(folder.role in roles for folder in self.folders)
 
     def entered_since(self, then: "Standing") -> "Standing":
-        """A folder of the same name and role is the same folder: the whole archive may have been moved."""
-        known = {(folder.name, folder.role) for folder in then.folders}
-        return Standing(frozenset(each for each in self.folders if (each.name, each.role) not in known))
+        return Standing(self.folders - then.folders)
 
     def after(self, action: Action, roles: Roles) -> "Standing":
         if action.kind != MOVE:
@@ -54,21 +67,28 @@ class Lessons:
 
     `deliveries` counts the messages that `classify` called spam, by where each was first found: in Junk
     or elsewhere. Only if most reach Junk does the delivery agent file them, so that the rest are rescues.
+    `left` holds the messages that are no longer there, and whether each was in Junk.
     """
 
     deliveries: tuple[int, int]
     labels: dict[bytes, MailLabel] = field(default_factory=dict)
     moved: set[bytes] = field(default_factory=set)
+    left: dict[bytes, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Interval:
-    """The time between two looks at the archive. `ours` holds what `apply` did in it."""
+    """The time between two looks at the archive. `ours` holds what `apply` did in it.
+
+    Of a folder's path, `is_named` says whether it lies in the archive now, and `exists` whether it is there.
+    """
 
     before: Catalog
     now: Catalog
     roles: Roles
     last: Verdicts
+    is_named: Callable[[str], bool]
+    exists: Callable[[str], bool]
     ours: Sequence[Action] = ()
 
     def standings(self) -> dict[bytes, tuple[Standing, Standing]]:
@@ -78,8 +98,69 @@ class Interval:
         earlier = {key: Standing.of(old[key], self.roles) for key in keys}
         for action in self.ours:
             if action.status in (DONE, COPIED):
-                earlier[action.key] = earlier[action.key].after(action, self.roles)
-        return {key: (earlier[key], Standing.of(new[key], self.roles)) for key in sorted(keys) if new[key]}
+                then = earlier[action.key]
+                if action.kind == MOVE and self.roles.at(action.folder) not in then.folders:
+                    # The journal has followed a moved archive, and the last catalog has not.
+                    then = then._replace(folders=frozenset(f for f in then.folders if self.is_named(f.path)))
+                earlier[action.key] = then.after(action, self.roles)
+        return self._followed(
+            {key: (earlier[key], Standing.of(new[key], self.roles)) for key in sorted(keys)}
+        )
+
+    def _followed(
+        self, standings: dict[bytes, tuple[Standing, Standing]]
+    ) -> dict[bytes, tuple[Standing, Standing]]:
+        """A folder that was renamed, or moved with its archive, is the new one that has most of its mail."""
+        paths = {folder.path for then, _ in standings.values() for folder in then.folders}
+        outside = {path for path in paths if not self.is_named(path)}
+        if not (gone := outside | {path for path in paths if not self.exists(path)}):
+            return standings
+        taken = {self.roles.folder(place).path for place in self.before.places()}
+        shared = Counter(
+            (old.path, new.path)
+            for then, now in standings.values()
+            for old in then.folders
+            for new in now.folders
+            if old.path in gone
+        )
+        heirs: dict[str, str] = {}
+        unlike = {pair: len({self.roles.at(path).role for path in pair}) > 1 for pair in shared}
+        for old, new in sorted(shared, key=lambda pair: (unlike[pair], -shared[pair], pair)):
+            if old not in heirs and new not in taken:
+                heirs[old] = new
+                taken.add(new)
+
+        @cache
+        def today(folder: Folder) -> Folder:
+            if folder.path not in heirs:
+                return folder
+            heir = self.roles.at(heirs[folder.path])
+            return heir if folder == self.roles.at(folder.path) else heir._replace(role=folder.role)
+
+        followed = {}
+        for key, (then, now) in standings.items():
+            folders = frozenset(map(today, then.folders))
+            is_lost = now.folders and any(folder.path in outside for folder in folders)
+            followed[key] = now if is_lost else then._replace(folders=folders), now
+        return followed
+
+    @cached_property
+    def is_copy(self) -> bool:
+        """Whether the files have been written anew, as from a backup, which may be older than what we saw."""
+        before, now = self.before.files, self.now.files
+        if before and not self.is_named(next(iter(before))):
+            return {found.stamp for found in before.values()}.isdisjoint(
+                found.stamp for found in now.values()
+            )
+        rewritten = Counter(
+            folder_of(path)
+            for path, found in now.items()
+            if (old := before.get(path, found)).stamp not in (found.stamp, STALE)
+            and [place.offset for place in old.places[:1]] == [WHOLE_FILE]
+        )
+        if not (many := {folder for folder, count in rewritten.items() if count >= _FILES_THAT_SHOW_A_COPY}):
+            return False
+        return bool(many - {folder_of(path) for path, found in now.items() if before.get(path) == found})
 
     def passed_through(self) -> int:
         """Count the messages that came to an IMAP inbox and left it again, by the UIDs that they used up."""
@@ -102,11 +183,22 @@ def lessons(
     deliveries: tuple[int, int],
     judge: Judge,
     was_watched: Callable[[str], bool],
+    absent: Callable[[], Mapping[bytes, bool]],
 ) -> Lessons:
-    """`classified` holds the verdicts given at delivery. Only a folder that `was_watched` has arrivals."""
+    """`classified` holds the verdicts given at delivery. Only a folder that `was_watched` has arrivals.
+
+    `absent` gives the messages that had left. One that is back, as after a disk was unmounted, is not new.
+    """
     found, arrivals = Lessons(deliveries), {}
     for key, (then, now) in interval.standings().items():
         label = None
+        if not now.folders:
+            found.left[key] = then.is_in(JUNK)
+            continue
+        if not then.folders and key in absent():
+            if now.is_in(JUNK) and not absent()[key]:  # A synchroniser may take two steps over a move.
+                arrivals[key] = now
+            continue
         if then.folders:
             entered = now.entered_since(then)
             # Gmail fills All Mail by itself, and our move may have left a copy flagged as deleted.
@@ -122,6 +214,15 @@ def lessons(
     junked = {key: now for key, now in arrivals.items() if now.is_in(JUNK) and key not in found.labels}
     for key in _junked_by_hand(junked, classified, judge, interval.passed_through()):
         found.labels[key] = MailLabel(SPAM, CORRECTED)
+    if (found.labels or found.moved) and interval.is_copy:
+        labeled = set(compress(interval.last.keys, interval.last.labels != UNLABELED))
+        # What looks like a rescue or a change of mind may only be the past.
+        found.labels = {
+            key: label
+            for key, label in found.labels.items()
+            if label.reason == IMPLIED or (label.kind == SPAM and key not in labeled)
+        }
+        found.moved &= found.labels.keys()
     return found
 
 
@@ -148,10 +249,10 @@ def _of_marks(then: Standing, now: Standing, verdict: int | None = None) -> Mail
     if all(folder.role in _SILENT for folder in now.folders):
         return None
     gained, lost = now.marks & ~then.marks, then.marks & ~now.marks
-    # Some readers tag all that they do not take for junk, and leave the tag when a person junks it.
-    if gained & NOT_JUNK_KEYWORD and (then.is_in(JUNK) or not now.is_in(JUNK)):
+    if _is_cleared_by_hand(then, now):
         return MailLabel(HAM, CORRECTED)
-    if gained & JUNK_KEYWORD and not (then.is_in(JUNK) and verdict == SPAM):  # Others tag all of Junk.
+    # Some readers tag all of Junk.
+    if _is_tagged_by_hand(then, now) and not (then.is_in(JUNK) and verdict == SPAM):
         return MailLabel(SPAM, CORRECTED)
     if now.is_in(JUNK):
         return None
@@ -160,6 +261,26 @@ def _of_marks(then: Standing, now: Standing, verdict: int | None = None) -> Mail
     if gained & ANSWERED or (now.is_in(SENT) and not then.is_in(SENT)):
         return MailLabel(HAM, IMPLIED)
     return None
+
+
+def _is_cleared_by_hand(then: Standing, now: Standing) -> bool:
+    """A reader's filter tags all new mail that it lets pass, but not mail that was read, or called junk."""
+    # A catalog of version 2 has the filters' keyword as NOT_JUNK_KEYWORD.
+    gained = now.marks & _NOT_JUNK & ~then.marks and not then.marks & NOT_JUNK_KEYWORD
+    if not gained or (now.is_in(JUNK) and not then.is_in(JUNK)):
+        return False
+    if then.is_in(JUNK) or then.marks & JUNK_KEYWORD or (then.folders and not then.marks & _NOT_READ):
+        return True
+    return not now.marks & FILTER_PASSED and bool(then.folders or not now.marks & _NOT_READ)
+
+
+def _is_tagged_by_hand(then: Standing, now: Standing) -> bool:
+    """What comes with the keyword, or gets a filter's, and is still unread, was tagged by a filter."""
+    if then.marks & JUNK_KEYWORD or not now.marks & JUNK_KEYWORD:
+        return False
+    if then.marks & _NOT_JUNK or not now.marks & _NOT_READ:
+        return True
+    return bool(then.folders) and not now.marks & FILTER_CAUGHT
 
 
 def _add_rescued_arrivals(found: Lessons, called_spam: Mapping[bytes, Standing]) -> None:

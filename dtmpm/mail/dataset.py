@@ -16,8 +16,9 @@ from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Source
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.files import is_local
+from dtmpm.mail.answers import StateKeeper, labels_with_answers
 from dtmpm.mail.catalog import Catalog, Place
-from dtmpm.mail.labels import MailLabel
+from dtmpm.mail.labels import MailLabel, labels_to_arrays
 from dtmpm.mail.message import N_FEATURES, read_message
 from dtmpm.mail.rows import WORDS_COLUMN, MessageRows
 from dtmpm.mail.segments import (
@@ -63,6 +64,11 @@ class MailDataset:
     def identity(self) -> str:
         labels = sorted((key.hex(), label.kind, label.origin) for key, label in self._labels.items())
         return digest([hashlib.sha256(b"".join(self._rows.keys)).hexdigest(), self.classes, labels])
+
+    @property
+    def stamp(self) -> str:
+        """Changes with the messages only, since a project hears of new labels without reading them again."""
+        return hashlib.sha256(b"".join(sorted(self._rows.keys))).hexdigest()
 
     def source(self, encoding: Encoding | None = None) -> Source:
         if encoding is not None and encoding.columns != ENCODING.columns:
@@ -110,6 +116,10 @@ def open_mail_dataset(folder: str, copy: str = "") -> MailDataset:
     return MailDataset(open_state(copy or folder))
 
 
+def open_keeper(folder: str) -> StateKeeper:
+    return StateKeeper(folder)
+
+
 def _freeze(folder: str, state: State) -> None:
     """Pieces never change, so links to their files are as good as copies."""
     require_synced(state)
@@ -123,6 +133,8 @@ def _freeze(folder: str, state: State) -> None:
                 raise DamagedDataError(
                     f"{state.path(name)} cannot be copied ({error.args[0][0][2]})."
                 ) from error
+        if (labels := labels_with_answers(state)) != state.labels():
+            frozen = frozen.with_piece("labels", labels_to_arrays(labels))
         frozen.commit()
 
 

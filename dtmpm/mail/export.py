@@ -18,6 +18,7 @@ from dtmpm.mail.topics import Proposals
 from dtmpm.mail.verdicts import HAM, NAMES, SPAM, UNSURE, Verdicts
 
 _MILDEST_FIRST = (HAM, UNSURE, SPAM)
+_OURS = "dtmpm-"
 _ROWS_AT_ONCE = 50_000
 _NOTMUCH_ID_BYTES = 189  # It files a longer id under its digest.
 
@@ -85,9 +86,21 @@ def _notmuch_commands(state: State, verdicts: Verdicts, rows: Ints) -> Iterator[
     for verdict in _MILDEST_FIRST:
         for row in np.flatnonzero(verdicts.verdicts == verdict):
             mildest.setdefault(ids[row], verdict)
+    ever_given = NAMES if "labels" in state.manifest.pieces else (NAMES[UNSURE],)
     for message_id in dict.fromkeys(ids[row] for row in rows):
-        tags = " ".join(("+" if name == NAMES[mildest[message_id]] else "-") + name for name in NAMES)
         quoted = message_id.replace('"', '""')
         if len(encoded := message_id.encode()) > _NOTMUCH_ID_BYTES:
             quoted = "notmuch-sha1-" + hashlib.sha1(encoded + b"\0", usedforsecurity=False).hexdigest()
-        yield f'{tags} -- id:"{quoted}"\n'
+        yield from _retagging(f'id:"{quoted}"', NAMES[mildest[message_id]], ever_given)
+
+
+def _retagging(message: str, tag: str, ever_given: Sequence[str]) -> Iterator[str]:
+    """Each tag of ours comes with a mark, and only a marked tag is removed.
+
+    None is given beside the user's own `spam` or `ham`, or again after the user has removed it.
+    """
+    for other in ever_given:
+        if other != tag:
+            yield f"-{other} -{_OURS}{other} -- {message} and tag:{_OURS}{other}\n"
+    absent = dict.fromkeys([NAMES[HAM], NAMES[SPAM], tag, _OURS + tag])
+    yield f"+{tag} +{_OURS}{tag} -- {message}{''.join(f' and not tag:{name}' for name in absent)}\n"

@@ -14,6 +14,7 @@ from dtmpm.core.arrays import UNLABELED
 from dtmpm.core.origins import GIVEN
 from dtmpm.errors import InputError
 from dtmpm.files import replacing
+from dtmpm.mail.answers import with_answers
 from dtmpm.mail.catalog import Catalog, Place
 from dtmpm.mail.folders import Walk, existing, is_remote
 from dtmpm.mail.identity import bare, key_of_id, message_key, why_not_mail
@@ -40,35 +41,43 @@ class LabelSummary:
 
 
 class LabelRequest(NamedTuple):
-    """The `kind` UNLABELED forgets a label. Without an `origin`, it is as `suggest` noted, if it did."""
+    """The `kind` UNLABELED forgets a label. Without an `origin`, it is as `suggest` noted, if it did.
+
+    One that `may_be_echo` comes from an export, and says nothing if the message has ever had that label.
+    """
 
     path: str
     kind: int
     origin: int | None = None
+    may_be_echo: bool = False
 
 
 def label(folder: str, requests: Sequence[tuple], *, cluster: Cluster = nullcontext) -> LabelSummary:
     """Apply `LabelRequest`s in order, all or none."""
     asked = [LabelRequest(*request) for request in requests]
-    with writing(folder) as state:
+    with writing(folder) as opened:
+        state = with_answers(opened)
         finder, suggested = (
             _MessageFinder(state, [path for path, *_ in asked]),
             read_notes(folder, SUGGESTED_NOTES),
         )
         with cluster(finder.size):
             before = state.labels()
-            labels = dict(before)
-            for path, kind, origin in asked:
+            labels, ever = dict(before), {(entry.key, entry.label.kind) for entry in state.ledger()}
+            for path, kind, origin, may_be_echo in asked:
                 for key in finder.keys(path, kind):
+                    if (may_be_echo and (key, kind) in ever) or (kind == UNLABELED and key not in labels):
+                        continue
                     usual = before[key].origin if key in before else suggested.get(key, GIVEN)
                     labels[key] = MailLabel(kind, TOLD, usual if origin is None else origin)
+            said = {key: given for key, given in labels.items() if given != before.get(key)}
             labels = {key: given for key, given in labels.items() if given.kind != UNLABELED}
             places = [place for key, place in finder.places.items() if key in labels]
             stored, lost = Stored.of(state).extended(state, places)
         if lost:
             raise InputError(f"{lost[0].source} changed while it was being read. Run the command again.")
-        if labels != before:
-            state.changed(segments=list(stored.keys)).with_labels(labels).commit()
+        if said:
+            state.changed(segments=list(stored.keys)).with_labels(said, "command").commit()
     old, new = ({key: given.kind for key, given in each.items()} for each in (before, labels))
     changed = sum(old.get(key) != new.get(key) for key in {*old, *new})
     return LabelSummary(changed, label_counts(labels), finder.problems)

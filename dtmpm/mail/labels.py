@@ -1,10 +1,11 @@
 """A message's label, and how it was come by."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtmpm.core.arrays import UNLABELED
 from dtmpm.core.origins import GIVEN
 from dtmpm.mail.identity import pack_keys, unpack_keys
 
@@ -18,6 +19,36 @@ class MailLabel(NamedTuple):
     kind: int
     reason: int = TOLD
     origin: int = GIVEN
+
+
+class Entry(NamedTuple):
+    """One line of the ledger. A label of the kind UNLABELED takes one back. `time` is empty if unknown."""
+
+    key: bytes
+    label: MailLabel
+    time: str
+    author: str
+
+
+def labels_after(labels: Mapping[bytes, MailLabel], entries: Iterable[Entry]) -> dict[bytes, MailLabel]:
+    latest = {**labels, **{entry.key: entry.label for entry in entries}}
+    return {key: label for key, label in latest.items() if label.kind != UNLABELED}
+
+
+def ledger_to_arrays(entries: Sequence[Entry]) -> dict[str, Any]:
+    signatures: dict[tuple[str, str], int] = {}
+    signed = [signatures.setdefault((entry.time, entry.author), len(signatures)) for entry in entries]
+    return {
+        "keys": pack_keys(entry.key for entry in entries),
+        "labels": np.array([entry.label for entry in entries], np.int8).reshape(-1, 3),
+        "signed": np.array(signed, np.int32),
+        "signatures": list(map(list, signatures)),
+    }
+
+
+def ledger_from_arrays(stored: Mapping[str, Any]) -> list[Entry]:
+    rows = zip(unpack_keys(stored["keys"]), stored["labels"].tolist(), stored["signed"].tolist(), strict=True)
+    return [Entry(key, MailLabel(*label), *stored["signatures"][number]) for key, label, number in rows]
 
 
 def label_counts(labels: Mapping[bytes, MailLabel]) -> dict[str, int]:

@@ -19,14 +19,19 @@ ANSWERED, DELETED, STARRED, JUNK_KEYWORD, NOT_JUNK_KEYWORD, DRAFT, GMAIL_SENT, G
 )
 """An UNTOUCHED copy shows no sign that a mail reader has handled it since it was delivered."""
 
+UNREAD, FILTER_PASSED, FILTER_CAUGHT = (1 << bit for bit in range(13, 16))
+"""Thunderbird's and Apple's filters set the keywords without a `$`, and so do their buttons."""
+
 JUNK_FLAG = "$Junk"
 FLAGS = {
     "\\Answered": ANSWERED,
     "\\Deleted": DELETED,
     "\\Flagged": STARRED,
     "\\Draft": DRAFT,
-    **dict.fromkeys([JUNK_FLAG, "Junk"], JUNK_KEYWORD),
-    **dict.fromkeys(["$NotJunk", "NotJunk", "NonJunk"], NOT_JUNK_KEYWORD),
+    JUNK_FLAG: JUNK_KEYWORD,
+    "Junk": JUNK_KEYWORD | FILTER_CAUGHT,
+    "$NotJunk": NOT_JUNK_KEYWORD,
+    **dict.fromkeys(["NotJunk", "NonJunk"], FILTER_PASSED),
 }
 KEYWORDS_FILE = "dovecot-keywords"
 
@@ -37,6 +42,7 @@ _MBOX_LETTERS = {"A": ANSWERED, "D": DELETED, "F": STARRED, "T": DRAFT}
 _MBOX_HEADERS = re.compile(
     rb"(?i)\nX-(Status|Keywords|Mozilla-Status|Mozilla-Keys|Gmail-Labels):(.*(?:\n[ \t].*)*)"
 )
+_MOZILLA_READ = 0x1
 _MOZILLA_BITS = {0x2: ANSWERED, 0x4: STARRED}
 _GMAIL_ROLES = {SENT: GMAIL_SENT, JUNK: GMAIL_SPAM, TRASH: DELETED, DRAFTS: DRAFT}
 _APPLE_BITS = {
@@ -79,7 +85,7 @@ def read_keywords(maildir: str) -> dict[str, str]:
 def maildir_marks(path: str) -> int:
     parent, name = os.path.split(path)
     letters = split_name(name)[1]
-    marks = _looked_up(_MAILDIR_LETTERS, letters)
+    marks = _looked_up(_MAILDIR_LETTERS, letters) | UNREAD * ("S" not in letters)
     if letters != letters.upper():
         keywords = read_keywords(os.path.dirname(parent))
         marks |= flag_marks(keywords.get(letter, "") for letter in letters)
@@ -99,6 +105,7 @@ def mbox_marks(message: bytes) -> int:
     return (
         _looked_up(_MBOX_LETTERS, headers.get("status", ""))
         | flag_marks(re.split(r"[\s,]+", f"{headers.get('keywords', '')} {headers.get('mozilla-keys', '')}"))
+        | UNREAD * bool(mozilla and not int(mozilla[0], 16) & _MOZILLA_READ)
         | _of_bits(_MOZILLA_BITS, int(mozilla[0], 16) if mozilla else 0)
         | _gmail_marks(headers.get("gmail-labels", ""))
     )

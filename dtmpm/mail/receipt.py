@@ -51,6 +51,11 @@ def leave_receipt(
             json.dump(receipt, file)
 
 
+def void_receipt(folder: str) -> None:
+    with suppress(FileNotFoundError):
+        os.remove(os.path.join(folder, _FILE))
+
+
 def unchanged(folder: str, archives: Sequence[str], settings: SyncSettings) -> SyncSummary | None:
     """Return what `sync` would, if neither the archive nor the state has changed since the receipt."""
     if any(map(is_remote, archives)) or not (receipt := _read(folder, settings)):

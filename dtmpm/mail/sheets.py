@@ -1,11 +1,20 @@
 """Labels that were typed into a sheet, or given on the labelling page."""
 
+import re
+from collections.abc import Iterable
 from itertools import repeat
+from typing import TYPE_CHECKING
 
 from dtmpm.core.origins import ORIGINS
 from dtmpm.errors import InputError
 from dtmpm.mail.label import LabelRequest
 from dtmpm.mail.verdicts import HAM, NAMES, SPAM
+
+if TYPE_CHECKING:
+    from dtmpm.data.labels.files import LabelFile
+
+_OF_EXPORT = ("verdict", "spam_probability", "generation")
+_CERTAIN = re.compile(r"[01]([.,]0*)?")
 
 
 def requests_in(sheet: str) -> list[LabelRequest]:
@@ -13,13 +22,22 @@ def requests_in(sheet: str) -> list[LabelRequest]:
     from dtmpm.data.labels.files import read_label_files
     from dtmpm.data.readers.header import Header
 
+    requests = []
+    for file in read_label_files(sheet, Header(_OF_EXPORT, id="source"), None):
+        origins = file.marks.get("origin", repeat(""))
+        for name, label, origin, is_echo in zip(file.ids, file.labels, origins, _echoes(file), strict=False):
+            if label.strip():
+                requests.append(_request(sheet, name, label, origin)._replace(may_be_echo=is_echo))
+    return requests
+
+
+def _echoes(file: "LabelFile") -> Iterable[bool]:
+    """Say of each row whether an export wrote its label. An old export must not undo later corrections."""
+    if not {"verdict", "spam_probability"} <= set(file.shown.column_names):
+        return repeat(file.ids_are_ours and not file.marks)
     return [
-        _request(sheet, name, label, origin)
-        for file in read_label_files(sheet, Header((), id="source"), None)
-        for name, label, origin in zip(
-            file.ids, file.labels, file.marks.get("origin", repeat("")), strict=False
-        )
-        if label.strip()
+        row["verdict"] == label and bool(_CERTAIN.fullmatch(row["spam_probability"]))
+        for row, label in zip(file.shown.to_pylist(), file.labels, strict=True)
     ]
 
 

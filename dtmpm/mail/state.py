@@ -4,9 +4,10 @@ It changes by the same transactions as a store, so a run that is killed leaves t
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from itertools import filterfalse
 from typing import Any, TypeVar
 
@@ -16,14 +17,23 @@ from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.learners.model import Model
 from dtmpm.mail.folders import is_remote
 from dtmpm.mail.identity import unpack_keys
-from dtmpm.mail.labels import MailLabel, labels_from_arrays, labels_to_arrays
+from dtmpm.mail.labels import (
+    Entry,
+    MailLabel,
+    labels_after,
+    labels_from_arrays,
+    labels_to_arrays,
+    ledger_from_arrays,
+    ledger_to_arrays,
+)
 from dtmpm.mail.verdicts import SPAM, Cutoffs, Verdicts
 from dtmpm.runs.archives import read_archive, write_archive
 
 T = TypeVar("T")
 
 STATE_KIND = "mail state"
-STATE_VERSION = 2
+STATE_VERSION = 3
+ANSWERS_FILE = "answers.sqlite"
 
 _PIECE_FORMAT = "dtmpm-mail"
 _PIECE_FILE = "content.zip"
@@ -51,6 +61,7 @@ class Manifest:
     # The digest of the local files at the last sync, and the last action of the journal that it knew of.
     listing: str = ""
     journal_seen: int = 0
+    answers_seen: int = 0  # The last answer from a project that the ledger has taken in.
     features: int = 1  # The `FEATURES_VERSION` of the last sync.
     deliveries: tuple[int, int] = (0, 0)  # See `corrections.Lessons`.
     supported_cutoff: float | None = None
@@ -100,7 +111,7 @@ class State:
 
     def inputs(self) -> list[str]:
         """Return the paths that no export may touch."""
-        own = (MANIFESTS, SEGMENTS, "zarr.json", "journal.sqlite")
+        own = (MANIFESTS, SEGMENTS, "zarr.json", "journal.sqlite", ANSWERS_FILE)
         return [*filterfalse(is_remote, self.manifest.archives), *map(self.path, own)]
 
     def changed(self, **values: Any) -> "State":
@@ -120,8 +131,24 @@ class State:
     def labels(self) -> dict[bytes, MailLabel]:
         return labels_from_arrays(self.read("labels"))
 
-    def with_labels(self, labels: Mapping[bytes, MailLabel]) -> "State":
-        return self.with_piece("labels", labels_to_arrays(labels)).changed(labels_pending=True)
+    def ledger(self) -> list[Entry]:
+        """Return all that was ever said, the oldest first. Versions 1 and 2 kept only the labels."""
+        if (stored := self.read("ledger")) is not None:
+            return ledger_from_arrays(stored)
+        return [Entry(key, label, "", "") for key, label in self.labels().items()]
+
+    def with_labels(self, said: Mapping[bytes, MailLabel], author: str) -> "State":
+        """Enter what `author` says now of some messages."""
+        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return self.with_entries([Entry(key, label, time, author) for key, label in said.items()])
+
+    def with_entries(self, entries: Sequence[Entry]) -> "State":
+        if not entries:
+            return self
+        state = self.with_piece("ledger", ledger_to_arrays([*self.ledger(), *entries]))
+        if (labels := labels_after(old := self.labels(), entries)) == old:
+            return state
+        return state.with_piece("labels", labels_to_arrays(labels)).changed(labels_pending=True)
 
     def moved_by_hand(self) -> set[bytes]:
         stored = self.read("moved")

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from dtmpm.errors import InputError, JobError
+from dtmpm.mail.answers import has_news, with_answers
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials, only_account
 from dtmpm.mail.journal import Journal
 from dtmpm.mail.labels import label_counts
 from dtmpm.mail.message import FEATURES_VERSION
-from dtmpm.mail.receipt import SyncSummary, leave_receipt
+from dtmpm.mail.receipt import SyncSummary, leave_receipt, void_receipt
 from dtmpm.mail.roles import Roles
 from dtmpm.mail.segments import Cluster, Stored
 from dtmpm.mail.settings import SyncSettings, checked_archives
@@ -38,7 +39,7 @@ def sync(
 ) -> SyncSummary:
     archives = checked_archives(archives)
     with writing(folder) as before:
-        state = settings.over(before, archives)
+        state = with_answers(settings.over(before, archives))
         state = state.changed(features=FEATURES_VERSION)
         is_upgrade = bool(before.manifest.archives) and before.manifest.features != FEATURES_VERSION
         if relearn or is_upgrade:
@@ -73,6 +74,8 @@ def _is_settled(state: State, listing: Listing) -> bool:
 def _leave_receipt(state: State, settings: SyncSettings, listing: Listing) -> None:
     if _is_settled(state, listing) and not only_account(archives := state.manifest.archives):
         leave_receipt(state.folder, archives, settings, listing.digest, _last_summary(state, {}))
+        if has_news(state):  # Answers take no lock, so the receipt may have seen one that this sync has not.
+            void_receipt(state.folder)
 
 
 def _download(

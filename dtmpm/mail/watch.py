@@ -1,12 +1,15 @@
 """Keep what the user has taught by handling mail."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+
+import numpy as np
 
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.corrections import Interval, Lessons, lessons, standing_labels
-from dtmpm.mail.folders import holds
-from dtmpm.mail.identity import pack_keys
+from dtmpm.mail.folders import folder_of, holds, is_remote
+from dtmpm.mail.identity import pack_keys, unpack_keys
 from dtmpm.mail.journal import Action, held
 from dtmpm.mail.labels import CORRECTED, IMPLIED
 from dtmpm.mail.notes import CLASSIFIED, read_notes
@@ -25,6 +28,7 @@ def lessons_since(before: State, interval: Interval, stored: Stored | None = Non
         deliveries=before.manifest.deliveries,
         judge=partial(_judge, before, stored) if stored else lambda _: {},
         was_watched=lambda path: any(holds(archive, path) for archive in before.manifest.archives),
+        absent=cache(partial(_absent, before)),
     )
 
 
@@ -32,7 +36,19 @@ def interval_since(
     state: State, old: Catalog, now: Catalog, last: Verdicts, actions: Sequence[Action]
 ) -> Interval:
     ours = [action for action in actions if action.number > state.manifest.journal_seen]
-    return Interval(old, now, Roles.of(state.manifest), last, ours)
+    manifest = state.manifest
+    tops = tuple(path if is_remote(path) else f"{path}/" for path in manifest.archives)
+
+    def is_named(path: str) -> bool:
+        # A single message file may be named, and its folder is then the one above it.
+        return f"{path}/".startswith(tops) or path in map(
+            folder_of, filter(os.path.isfile, manifest.archives)
+        )
+
+    def exists(path: str) -> bool:
+        return path in manifest.remote_folders if is_remote(path) else os.path.exists(path)
+
+    return Interval(old, now, Roles.of(manifest), last, is_named, exists, ours)
 
 
 def taught(
@@ -42,24 +58,31 @@ def taught(
     is_first = not before.manifest.archives
     found = Lessons(before.manifest.deliveries) if is_first else lessons_since(before, interval, stored)
     state = state.changed(deliveries=found.deliveries, journal_seen=len(actions))
+    if found.left:
+        absent = _absent(state) | found.left
+        in_junk = np.fromiter(absent.values(), bool)
+        state = state.with_piece("absent", {"keys": pack_keys(absent), "in_junk": in_junk})
     if found.moved:
-        moved = (state.moved_by_hand() | found.moved) & {place.key for place in interval.now.places()}
+        moved = state.moved_by_hand() | found.moved
         state = state.with_piece("moved", {"keys": pack_keys(sorted(moved))})
     if not state.manifest.watching:
         return state, 0
-    old = state.labels()
-    labels = dict(old)
+    old, said = state.labels(), {}
     if is_first or not before.manifest.watching or before.manifest.roles != state.manifest.roles:
-        ours = held(actions)
+        spoken_for = {*held(actions), *(entry.key for entry in state.ledger())}
         standing = standing_labels(interval.now, interval.roles)
-        labels = {key: label for key, label in standing.items() if key not in ours} | labels
+        said = {key: label for key, label in standing.items() if key not in spoken_for}
     for key, label in found.labels.items():
         if key not in old or (
             label.reason != IMPLIED and (old[key].kind != label.kind or old[key].reason == IMPLIED)
         ):
-            labels[key] = label
-    corrections = sum(label.reason == CORRECTED and label != old.get(key) for key, label in labels.items())
-    return state if labels == old else state.with_labels(labels), corrections
+            said[key] = label
+    return state.with_labels(said, "mail reader"), sum(label.reason == CORRECTED for label in said.values())
+
+
+def _absent(state: State) -> dict[bytes, bool]:
+    stored = state.read("absent")
+    return dict(zip(unpack_keys(stored["keys"]), stored["in_junk"].tolist(), strict=True)) if stored else {}
 
 
 def _judge(state: State, stored: Stored, keys: Collection[bytes]) -> Mapping[bytes, tuple[int, float]]:

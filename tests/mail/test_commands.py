@@ -183,9 +183,15 @@ def test_notmuch_tags_exactly_the_right_messages(box, tmp_path):
 
     notmuch("new")
     check()
+    everything = shutil.copy(tmp_path / "tags", tmp_path / "everything")
     box.label("--ham", box.unlabeled("spam")[0])
     assert not box.sync()["problems"]
     check("--since", 2)
+
+    own = f"id:{box.rows()[box.unlabeled('spam')[0]]['message_id']}"
+    notmuch("tag", "-spam", "+ham", "--", own)
+    notmuch("tag", "--batch", f"--input={everything}")
+    assert {"spam", "ham"}.intersection(notmuch("search", "--output=tags", own)) == {"ham"}
 
 
 def test_a_state_of_version_1_still_works(tmp_path, run):
@@ -197,7 +203,7 @@ def test_a_state_of_version_1_still_works(tmp_path, run):
     assert (summary["generation"], summary["parsed"], summary["messages"]) == (2, 8, 8)
 
     (manifest,) = state.glob("manifests/*.json")
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 3}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "version": 4}))
     status, _, err = run("sync", "--state", state, tmp_path / "archive.mbox")
     assert status == 2
     assert "Upgrade dtmpm" in err

@@ -1,4 +1,5 @@
 import plistlib
+import shutil
 
 import pytest
 
@@ -41,6 +42,55 @@ def test_moving_the_whole_archive_teaches_nothing(local):
     assert (summary["corrections"], summary["labels"]) == (0, {"ham": 14, "spam": 10})
     local.apply("--yes")
     assert set(local.spam) <= set(local.within("Junk"))
+
+
+def test_a_correction_counts_although_the_archive_has_moved(local):
+    junked, *_ = local.receive(3, 0)
+    rescued, *_ = local.receive(3, 1, "Junk")
+    local.sync()
+    local.move(junked, "Junk")
+    local.move(rescued, "INBOX")
+    local.archive = local.archive.rename(local.archive.with_name("Elsewhere"))
+    assert (local.sync()["corrections"], local.labels([junked, rescued])) == (2, ["spam", "ham"])
+
+
+def test_renaming_junk_teaches_nothing(local):
+    local.receive(3, 1, "Junk")
+    local.sync()
+    (local.archive / ".Junk").rename(local.archive / ".Old")
+    assert local.sync()["labels"] == {"ham": 0, "spam": 0}
+
+
+def test_an_archive_that_was_away_or_is_restored_teaches_nothing(local, tmp_path):
+    junked, *_ = local.receive(5, 0)
+    local.flag(*local.receive(1, 1, "Junk"), "\\Seen")
+    local.sync()
+    shutil.copytree(local.archive, tmp_path / "backup")
+    local.move(junked, "Junk")
+    assert local.sync()["labels"] == {"ham": 0, "spam": 1}
+    local.archive.rename(tmp_path / "away")
+    local.archive.mkdir()
+    local.sync()
+    (tmp_path / "away").replace(local.archive)
+    assert local.sync()["labels"] == {"ham": 0, "spam": 1}
+    shutil.rmtree(local.archive)
+    shutil.copytree(tmp_path / "backup", local.archive)
+    assert local.sync()["labels"] == {"ham": 0, "spam": 1}
+
+
+def test_a_readers_keyword_is_a_label_only_where_its_filter_would_not_set_it(local):
+    read, passed, caught, overruled = local.receive(4, 0)
+    local.flag(read, "\\Seen")
+    local.flag(overruled, "NonJunk")
+    local.sync()
+    (new,) = local.receive(1, 0)
+    for one in (read, passed, new):
+        local.flag(one, "NonJunk")
+    local.flag(overruled, "NonJunk", on=False)
+    for one in (caught, overruled):
+        local.flag(one, "Junk")
+    local.sync()
+    assert local.labels([read, passed, new, caught, overruled]) == ["ham", "", "", "", "spam"]
 
 
 def test_what_another_filter_delivers_to_junk_teaches_nothing(account):
@@ -98,7 +148,7 @@ def test_flags_are_read_from_mboxes_and_emlx_files_but_not_from_what_a_sender_wr
         b"X-Status: AD": "",
         b"X-Mozilla-Status: 0003": "ham",
         b"X-Keywords: work, $Junk": "spam",
-        b"X-Mozilla-Keys: nonjunk     ": "ham",
+        b"X-Mozilla-Keys: nonjunk     ": "",
         b"X-Gmail-Labels: Opened,Sent": "ham",
         b"X-Gmail-Labels: Sent,Trash": "",
     }

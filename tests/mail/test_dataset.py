@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from dtmpm import Project
+from dtmpm.mail.state import open_state
 from pipelines.mail_corpus import Mail, generate, mail, table
 
 KINDS = {True: "spam", False: "ham"}
@@ -69,6 +70,43 @@ def test_a_project_shows_a_message_as_plain_text(box, tmp_path, kind_of):
     project.label(rows["subject"].map(kind_of | {"offer": "spam"}))
     project.fit()
     assert (len(project.labels), len(project.export())) == (35, 121)
+
+
+def test_a_project_and_its_state_see_each_others_answers(local, tmp_path):
+    first, second, third = local.receive(3, 0)
+    mail("label", local.state, "--ham", local.archive)
+    mail("label", local.state, "--forget", second, third)
+    local.sync()
+    project = Project(tmp_path / "project", data=str(local.state))
+    known, marked, undone = project.search().index
+    project.label({marked: "spam"})
+    project.rename_class("spam", "junk")
+    project.label({undone: "junk"})
+    local.sync()
+    assert local.labels([first, second, third]) == ["ham", "spam", "spam"]
+
+    project.undo()
+    mail("label", local.state, "--spam", first, "--ham", second)
+    assert project.labels["label"].to_dict() == {known: "junk", marked: "ham"}
+    local.sync()
+    assert local.labels([first, second, third]) == ["spam", "ham", ""]
+    history = [entry for entry in open_state(local.state).ledger() if entry.key.hex() in marked]
+    assert [entry.label.kind for entry in history] == [0, -1, 1, 0]
+    assert [entry.author.split()[0] == "command" for entry in history] == [True, True, False, True]
+    assert history[0].time < history[-1].time
+
+
+def test_an_old_export_undoes_no_correction(local, tmp_path):
+    first, second = local.receive(2, 0)
+    local.sync()
+    mail("label", local.state, "--spam", first)
+    local.sync()
+    sheet = pd.DataFrame(table("export", local.state))
+    sheet.assign(label="spam").to_csv(tmp_path / "old.csv", index=False)
+    mail("label", local.state, "--ham", first)
+    mail("label", local.state, "--from", tmp_path / "old.csv")
+    local.sync()
+    assert local.labels([first, second]) == ["ham", "spam"]
 
 
 def on_topic(word, count, seed):

@@ -76,6 +76,7 @@ def record_sheets(space: Workspace, sheets: Sequence[str], author: Author, chars
 
 def answers_table(space: Workspace) -> pa.Table:
     """Return the current labels with their ids, origins and times, in row order."""
+    space.catch_up()
     labeled = [entry for entry in space.log.current().values() if entry.label]
     names = ("id", "label", "origin", "time")
     return pa.table(

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,7 @@ class Database:
 
     def __init__(self, path: str, *, new: bool = False) -> None:
         self.path = path
+        self.before_commit: Callable[[], None] | None = None
         self._turn = threading.RLock()
         with self._plain_failures():
             self._connection = sqlite3.connect(
@@ -133,6 +134,8 @@ class Database:
             self.query("BEGIN IMMEDIATE")
             with self._plain_failures(), self._connection:
                 yield
+                if self.before_commit:
+                    self.before_commit()
 
     @contextmanager
     def _plain_failures(self) -> Iterator[None]:

@@ -3,8 +3,10 @@
 import os
 import re
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import locket
@@ -16,14 +18,16 @@ from dtmpm.core.arrays import UNLABELED
 from dtmpm.core.origins import ORIGINS
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import TEXT
-from dtmpm.data.inputs import PROJECT_DATABASE, TABLES, Input, chosen_options, open_dataset
+from dtmpm.data.inputs import MAIL, PROJECT_DATABASE, TABLES, Input, chosen_options, open_dataset
 from dtmpm.data.labels.overlay import Labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.sources import find_files
+from dtmpm.data.store.manifest import is_marked
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Block
 from dtmpm.errors import InputError, JobError, Remedy
 from dtmpm.labeling.ledger import now
+from dtmpm.labeling.project import sharing
 from dtmpm.labeling.project.database import PROJECT_VERSION, Database, require_shared_locks
 from dtmpm.labeling.project.ledger import ProjectLedger
 from dtmpm.labeling.project.log import START, Author, Entry, LabelLog
@@ -63,6 +67,13 @@ class Workspace:
                 if urls := self.about["urls"]:
                     keep_private(self.folder, Input.of(urls))
             upgrade(self.db, self.run_of)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Exchange answers with the mail state that the project is on, if it is on one."""
+        if (copy := self.about["copy"]) and is_marked(self.path(copy), MAIL):
+            self.db.before_commit = partial(sharing.tell, weakref.proxy(self))
+            sharing.hear(self)
 
     def path(self, *names: object) -> str:
         return files.join(self.folder, *names)
@@ -257,7 +268,8 @@ def stamp_of_held(data: Any) -> str:
 def _stamp(data: Input, table: TableOptions) -> Any:
     """Return a JSON value that changes when the files do, without reading them."""
     if data.kind != TABLES:
-        return open_dataset(data, table).identity
+        dataset = open_dataset(data, table)
+        return getattr(dataset, "stamp", None) or dataset.identity
     stamps = {}
     for file in find_files(data.urls):
         filesystem, path = files.filesystem(file.url)

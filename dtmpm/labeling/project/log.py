@@ -41,6 +41,17 @@ class Author(NamedTuple):
     key: str | None = None
 
 
+class Change(NamedTuple):
+    """A row's label at an earlier moment and now, and the time and author of the last act on it."""
+
+    id: str
+    old: str | None
+    new: str | None
+    origin: str
+    time: str
+    author: str
+
+
 class Undone(NamedTuple):
     kind: str
     entries: list[Entry]
@@ -102,6 +113,23 @@ class LabelLog:
     def touched(self) -> list[int]:
         """Return the rows that have ever had an entry."""
         return [row for (row,) in self._db.query("SELECT DISTINCT row FROM entries WHERE row >= 0")]
+
+    def changes(self, *, since: int) -> list[Change]:
+        """Return the rows that someone has acted on since an action, unless the data has spoken later."""
+        found = self._db.query(
+            "WITH acts AS ("
+            "  SELECT row, max(coalesce(undone_by, action)) AS action"
+            "  FROM entries JOIN actions USING (action)"
+            "  WHERE action IN (SELECT action FROM actions WHERE action > ?1 OR undone_by > ?1) GROUP BY row"
+            ") SELECT id, ("
+            "  SELECT label FROM entries AS old JOIN actions AS its USING (action) WHERE old.row = acts.row"
+            "  AND action <= ?1 AND coalesce(its.undone_by > ?1, 1) ORDER BY action DESC LIMIT 1"
+            "), label, coalesce(origin, ?2), time, author "
+            "FROM acts JOIN actions USING (action) JOIN rows USING (row) "
+            "LEFT JOIN entries ON entries.row = acts.row AND +current WHERE kind != ?3",
+            *(since, ORIGINS[GIVEN], START),
+        )
+        return [Change(*change) for change in found]
 
     def renamed(self, names: Iterable[str], *, since: int) -> list[str] | None:
         """Return today's names for the classes of an earlier moment, or None if a merge of then is undone."""

@@ -51,6 +51,7 @@ def open_project(
         raise InputError(f"{space.folder} was made with seed {space.seed}. Leave the seed out.")
     if refresh:
         _read_again(space, data, TableOptions(**{**about["options"], **chosen}))
+        space.catch_up()
     elif changed := [
         name for name in chosen if name != "charset" and chosen[name] != about["options"].get(name)
     ]:

@@ -77,6 +77,7 @@ def open_audit(space: Workspace) -> OpenAudit | None:
 
 def training_entries(space: Workspace) -> dict[int, Entry]:
     """Return the current entries, less the labels that belong to the open audit."""
+    space.catch_up()
     entries, audit = space.log.current(), open_audit(space)
     return {row: entry for row, entry in entries.items() if not (audit and row in audit.rows)}
 
@@ -92,12 +93,14 @@ def is_behind(space: Workspace) -> bool:
 
 def fit_all(space: Workspace) -> Run:
     """Label every row from all the labels, the audit's too. Accepted rows keep their certified labels."""
+    space.catch_up()
     with space.lock():
         return _fit(space)
 
 
 def current_run(space: Workspace) -> Run:
     """Return the run that is audited or certified or, failing that, one that knows every label."""
+    space.catch_up()
     run = newest_run(space)
     return run if run and (open_audit(space) or recorded_certificate(run, space.ledger)) else fit_all(space)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dtmpm.errors import InputError, JobError
+from dtmpm.mail.answers import labels_with_answers
 from dtmpm.mail.apply import maildir, server
 from dtmpm.mail.apply.plan import Mailbox, Step
 from dtmpm.mail.catalog import Catalog
@@ -146,7 +147,7 @@ def _look(state: State, session: ImapSession | None, dry_run: bool) -> _Visit:
     journal = Journal(state.folder)
     actions = journal.settled(catalog, roles, record=not dry_run)
     since = lessons_since(state, interval_since(state, old, catalog, state.verdicts(), actions))
-    labels = state.labels()
+    labels = labels_with_answers(state)
     labels |= {key: new for key, new in since.labels.items() if new.reason != IMPLIED or key not in labels}
     manifest, moved = state.manifest, state.moved_by_hand() | since.moved
     new_junk = "" if session is None else server.junk_to_create(session)
