@@ -18,5 +18,6 @@ MAP_KINDS = {
     "svd": "dtmpm.features.svd:SvdMap",
     "tails": "dtmpm.features.scaling:TailMap",
     "trees": "dtmpm.features.trees:TreesMap",
+    "word odds": "dtmpm.features.words:WordOddsMap",
     "words": "dtmpm.features.words:WordsMap",
 }

@@ -10,6 +10,9 @@ from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.features.svd import SvdMap
 from dtmpm.features.tfidf import damped_counts, tfidf
 
+_TELLING = 1.5  # What a word's weight gains for each unit of its log-odds.
+_UNKNOWN_WEIGHT, _EMPTY_WEIGHT = 3.0, 20.0
+
 
 @dataclass(frozen=True)
 class WordsMap:
@@ -44,3 +47,42 @@ def word_features(X: Matrix, columns: Ints, idf: Floats, common: Ints, filled: I
     X = X[:, columns]
     with np.errstate(all="ignore"):
         return [tfidf(X, idf), damped_counts(X)[:, common], X[:, filled]]
+
+
+@dataclass(frozen=True)
+class WordOddsMap:
+    """The weighted mean of the log-odds of a row's words, in which rare and telling words weigh most.
+
+    Words outside `columns` count as odds of one, so a row that is short or unfamiliar stays near zero.
+    """
+
+    kind: ClassVar[str] = "word odds"
+
+    columns: Ints
+    idf: Floats
+    log_odds: Floats
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    def __call__(self, X: Matrix) -> Floats:
+        known, unknown = weighed_words(X, self.columns, self.idf)
+        return mean_log_odds(known, self.log_odds[known.indices], unknown)[:, None]
+
+
+def weighed_words(X: Matrix, columns: Ints, idf: Floats) -> tuple[Matrix, Floats]:
+    """Return the damped counts of `columns` times their idf, and each row's damped count of other words."""
+    counts = damped_counts(sparse.csr_array(X))
+    known = counts[:, columns]
+    unknown = counts.sum(axis=1) - known.sum(axis=1)
+    known.data *= idf[known.indices]
+    return known, unknown
+
+
+def mean_log_odds(known: Matrix, log_odds: Floats, unknown: Floats) -> Floats:
+    """`log_odds` has a value for each stored entry of `known`."""
+    weights = known.data * (1 + _TELLING * np.abs(log_odds))
+    rows = np.repeat(np.arange(len(unknown)), np.diff(known.indptr))
+    total, weight = (np.bincount(rows, values, len(unknown)) for values in (weights * log_odds, weights))
+    return total / (weight + _UNKNOWN_WEIGHT * unknown + _EMPTY_WEIGHT)

@@ -7,6 +7,7 @@ from dtmpm.mail.identity import bare, message_key, why_not_mail
 from dtmpm.mail.message import count_words, read_message
 from dtmpm.mail.notes import CLASSIFIED, add_notes
 from dtmpm.mail.state import State, reading
+from dtmpm.mail.strangers import held_back, known_shares, vocabulary_in
 from dtmpm.mail.verdicts import NAMES, SPAM
 
 
@@ -27,5 +28,8 @@ def _judge(key: bytes, raw: bytes, state: State) -> tuple[int, float]:
         raise InputError(
             f"{state.folder} has no model yet. Label some spam and some ham, then run `dtmpm mail sync`."
         )
-    probabilities = model.probabilities(model.scores(count_words([read_message(raw).words])))[:, SPAM]
+    counts = count_words([read_message(raw).words])
+    probabilities = model.probabilities(model.scores(counts))[:, SPAM]
+    if (vocabulary := vocabulary_in(state)) is not None:
+        probabilities = held_back(probabilities, known_shares(vocabulary, counts))
     return int(state.manifest.cutoffs_in_force.verdicts(probabilities)[0]), float(probabilities[0])

@@ -5,17 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, stack_rows
+from dtmpm.core.origins import GIVEN
 from dtmpm.engine.source import Block
 from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
 from dtmpm.mail.catalog import Catalog
+from dtmpm.mail.identity import pack_keys, unpack_keys
 from dtmpm.mail.journal import Action
-from dtmpm.mail.labels import MailLabel, label_counts
+from dtmpm.mail.kept import History, with_kept_mail
+from dtmpm.mail.labels import CORRECTED, MailLabel, label_counts
 from dtmpm.mail.pool import SharedPool
+from dtmpm.mail.roles import KEPT, Roles
 from dtmpm.mail.rows import MessageRows
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State
-from dtmpm.mail.support import supported_cutoff
+from dtmpm.mail.strangers import HELD, held_back, known_shares, vocabulary_in, vocabulary_of
+from dtmpm.mail.support import LEAST_HISTORY, LEAST_MARKS, cutoff_with_marks, supported_cutoff
 from dtmpm.mail.topics import with_proposals
 from dtmpm.mail.verdicts import SPAM, Verdicts
 
@@ -42,7 +47,7 @@ def relabel(
         state = state.changed(generation=state.manifest.generation + 1)
         state = _with_turnover(state, new := MessageRows.of(state, stored, arrived), departed)
         if is_fresh := _is_outdated(state):
-            state = _learned(state, pool, labels)
+            state = _learned(_with_missed(state, labels, last), pool, labels, catalog, last)
         probabilities = _probabilities(state, keys, pool.rows if is_fresh else new, last)
         manifest = state.manifest
         verdicts = last.renewed(keys, probabilities, labels, manifest.cutoffs_in_force, manifest.generation)
@@ -53,15 +58,17 @@ def relabel(
 def _with_turnover(state: State, new: MessageRows, departed: int) -> State:
     manifest = state.manifest
     state = state.changed(turnover=manifest.turnover + len(new.keys) + departed)
-    if _is_outdated(state) or (vocabulary := state.read("vocabulary")) is None:
+    if _is_outdated(state) or (vocabulary := vocabulary_in(state)) is None:
         return state
-    strange = new.source().scan(partial(_count_unfamiliar, vocabulary["columns"]), None)
-    return state.changed(unfamiliar=manifest.unfamiliar + sum(strange))
+    return state.changed(unfamiliar=manifest.unfamiliar + int(np.sum(_known(new, vocabulary) < 0.5)))
 
 
-def _count_unfamiliar(columns: Ints, block: Block) -> int:
-    counts = block.features()
-    return int(np.sum(2 * np.diff(counts[:, columns].indptr) < np.diff(counts.indptr)))
+def _known(rows: MessageRows, vocabulary: Ints) -> Floats:
+    return np.concatenate([np.empty(0), *rows.source().scan(partial(_known_in_block, vocabulary), None)])
+
+
+def _known_in_block(vocabulary: Ints, block: Block) -> Floats:
+    return known_shares(vocabulary, block.features())
 
 
 def _is_outdated(state: State) -> bool:
@@ -74,24 +81,64 @@ def _is_outdated(state: State) -> bool:
     )
 
 
-def _learned(state: State, pool: SharedPool, labels: Mapping[bytes, MailLabel]) -> State:
-    state = state.with_piece("space", None).changed(fitted_size=len(pool.rows.keys), turnover=0, unfamiliar=0)
+def _with_missed(state: State, labels: Mapping[bytes, MailLabel], last: Verdicts) -> State:
+    """Note the spam that the user marked unasked, after a model had let it through."""
+    earlier = state.read("missed")
+    passed = (last.labels == UNLABELED) & (last.verdicts != SPAM) & ~np.isnan(last.probabilities)
+    noted = {last.keys[row] for row in np.flatnonzero(passed).tolist()}
+    noted.update(unpack_keys(earlier["keys"]) if earlier else ())
+    missed = sorted(
+        key
+        for key, label in labels.items()
+        if label.kind == SPAM and (label.reason == CORRECTED or (label.origin == GIVEN and key in noted))
+    )
+    state = state.with_piece("missed", {"keys": pack_keys(missed)} if missed else None)
+    return state.changed(missed=len(missed))
+
+
+def _learned(
+    state: State, pool: SharedPool, labels: Mapping[bytes, MailLabel], catalog: Catalog, last: Verdicts
+) -> State:
+    state = state.with_piece("space", None)
+    state = state.changed(fitted_size=len(pool.rows.keys), turnover=0, unfamiliar=0, uses_kept_mail=False)
     if not all(label_counts(labels).values()):
         return state.with_model(None).with_piece("vocabulary", None).changed(supported_cutoff=None)
     sample, examples = pool.with_examples(labels)
-    fit = fit_on_pool(sample, examples, AutoSettings())
-    unlabeled = fit.model.probabilities(fit.model.scores(sample.X))[sample.unlabeled(examples), SPAM]
-    columns, uses = np.unique(sample.X.indices, return_counts=True)
-    state = state.with_model(fit.model).with_piece("vocabulary", {"columns": columns[uses > 1]})
-    return state.changed(supported_cutoff=supported_cutoff(labels, unlabeled))
+    model = fit_on_pool(sample, examples, AutoSettings()).model
+    unlabeled = sample.unlabeled(examples)
+    X, keys = sample.X[unlabeled], [pool.rows.keys[row] for row in sample.row_numbers[unlabeled].tolist()]
+    before = last.probabilities_of(keys)
+    judged = np.flatnonzero(~np.isnan(before))
+    # Strangers must not vouch for each other, however many come at once.
+    familiar = X[judged[before[judged] != HELD]] if len(judged) else X
+    state = state.with_piece("vocabulary", {"columns": vocabulary_of(familiar, examples.X)})
+    if state.manifest.missed >= LEAST_MARKS and len(judged) >= LEAST_HISTORY:
+        keys, none = [keys[row] for row in judged.tolist()], np.zeros(len(examples), bool)
+        copies, roles = catalog.copies(set(keys)), Roles.of(state.manifest)
+        history = History(
+            stack_rows([X[judged], examples.X]),
+            np.append(np.full(len(keys), UNLABELED), examples.y),
+            np.append(last.verdicts[last.rows_of(keys)] == SPAM, none),
+            np.append([any(roles.folder(copy).role in KEPT for copy in copies[key]) for key in keys], none),
+        )
+        if better := with_kept_mail(model, history):
+            cutoff = cutoff_with_marks(labels, better[1])
+            return state.with_model(better[0]).changed(supported_cutoff=cutoff, uses_kept_mail=True)
+    cutoff = supported_cutoff(labels, model.probabilities(model.scores(X))[:, SPAM])
+    return state.with_model(model).changed(supported_cutoff=cutoff)
 
 
 def _probabilities(state: State, keys: Sequence[bytes], rows: MessageRows, last: Verdicts) -> Floats:
     """Judge the messages of `rows`. The others keep the probability that they had."""
     if (model := state.model()) is None:
         return np.full(len(keys), np.nan)
-    judged = (
-        dict(zip(rows.keys, rows.probabilities(model)[:, SPAM].tolist(), strict=True)) if rows.keys else {}
-    )
+    probabilities = rows.probabilities(model)[:, SPAM] if rows.keys else np.empty(0)
+    # To the first model, all mail is as new as any other.
+    if not np.isnan(last.probabilities[last.labels == UNLABELED]).all():
+        before = last.probabilities_of(rows.keys)
+        is_new = np.isnan(before) | (before == HELD)
+        if is_new.any() and (vocabulary := vocabulary_in(state)) is not None:
+            probabilities = held_back(probabilities, np.where(is_new, _known(rows, vocabulary), 1.0))
+    judged = dict(zip(rows.keys, probabilities.tolist(), strict=True))
     kept = last.probabilities_of(keys).tolist()
     return np.array(list(map(judged.get, keys, kept)), np.float64)

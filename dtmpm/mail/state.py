@@ -65,6 +65,9 @@ class Manifest:
     features: int = 1  # The `FEATURES_VERSION` of the last sync.
     deliveries: tuple[int, int] = (0, 0)  # See `corrections.Lessons`.
     supported_cutoff: float | None = None
+    # The marks of spam that a model had let through, and whether the model has learnt from kept mail.
+    missed: int = 0
+    uses_kept_mail: bool = False
     # Since the model was fitted: the archive's size then, messages come or gone, and unfamiliar ones.
     fitted_size: int = 0
     turnover: int = 0

@@ -3,8 +3,12 @@
 A probability alone is no guide: after a few labels, good mail of a kind that no label has shown can
 get 0.99. It seldom ranks among the surest of the apparent spam, though. So only that surest part is
 called spam, and the part grows with the labels of good mail, which are what rule such kinds out.
+
+Once the model has learnt from kept mail, few such kinds are left. What is held back is then a share of
+the good mail, since that is what the mistakes are in proportion to.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +18,11 @@ from dtmpm.mail.labels import IMPLIED, MailLabel, label_counts
 from dtmpm.mail.state import Manifest
 from dtmpm.mail.verdicts import HAM, UNSURE, Verdicts
 
+LEAST_MARKS, LEAST_HISTORY = 3, 200
+"""Kept mail is evidence from so many marks of missed spam, among so many messages that have had a verdict."""
+
+_LOWEST_WITH_MARKS = 0.8
+_HELD_OF_HAM, _MOST_HELD = 0.17, 0.6  # Shares of the apparent good mail, and of the apparent spam.
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
 _HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
@@ -27,8 +36,19 @@ def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> fl
     surest = np.sort(unlabeled[unlabeled > 0.5])[::-1]
     affordable = np.sum(np.cumsum(1 - surest) <= _EXPECTED_LOSS * np.sum(1 - unlabeled))
     count = min(int(affordable), round(_trusted_share(_n_received_ham(labels)) * len(surest)))
+    return _cutoff_after(surest, count, _LOWEST_CUTOFF)
+
+
+def cutoff_with_marks(labels: Mapping[bytes, MailLabel], held_out: Floats) -> float:
+    """`held_out` holds the probabilities of a sample of all messages, by a model that knows kept mail."""
+    surest = np.sort(held_out[held_out > 0.5])[::-1]
+    held = _held_of_ham(_n_received_ham(labels)) * (len(held_out) - len(surest))
+    return _cutoff_after(surest, round(len(surest) - min(held, _MOST_HELD * len(surest))), _LOWEST_WITH_MARKS)
+
+
+def _cutoff_after(surest: Floats, count: int, lowest: float) -> float:
     last = surest[max(count - 1, 0)] if len(surest) else 1.0
-    return float(np.clip(last - _SLACK * (1 - last), _LOWEST_CUTOFF, _HIGHEST_CUTOFF))
+    return float(np.clip(last - _SLACK * (1 - last), lowest, _HIGHEST_CUTOFF))
 
 
 def advice(manifest: Manifest, verdicts: Verdicts, labels: Mapping[bytes, MailLabel]) -> list[str]:
@@ -41,12 +61,27 @@ def advice(manifest: Manifest, verdicts: Verdicts, labels: Mapping[bytes, MailLa
     if manifest.cutoffs.spam is not None or not leaning:
         return ["To shrink `unsure`, label what `dtmpm mail suggest` picks."]
     have = _n_received_ham(labels)
-    more = max(2 * have, _HALF_TRUSTED)
-    return [
-        f"{leaning:,} of the unsure messages look like spam. With {have:,} labels of good mail, at most the "
-        f"surest {_trusted_share(have):.0%} of such mail is called spam; {more:,} would allow "
-        f"{_trusted_share(more):.0%}. Label what `dtmpm mail suggest` picks."
+    if manifest.uses_kept_mail:
+        more = 2 * max(have, _HALF_TRUSTED)
+        gain = 1 - _held_of_ham(more) / _held_of_ham(have)
+    else:
+        more = max(2 * have, _HALF_TRUSTED)
+        gain = 1 - (1 - _trusted_share(more)) / (1 - _trusted_share(have))
+    lines = [
+        f"{leaning:,} of the unsure messages look like spam. {more - have:,} more labels of good mail would "
+        f"let up to {math.ceil(gain * leaning):,} of them be called spam. "
+        "Label what `dtmpm mail suggest` picks."
     ]
+    if manifest.missed < LEAST_MARKS and len(verdicts.keys) - len(labels) >= LEAST_HISTORY:
+        lines.append(
+            f"Marking missed spam gains most: move {LEAST_MARKS - manifest.missed} or more of it to Junk, or "
+            "give it to `dtmpm mail label --spam`, and the mail that you keep counts as evidence too."
+        )
+    return lines
+
+
+def _held_of_ham(n_ham: int) -> float:
+    return _HELD_OF_HAM * min(1.0, 2 * (1 - _trusted_share(n_ham)))
 
 
 def _n_received_ham(labels: Mapping[bytes, MailLabel]) -> int:

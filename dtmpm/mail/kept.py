@@ -1,0 +1,107 @@
+"""Learn from the mail that a user who marks missed spam has kept.
+
+Such marks are all spam, and all hard cases, so they pull a fit of the labels towards calling everything
+spam. But they also show that the user looks, which makes the mail that was left alone evidence of good
+mail. Word odds are counted over all the mail, by these guesses, and averaged with the labels' model.
+The guesses are made afresh for each fit, and are never labels.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask, Matrix
+from dtmpm.features.svd import MAX_COLUMNS
+from dtmpm.features.tfidf import document_frequencies, inverse_frequencies
+from dtmpm.features.words import WordOddsMap, mean_log_odds, weighed_words
+from dtmpm.learners.model import Model, Term
+from dtmpm.mail.verdicts import HAM, SPAM
+
+_ROUNDS = 2
+_LABEL_WEIGHT = 8  # In guesses.
+_DOUBTFUL_HAM = 0.07  # Kept mail that looks like spam weighs at most this share of the plain good mail.
+_PRIOR_USES = 0.02
+_LABELS_SHARE = 0.3  # Of the score. The word odds have the rest.
+_LOGIT_SCALE = 12.0  # Log-odds from typical good mail to typical spam.
+
+
+class History(NamedTuple):
+    """Messages that are labelled or have had a verdict. `kept` ones were left outside Junk and Trash."""
+
+    X: Matrix
+    y: Ints
+    called_spam: Mask
+    kept: Mask
+
+
+def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | None:
+    """Return a better model, and its probabilities for the history, each with that message left out.
+
+    Return None if the scores do not tell the two kinds apart.
+    """
+    X, y, called_spam, kept = history
+    words, scores = _Words.of(X), model.scores(X)
+    unlabeled, combined = y == UNLABELED, scores
+    for _ in range(_ROUNDS):
+        is_spam = np.where(unlabeled, combined > 0, y == SPAM)
+        # Only what was called spam stands for it, or a new kind of good mail would convict itself.
+        sure = unlabeled & called_spam & is_spam & (combined >= np.median(combined[is_spam]))
+        doubtful = unlabeled & is_spam & kept & ~called_spam
+        trust = min(1.0, _DOUBTFUL_HAM * np.sum(~is_spam) / max(doubtful.sum(), 1))
+        odds, held_out = words.odds(
+            ham=(unlabeled & ~is_spam) + trust * doubtful + _LABEL_WEIGHT * (y == HAM),
+            spam=sure + float(_LABEL_WEIGHT) * (y == SPAM),
+        )
+        parts = np.column_stack([scores, held_out])
+        low, high = (np.median(parts[side], axis=0) for side in (~is_spam, is_spam))
+        if not np.all(low < high):
+            return None
+        slopes = np.array([_LABELS_SHARE, 1 - _LABELS_SHARE]) / (high - low)
+        middle = slopes @ (low + high) / 2
+        combined = parts @ slopes - middle
+    own, of_words = slopes.tolist()
+    terms = (*(Term(own * weight, maps) for weight, maps in model.terms), Term(of_words, (odds,)))
+    intercept = np.asarray(own * model.intercept - middle)
+    better = Model(model.maps, own * model.weights, intercept, _LOGIT_SCALE, terms)
+    return better, better.probabilities(combined)[:, SPAM]
+
+
+@dataclass(frozen=True)
+class _Words:
+    """`uses` is what each message adds to the counts: in all, the root of its number of words."""
+
+    columns: Ints
+    idf: Floats
+    known: Matrix
+    unknown: Floats
+    uses: Matrix
+    rows: Ints  # Of each stored entry.
+
+    @classmethod
+    def of(cls, X: Matrix) -> "_Words":
+        frequencies = document_frequencies(X)
+        columns = np.flatnonzero(frequencies > 1)
+        columns = np.sort(columns[np.argsort(-frequencies[columns], kind="stable")[:MAX_COLUMNS]])
+        idf = inverse_frequencies(frequencies[columns], X.shape[0])
+        known, unknown = weighed_words(X, columns, idf)
+        lengths = np.diff(known.indptr)
+        rows, uses = np.repeat(np.arange(len(lengths)), lengths), known.astype(np.float64)
+        uses.data *= np.sqrt(lengths[rows]) / uses.sum(axis=1)[rows]
+        return cls(columns, idf, known, unknown, uses, rows)
+
+    def odds(self, ham: Floats, spam: Floats) -> tuple[WordOddsMap, Floats]:
+        """Count each message with these weights. Also score each without its own counts."""
+        counts = [self.uses.T @ weights for weights in (ham, spam)]
+        totals = [max(each.sum(), 1.0) for each in counts]
+        prior = _PRIOR_USES / np.mean(totals)
+
+        def log_odds(in_ham: Floats, in_spam: Floats) -> Floats:
+            return np.log((in_spam / totals[SPAM] + prior) / (in_ham / totals[HAM] + prior))
+
+        others = (
+            each[self.uses.indices] - weights[self.rows] * self.uses.data
+            for each, weights in zip(counts, (ham, spam), strict=True)
+        )
+        held_out = mean_log_odds(self.known, log_odds(*others), self.unknown)
+        return WordOddsMap(self.columns, self.idf, log_odds(*counts)), held_out
