@@ -54,6 +54,18 @@ def test_a_correction_counts_although_the_archive_has_moved(local):
     assert (local.sync()["corrections"], local.labels([junked, rescued])) == (2, ["spam", "ham"])
 
 
+def test_only_a_rescue_teaches_when_the_archive_moves_after_apply(local):
+    rescued, *_ = spam = local.receive(4, 1)
+    local.receive(2, 0)
+    local.sync()
+    mail("label", local.state, "--spam", *spam)
+    local.apply("--yes")
+    local.move(rescued, "INBOX")
+    local.archive = local.archive.rename(local.archive.with_name("Elsewhere"))
+    assert local.sync()["corrections"] == 1
+    assert local.having("label", "ham") == {rescued}
+
+
 def test_renaming_junk_teaches_nothing(local):
     local.receive(3, 1, "Junk")
     local.sync()

@@ -29,7 +29,7 @@ def tell(space: "Workspace") -> None:
 
     changes, statements = space.log.changes(since=told), []
     olds = {change.old for change in changes if change.old}
-    today = {old: (space.log.renamed([old], since=told) or [None])[0] for old in olds}
+    today = {old: (space.log.renamed([old], since=told) or [old])[0] for old in olds}
     for id_, old, new, origin, time, author in changes:
         if theirs(new) != theirs(today[old] if old else None) and (new is None or theirs(new)):
             statements.append(Statement(id_, theirs(new), origin, time, f"{author} in {space.folder}"))
