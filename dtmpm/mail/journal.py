@@ -143,7 +143,8 @@ def _relocated(actions: list[Action], catalog: Catalog, roles: Roles) -> list[Ac
     """Follow folders that have been moved or renamed together, by the messages that we acted on there."""
     gone = {path for path in {action.folder for action in actions} if not roles.is_present(path)}
     strays = [action for action in actions if action.folder in gone and not roles.is_present(action.target)]
-    copies, votes = catalog.copies({action.key for action in strays}), defaultdict(Counter[str])
+    copies = catalog.copies({action.key for action in strays})
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
     for action in strays:
         stem = _stem(action)
         for place in (place for place in copies[action.key] if _may_be(place, action)):
