@@ -13,7 +13,7 @@ from dtmpm.core.origins import ORIGINS
 from dtmpm.data.labels.keeper import Statement
 from dtmpm.errors import DamagedDataError
 from dtmpm.mail.identity import id_of_key, key_of_id
-from dtmpm.mail.labels import TOLD, Entry, MailLabel, labels_after
+from dtmpm.mail.labels import TOLD, LabelEntry, MailLabel, labels_after
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import ANSWERS_FILE, State, open_state, reading
 from dtmpm.mail.verdicts import HAM, NAMES, SPAM
@@ -67,7 +67,7 @@ def has_news(state: State) -> bool:
     return _waiting(state)[1] != state.manifest.answers_seen
 
 
-def _waiting(state: State) -> tuple[list[Entry], int]:
+def _waiting(state: State) -> tuple[list[LabelEntry], int]:
     """Return the new answers that count, and the number of the last.
 
     One does not count if something later was said of its message, or if the message has left the state.
@@ -82,7 +82,7 @@ def _waiting(state: State) -> tuple[list[Entry], int]:
         return [], seen
     stored, times = Stored.of(state).all_keys(), {entry.key: entry.time for entry in state.ledger()}
     entries = [
-        Entry(key, MailLabel(kind, TOLD, origin), time, author)
+        LabelEntry(key, MailLabel(kind, TOLD, origin), time, author)
         for _, key, kind, origin, time, author in rows
         if key in stored and time >= times.get(key, "")
     ]

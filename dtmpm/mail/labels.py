@@ -21,7 +21,7 @@ class MailLabel(NamedTuple):
     origin: int = GIVEN
 
 
-class Entry(NamedTuple):
+class LabelEntry(NamedTuple):
     """One line of the ledger. A label of the kind UNLABELED takes one back. `time` is empty if unknown."""
 
     key: bytes
@@ -30,12 +30,12 @@ class Entry(NamedTuple):
     author: str
 
 
-def labels_after(labels: Mapping[bytes, MailLabel], entries: Iterable[Entry]) -> dict[bytes, MailLabel]:
+def labels_after(labels: Mapping[bytes, MailLabel], entries: Iterable[LabelEntry]) -> dict[bytes, MailLabel]:
     latest = {**labels, **{entry.key: entry.label for entry in entries}}
     return {key: label for key, label in latest.items() if label.kind != UNLABELED}
 
 
-def ledger_to_arrays(entries: Sequence[Entry]) -> dict[str, Any]:
+def ledger_to_arrays(entries: Sequence[LabelEntry]) -> dict[str, Any]:
     signatures: dict[tuple[str, str], int] = {}
     signed = [signatures.setdefault((entry.time, entry.author), len(signatures)) for entry in entries]
     return {
@@ -46,9 +46,9 @@ def ledger_to_arrays(entries: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-def ledger_from_arrays(stored: Mapping[str, Any]) -> list[Entry]:
+def ledger_from_arrays(stored: Mapping[str, Any]) -> list[LabelEntry]:
     rows = zip(unpack_keys(stored["keys"]), stored["labels"].tolist(), stored["signed"].tolist(), strict=True)
-    return [Entry(key, MailLabel(*label), *stored["signatures"][number]) for key, label, number in rows]
+    return [LabelEntry(key, MailLabel(*label), *stored["signatures"][number]) for key, label, number in rows]
 
 
 def label_counts(labels: Mapping[bytes, MailLabel]) -> dict[str, int]:

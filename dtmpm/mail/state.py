@@ -18,7 +18,7 @@ from dtmpm.learners.model import Model
 from dtmpm.mail.folders import is_remote
 from dtmpm.mail.identity import unpack_keys
 from dtmpm.mail.labels import (
-    Entry,
+    LabelEntry,
     MailLabel,
     labels_after,
     labels_from_arrays,
@@ -134,18 +134,18 @@ class State:
     def labels(self) -> dict[bytes, MailLabel]:
         return labels_from_arrays(self.read("labels"))
 
-    def ledger(self) -> list[Entry]:
+    def ledger(self) -> list[LabelEntry]:
         """Return all that was ever said, the oldest first. Versions 1 and 2 kept only the labels."""
         if (stored := self.read("ledger")) is not None:
             return ledger_from_arrays(stored)
-        return [Entry(key, label, "", "") for key, label in self.labels().items()]
+        return [LabelEntry(key, label, "", "") for key, label in self.labels().items()]
 
     def with_labels(self, said: Mapping[bytes, MailLabel], author: str) -> "State":
         """Enter what `author` says now of some messages."""
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return self.with_entries([Entry(key, label, time, author) for key, label in said.items()])
+        return self.with_entries([LabelEntry(key, label, time, author) for key, label in said.items()])
 
-    def with_entries(self, entries: Sequence[Entry]) -> "State":
+    def with_entries(self, entries: Sequence[LabelEntry]) -> "State":
         if not entries:
             return self
         state = self.with_piece("ledger", ledger_to_arrays([*self.ledger(), *entries]))
