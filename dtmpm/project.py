@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from html import escape
 from typing import Any
@@ -22,12 +22,15 @@ from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.project import answers, signoff
 from dtmpm.labeling.project.advisor import Advisor
+from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author
+from dtmpm.labeling.project.planner import Planner, Step
 from dtmpm.labeling.project.refresh import open_project
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.labeling.project.status import describe, status
 from dtmpm.labeling.results import amendments_of
+from dtmpm.labeling.review import next_for_review
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.labeling.subject import audit_marks
 from dtmpm.runs.export import export, tabulations
@@ -103,12 +106,20 @@ class Project:
         return run.summary if (run := signoff.newest_run(self._space)) else None
 
     @_in_python
-    def suggest(self, n: int = 20, *, find: Any = None, out: Path | None = None) -> pd.DataFrame:
+    def suggest(
+        self, n: int = 20, *, find: Any = None, review: bool = False, out: Path | None = None
+    ) -> pd.DataFrame:
         """Return the rows most worth labelling or, with `find`, the likeliest to be of that class.
 
+        With `review`, return the most doubtful of the rows that are neither answered nor accepted.
         The model is first brought up to date on a kept sample. `out` also writes the rows as a sheet.
         """
-        origins = self._advisor.suggest(n) if find is None else self._advisor.find(_spelt(find), n)
+        if review:
+            with self._space.cluster(next_for_review.__module__):
+                rows = next_for_review(signoff.results(self._space)[0], self._space.ledger, n)
+            origins = dict.fromkeys(rows.tolist(), answers.SOUGHT)
+        else:
+            origins = self._advisor.suggest(n) if find is None else self._advisor.find(_spelt(find), n)
         self._space.rows.offer(origins)
         return self._rows(list(origins), out, {"origin": list(origins.values())})
 
@@ -142,20 +153,7 @@ class Project:
         """
         if isinstance(labels, str | os.PathLike):
             return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON, charset)
-        if isinstance(labels, pd.DataFrame) and "label" in labels:
-            labels = _said_by_people(labels)
-            labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)[
-                "label"
-            ]
-        if not isinstance(labels, Mapping | pd.Series):
-            raise InputError(
-                "Give the labels as {id: label}, a series, a frame with a column 'label', or a sheet."
-            )
-        given: dict[str, str] = {}
-        for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
-            if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
-                raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
-        return self._record(given)
+        return self._record(_by_id(labels))
 
     @_in_python
     def skip(self, ids: Iterable[Any]) -> int:
@@ -201,11 +199,15 @@ class Project:
         *,
         max_error: float = 0.05,
         confidence: float = 0.95,
+        scope: str = "accepted",
+        min_precision: Mapping[Any, float] | None = None,
+        min_recall: Mapping[Any, float] | None = None,
         seed: int | None = None,
         out: Path | None = None,
     ) -> pd.DataFrame:
         """Return a random sample to label from the top. Asked again, it returns the rows still to do."""
-        terms, seed = Terms(float(max_error), float(confidence)), None if seed is None else int(seed)
+        terms = _terms(max_error, confidence, scope, min_precision, min_recall)
+        seed = None if seed is None else int(seed)
         if out is not None:
             require_sheet(os.fspath(out), False, self._space.sources)
         try:
@@ -214,6 +216,46 @@ class Project:
             return self._rows([])
         _warn(audit.draw.advice)
         return self._rows(list(rows), out, audit_marks(rows))
+
+    @_in_python
+    def finish(
+        self,
+        ask: Callable[[pd.DataFrame], Any],
+        *,
+        max_error: float = 0.05,
+        confidence: float = 0.95,
+        scope: str = "table",
+        min_precision: Mapping[Any, float] | None = None,
+        min_recall: Mapping[Any, float] | None = None,
+        budget: int | None = None,
+        seed: int | None = None,
+    ) -> Certificate:
+        """Put rows to `ask` until the table is within the terms, or `budget` rows have been asked about.
+
+        `ask` gets a frame indexed by id, and returns labels as `label` takes them. If it raises, every
+        earlier answer is kept, and `finish` goes on from there when it is called again.
+        """
+
+        def answered(ids: list[str], values: pa.Table, step: Step) -> Iterator[tuple[str, str]]:
+            rows = values.to_pandas().set_axis(self._index(ids))
+            rows.attrs = step.to_json()
+            found: dict[str, str] = {}
+            with suppress(TimeoutError):
+                found = _usable(ask(rows))
+            yield from found.items()
+
+        oracle = Oracle(f"the function {getattr(ask, '__name__', type(ask).__name__)}", answered)
+        terms = _terms(max_error, confidence, scope, min_precision, min_recall)
+        certificate = finish(self._space, self._advisor, oracle, terms, budget, seed)
+        _warn(certificate.warnings)
+        return certificate
+
+    @_in_python
+    def plan(self, max_error: float = 0.05, confidence: float = 0.95) -> dict[str, Any]:
+        """Say what to do next for the whole table, and about how many answers remain."""
+        planner = Planner(self._space, self._advisor, Terms(max_error, confidence, "table"))
+        with self._space.cluster():
+            return planner.step(draws=False).to_json()
 
     @_in_python
     def certify(self) -> Certificate:
@@ -290,6 +332,33 @@ def _table_options(options: Mapping[str, Any]) -> TableOptions:
         options = {**options, "embed": "text"}
     values: dict[str, Any] = {n: _many(value) if defaults[n] == () else value for n, value in options.items()}
     return TableOptions(**values)
+
+
+def _by_id(labels: Any) -> dict[str, str]:
+    if isinstance(labels, pd.DataFrame) and "label" in labels:
+        labels = _said_by_people(labels)
+        labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)["label"]
+    if not isinstance(labels, Mapping | pd.Series):
+        raise InputError(
+            "Give the labels as {id: label}, a series, a frame with a column 'label', or a sheet."
+        )
+    given: dict[str, str] = {}
+    for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
+        if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
+            raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
+    return given
+
+
+def _usable(labels: Any) -> dict[str, str]:
+    """An oracle's bad answer costs its own row, and not the batch."""
+    if isinstance(labels, Mapping | pd.Series):
+        labels = {id_: label for id_, label in labels.items() if pd.api.types.is_scalar(label)}
+    return {} if labels is None else _by_id(labels)
+
+
+def _terms(max_error: float, confidence: float, scope: str, *floors: Mapping[Any, float] | None) -> Terms:
+    by_name = ({_spelt(name): float(least) for name, least in (each or {}).items()} for each in floors)
+    return Terms(float(max_error), float(confidence), scope, *by_name)
 
 
 def _said_by_people(frame: pd.DataFrame) -> pd.DataFrame:

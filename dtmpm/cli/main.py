@@ -32,6 +32,7 @@ COMMANDS = {
     "suggest": "choose the rows most worth labelling",
     "audit": "draw a random sample of a run to check",
     "certify": "turn a filled audit into a guarantee",
+    "finish": "ask a program for labels until a project is within a limit",
     "report": "describe a run in one HTML page",
     "info": "describe or verify a store or a run",
     "mail": "keep a mail archive labelled as spam or ham",

@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for an INPUT or a project: a sheet already filled in",
     )
     purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument(
+        "--review", action="store_true", help="for a RUN: rows that no certificate has accepted"
+    )
     purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
     purpose.add_argument(
         "--find", action=Once, metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
@@ -45,14 +48,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import project_at, suggest_for_project
+    from dtmpm.cli.projects import project_at, subject_at, suggest_for_project
     from dtmpm.data.inputs import Input, chosen_options
+    from dtmpm.labeling.subject import write_review
     from dtmpm.labeling.suggest_job import suggest_class, suggest_for_input, suggest_for_run, suggest_mistakes
     from dtmpm.runs.run import is_run, open_run
 
     table, first = table_options(args), args.inputs[0]
     options = {name: getattr(args, name) for name in ("overwrite", "workers", "scheduler")}
-    if space := project_at(args.inputs, args):
+    if args.review:
+        subject = subject_at(first, args)
+        n_rows = write_review(subject, args.out, args.n, args.labels, args.charset, overwrite=args.overwrite)
+    elif space := project_at(args.inputs, args):
         n_rows = suggest_for_project(space, args)
     elif len(args.inputs) > 1 or not is_run(first):
         if args.mistakes or args.find is not None:

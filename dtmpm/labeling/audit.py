@@ -6,6 +6,8 @@ from functools import partial, reduce
 
 import numpy as np
 
+from dtmpm.data.labels.classes import find_class
+from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.tasks import run_tasks
@@ -47,9 +49,19 @@ def draw_audit(run: Run, ledger: Ledger, size: int, terms: Terms, seed: int | No
             return audit
     # A seed alone would draw the rows that an audit with that seed gave the model to learn from.
     name = digest([run.fingerprint, len(earlier), size, secrets.randbits(64) if seed is None else seed])[:12]
-    plan = AuditPlan(size, terms, int(name, 16), next_weight(audit.draw.looks for audit in earlier))
     carried = carried_certificate(run)
     reopens = carried is not None and not carried.meets(terms)
+    allowance = int(terms.max_error * run.summary["rows"]) - (
+        carried.most_wrong if carried and not reopens else 0
+    )
+    plan = AuditPlan(
+        size, terms, int(name, 16), next_weight(audit.draw.looks for audit in earlier), allowance
+    )
+    for wanted in (*terms.min_precision, *terms.min_recall):
+        if find_class(names := ledger.class_names(run) or run.classes, wanted) is None:
+            raise InputError(
+                f"The run has no class {quoted(wanted)}, only {listed(names)}. Label a row of it."
+            )
     audit = Audit(f"audit2_{name}", *asked, reopens, _drawn(run, plan, reopens))
     ledger.add_audit(audit, len(earlier))
     return audit

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dtmpm import files
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.runs.archives import require_format
@@ -53,6 +54,15 @@ class Certificate:
     answers: list[list[Any]]
     carried: int = 0
     evidence: str = ""
+    scope: str = "accepted"
+    min_precision: dict[str, float] = field(default_factory=dict)
+    min_recall: dict[str, float] = field(default_factory=dict)
+    reviewed: int = 0
+    oracles: list[str] = field(default_factory=list)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.max_error, self.confidence, self.scope, self.min_precision, self.min_recall)
 
     def to_json(self) -> dict[str, Any]:
         content = dict(vars(self))
@@ -62,7 +72,7 @@ class Certificate:
     @classmethod
     def from_json(cls, saved: Any, name: str = "The certificate") -> "Certificate":
         require_format(name, saved, CERTIFICATE_FORMAT, CERTIFICATE_VERSION)
-        content = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
+        content = {each.name: saved[each.name] for each in fields(cls) if each.name in saved}
         if digest(content) != saved.get("checksum"):
             raise DamagedDataError(f"{name} has been altered. Certify the run again.")
         return cls(**content)
@@ -70,7 +80,13 @@ class Certificate:
     def statement(self) -> list[str]:
         """Return what may be said, the guarantee first."""
         sure, limit = percent(self.confidence), percent(self.max_error)
-        if self.accepted:
+        if self.accepted and self.terms.is_table:
+            once = f", once the {self.review:,} for review are answered" if self.review else ""
+            guarantee = (
+                f"With {sure} confidence, at most {limit} of all {self.rows:,} rows are wrong{once}. "
+                f"{self.accepted:,} of them have the model's label."
+            )
+        elif self.accepted:
             rest = f"The other {self.review:,} need review." if self.review else "None needs review."
             guarantee = (
                 f"With {sure} confidence, at most {limit} of the {self.accepted:,} accepted rows are wrong. "
@@ -93,7 +109,23 @@ class Certificate:
             f"({sure} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
             f"going by {self.audited:,} audited rows."
         )
-        return [guarantee, error, ASSUMPTIONS]
+        for kind, floors in (("precision", self.min_precision), ("recall", self.min_recall)):
+            for name, least in floors.items() if self.accepted else ():
+                guarantee += f" The {kind} of {quoted(name)} is at least {percent(least)}."
+        asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
+        return [guarantee, error + self._weakest_class(), ASSUMPTIONS + asked * bool(self.oracles)]
+
+    def _weakest_class(self) -> str:
+        """Version 1, which has no `evidence`, goes on saying what it said."""
+        met = [entry for entry in self.classes if entry["recall"] is not None and self.evidence]
+        if not met:
+            return ""
+        weakest = min(met, key=lambda entry: entry["recall"])
+        low, high = weakest["recall_interval"]
+        return (
+            f" The weakest class is {quoted(weakest['name'])}: the model finds about {weakest['recall']:.0%} of "
+            f"its rows ({low:.0%} to {high:.0%})."
+        )
 
     @property
     def most_wrong(self) -> int:
@@ -101,7 +133,9 @@ class Certificate:
         return round((self.accepted_error_bound or 0) * self.accepted)
 
     def meets(self, terms: Terms) -> bool:
-        return self.confidence >= terms.confidence and self.most_wrong <= terms.max_error * self.accepted
+        """Terms for a class rest on counts that are not kept, so they need a new audit."""
+        allowance = terms.max_error * (self.rows if terms.is_table else self.accepted)
+        return self.confidence >= terms.confidence and self.most_wrong <= allowance and not terms.has_classes
 
     def renamed(self, names: Mapping[str, str]) -> "Certificate":
         def now(name: str) -> str:

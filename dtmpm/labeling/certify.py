@@ -16,9 +16,10 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.labeling.audit import BLOCKS_PER_TASK, open_rows
 from dtmpm.labeling.certificate import Certificate, carried_certificate
-from dtmpm.labeling.ledger import Audit, Ledger
+from dtmpm.labeling.ledger import ORACLE, Audit, Ledger
 from dtmpm.learners.model import Model
 from dtmpm.runs.run import Run, RunBlock, scores_only
+from dtmpm.trust.classes import ClassTerm
 from dtmpm.trust.judging import Judgement, begun, judge
 from dtmpm.trust.ranking import doubt_at
 from dtmpm.trust.risk import Terms
@@ -30,6 +31,7 @@ class Evidence(NamedTuple):
     audits: list[Audit]
     names: list[str]
     truth: dict[int, int]
+    oracles: Sequence[str] = ()
 
     @property
     def digest(self) -> str:
@@ -46,7 +48,7 @@ class Evidence(NamedTuple):
     def bears_out(self, certificate: Certificate) -> bool:
         """Whether it has the certificate's terms, and still holds all its answers."""
         now = {row: self.names[number] for row, number in self.truth.items()}
-        is_alike = self.audits[0].terms == Terms(certificate.max_error, certificate.confidence)
+        is_alike = self.audits[0].terms == certificate.terms
         return is_alike and all(now.get(row) == label for row, label in certificate.answers if label)
 
 
@@ -91,13 +93,18 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
         return None
     said = ledger.answers(row for audit in audits for row in audit.rows)
     answers = {row: label for each in ledger.certificates(run) for row, label in each.answers if label}
-    answers |= {row: label for row, (label, _) in said.items() if label}
+    answers |= {row: each.label for row, each in said.items() if each.label}
     if not (started := begun([audit.draw for audit in audits], list(answers))):
         return None
     terms = next(audit.terms for audit in audits if audit.draw is started[-1])
     audits = [audit for audit in audits if audit.terms == terms]
     drawn = {row for audit in audits for row in audit.rows}
-    return Evidence(audits, *numbered(run, names, {row: answers[row] for row in answers.keys() & drawn}))
+    oracles = sorted(
+        {each.author.removeprefix(ORACLE) for each in said.values() if each.author.startswith(ORACLE)}
+    )
+    return Evidence(
+        audits, *numbered(run, names, {row: answers[row] for row in answers.keys() & drawn}), oracles
+    )
 
 
 def numbered(run: Run, names: Sequence[str], answers: Mapping[int, str]) -> tuple[list[str], dict[int, int]]:
@@ -112,13 +119,30 @@ def numbered(run: Run, names: Sequence[str], answers: Mapping[int, str]) -> tupl
     return names, {row: numbers[spelling] for row, spelling in answers.items()}
 
 
+def class_terms(terms: Terms, *namings: Sequence[str]) -> list[ClassTerm]:
+    """Number the classes of some terms by the first naming that has each. One that none has is left out."""
+    found = []
+    for is_recall, floors in enumerate((terms.min_precision, terms.min_recall)):
+        for name, least in floors.items():
+            numbers = [number for names in namings if (number := find_class(names, name)) is not None]
+            found += [ClassTerm(number, bool(is_recall), least) for number in numbers[:1]]
+    return found
+
+
 def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certificate:
     """`codes` name all the audits that share the risk."""
     first, names = evidence.audits[0], list(dict.fromkeys(evidence.names))
     merged = np.array([names.index(name) for name in evidence.names])
     truth = {row: int(merged[number]) for row, number in evidence.truth.items()}
     draws, count = [audit.draw for audit in evidence.audits], partial(_rows_before, run, first.reopens)
-    found = judge(draws, first.terms, truth, merged[: len(run.classes)], count)
+    classes = merged[: len(run.classes)]
+    # A class may have been renamed since the draw.
+    wanted = class_terms(first.terms, evidence.names[: len(classes)], run.classes)
+    if len(wanted) < len(first.terms.min_precision) + len(first.terms.min_recall):
+        raise InputError("A class of the audit's terms has been renamed twice. Give it its name again.")
+    wanted = [term._replace(number=int(classes[term.number])) for term in wanted]
+    known = np.bincount(classes, run.summary["labeled_counts"]).astype(int).tolist() if wanted else []
+    found = judge(draws, first.terms, truth, classes, count, wanted, known)
     earlier = None if first.reopens else carried_certificate(run)
     carried, findings = earlier.accepted if earlier else 0, found.findings
     accepted, most_wrong = carried + found.accepted, found.most_wrong + (earlier.most_wrong if earlier else 0)
@@ -129,8 +153,8 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
     return Certificate(
         run=run.fingerprint,
         audits=list(codes),
-        max_error=first.terms.max_error,
-        confidence=first.terms.confidence,
+        **vars(first.terms),
+        oracles=list(evidence.oracles),
         rows=run.summary["rows"],
         given=run.summary["rows"] - carried - int(findings.population.sum()),
         audited=len(labels) - n_blank,
@@ -156,14 +180,17 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
 
 
 def _rows_before(run: Run, reopens: bool, cuts: Ints) -> Ints:
-    count = partial(_count_block, scores_only(run.model), reopens, cuts)
+    count = partial(_count_block, scores_only(run.model), len(run.classes), reopens, cuts)
     calls = [(block,) for block in run.blocks]
     counts = run_tasks(count, calls, title="Counting the accepted rows", most_per_task=BLOCKS_PER_TASK)
-    return sum(counts, np.zeros(len(cuts), np.int64))
+    return sum(counts, np.zeros((len(cuts), len(run.classes)), np.int64))
 
 
-def _count_block(model: Model, reopens: bool, cuts: Ints, block: RunBlock) -> Ints:
-    return np.searchsorted(np.sort(open_rows(model, reopens, block).places), cuts)
+def _count_block(model: Model, n_classes: int, reopens: bool, cuts: Ints, block: RunBlock) -> Ints:
+    rows, order = open_rows(model, reopens, block), np.argsort(cuts)
+    cells = np.searchsorted(cuts[order], rows.places, "right") * n_classes + rows.labels
+    between = np.bincount(cells, minlength=(len(cuts) + 1) * n_classes).reshape(-1, n_classes)
+    return between.cumsum(axis=0)[np.argsort(order)]
 
 
 def _warnings(n_blank: int, new_classes: Mapping[str, int]) -> list[str]:
@@ -183,14 +210,8 @@ def _warnings(n_blank: int, new_classes: Mapping[str, int]) -> list[str]:
 def _advice(audits: Sequence[Audit], found: Judgement, share: float) -> list[str]:
     if left := found.n_unreached:
         return [f"{left:,} rows of the audit are still to do. The guarantee is strongest once they are done."]
-    limit = 0.8 * audits[0].terms.max_error
-    within = max((point["share"] for point in found.curve if point["error"] <= limit), default=0)
-    if share >= 0.99:
+    if share >= 0.99 or audits[0].terms.is_table:
         return []
-    if within < share + 0.1:
-        return ["More auditing would add little. To accept more, refit with these labels and audit again."]
-    counted = [len(audit.rows) for audit in audits if audit.draw.looks]
-    more = f"of {sum(counted):,} rows" if counted else "with more rows"
-    return [
-        f"About {within:.0%} of the rows seem to be within the limit. Another audit {more} may accept more."
-    ]
+    if not any(audit.draw.looks for audit in audits):
+        return audits[-1].draw.advice
+    return ["To accept more, label some of the rows for review, refit, and audit again."]

@@ -19,6 +19,7 @@ from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import Look, Terms
 
 AUDIT_ENTRY, CERTIFICATE_ENTRY, _ANSWERS_ENTRY = "audit", "certificate", "answers"
+ORACLE = "oracle "  # It begins the name of an author that is a function or a program.
 
 
 def now() -> str:
@@ -30,6 +31,7 @@ class Said(NamedTuple):
 
     label: str | None
     origin: str
+    author: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Ints, Matrix
-from dtmpm.core.origins import AUDIT, ORIGINS
+from dtmpm.core.origins import AUDIT, ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.labels.answers import read_answers
@@ -64,6 +64,12 @@ class PlainRun:
     def certify(self) -> Certificate:
         require_visible(self.run.folder)
         return certify(self.run, self.ledger)
+
+    def take_reviews(self, sheets: Sequence[str], charset: str | None) -> None:
+        for sheet in read_answers(self.dataset, sheets, TableOptions(charset=charset)) if sheets else ():
+            self.ledger.add_answers(
+                {row: Said(each.label, ORIGINS[SUGGESTED]) for row, each in sheet.items()}
+            )
 
     def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
         """A row that two of the sheets label differently gets no answer."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dtmpm.core.origins import AUDIT, ORIGINS
+from dtmpm.core.origins import AUDIT, ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.labels.files import MARK_PREFIX, read_label_files
 from dtmpm.data.readers.spelling import quoted
@@ -14,11 +14,14 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.audit import adopt_format_1
 from dtmpm.labeling.certificate import Certificate, write_certificate
 from dtmpm.labeling.ledger import Audit, Ledger
+from dtmpm.labeling.review import next_for_review
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.outputs import placing, require_free
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms
+
+_REVIEW = "review"  # In place of an audit's code.
 
 
 class Subject(Protocol):
@@ -49,6 +52,8 @@ class Subject(Protocol):
 
     def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None: ...
 
+    def take_reviews(self, sheets: Sequence[str], charset: str | None) -> None: ...
+
     def certify(self) -> Certificate: ...
 
 
@@ -62,6 +67,26 @@ def write_audit(
         audit, rows = subject.start_audit(size, terms, seed)
         write_sheet(out, subject.dataset, np.array(list(rows), np.int64), audit_marks(rows))
     return audit, len(rows)
+
+
+def write_review(
+    subject: Subject,
+    out: str,
+    count: int,
+    filled: Sequence[str],
+    charset: str | None,
+    *,
+    overwrite: bool = False,
+) -> int:
+    """Take in some `filled` sheets, write the next rows for review, and return their number."""
+    subject.require_apart(out)
+    require_sheet(out, overwrite, [*subject.sources, *filled])
+    with placing(out), subject.cluster(__name__):
+        subject.take_reviews(filled, charset)
+        rows = next_for_review(subject.results()[0], subject.ledger, count)
+        marks = {"origin": [ORIGINS[SUGGESTED]] * len(rows), "audit": [_REVIEW] * len(rows)}
+        write_sheet(out, subject.dataset, rows, marks)
+    return len(rows)
 
 
 def audit_marks(rows: Mapping[int, str]) -> dict[str, list[str]]:
@@ -79,9 +104,11 @@ def certify_sheets(
     subject.require_apart(out)
     require_free(out, overwrite, [*subject.sources, *sheets])
     with placing(out), subject.cluster(__name__):
-        if sheets:
-            _require_audits_of(subject.newest_run(), subject.ledger, sheets, charset)
-            subject.take_sheets(sheets, charset)
+        reviews = [sheet for sheet in sheets if _codes_in(subject.newest_run(), sheet, charset) == [_REVIEW]]
+        if audits := [sheet for sheet in sheets if sheet not in reviews]:
+            _require_audits_of(subject.newest_run(), subject.ledger, audits, charset)
+            subject.take_sheets(audits, charset)
+        subject.take_reviews(reviews, charset)
         certificate = subject.certify()
         write_certificate(out, certificate)
     return certificate

@@ -19,7 +19,6 @@ from dtmpm.runs.carry import CarriedBlock, Legacy, carry
 from dtmpm.runs.export import Acceptance
 from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run
-from dtmpm.trust.risk import Terms
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,9 @@ def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[Carri
     """The bound is a count, so it holds for the rows that are left as long as they are enough to bear it."""
     n_kept, summary = sum(block.n_certified for block in blocks), run.summary
     kept = replace(certificate, accepted=n_kept, accepted_error_bound=certificate.most_wrong / max(n_kept, 1))
-    if not n_kept or not kept.meets(Terms(certificate.max_error, certificate.confidence)):
+    kept = replace(kept, rows=summary["rows"])
+    is_whole = n_kept == certificate.accepted and summary["rows"] >= certificate.rows
+    if not is_whole and not (n_kept and kept.meets(certificate.terms)):
         lost = (
             f"{certificate.accepted - n_kept:,} of the {certificate.accepted:,} accepted rows are gone or "
             "have changed, so the certificate does not cover the rest. This run needs a new audit."

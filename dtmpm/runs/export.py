@@ -63,6 +63,19 @@ class Amendments(NamedTuple):
         rows = self.row_numbers[inside] - block.start
         return self._replace(row_numbers=rows, labels=self.labels[inside], is_audited=self.is_audited[inside])
 
+    def applied(self, model: Model, block: RunBlock, scores: Floats) -> tuple[Ints, Ints]:
+        """Return each row's label and status, in the block that these are `within`. A person's answer wins."""
+        _, rows, answers, is_audited, acceptance = self
+        labels, is_given = block.labels().astype(np.int32), block.given()
+        status = np.full(block.size, _REVIEW, np.int8)
+        if acceptance:
+            status[acceptance.of(model, block)] = _ACCEPTED
+        status[is_given] = _GIVEN
+        kinds = np.where(is_audited & ~is_given[rows], _AUDITED, _GIVEN)
+        status[rows] = np.where(answers == UNLABELED, _REVIEW, kinds)
+        labels[rows] = model.classes(scores[rows], answers)
+        return labels, status
+
 
 def export(
     run: Run,
@@ -113,7 +126,7 @@ class _Tabulator:
 
     def __call__(self, block: RunBlock, amendments: Amendments) -> pa.Table:
         scores, names = block.scores(), amendments.names
-        labels, status = self._amended(block, amendments, scores)
+        labels, status = amendments.applied(self.model, block, scores)
         is_known = labels < (2 if scores.ndim == 1 else scores.shape[1])
         table = result_table(self.model, names, block.ids(), np.where(is_known, labels, 0), scores)
         if not is_known.all():  # The model has no score for a class that only a person knows.
@@ -132,19 +145,6 @@ class _Tabulator:
         if self.originals is not None:
             table = _beside(table, self.originals(np.arange(block.start, block.start + block.size)))
         return table
-
-    def _amended(self, block: RunBlock, amendments: Amendments, scores: Floats) -> tuple[Ints, Ints]:
-        """Return each row's label and status. A person's answer wins."""
-        _, rows, answers, is_audited, acceptance = amendments
-        labels, is_given = block.labels().astype(np.int32), block.given()
-        status = np.full(block.size, _REVIEW, np.int8)
-        if acceptance:
-            status[acceptance.of(self.model, block)] = _ACCEPTED
-        status[is_given] = _GIVEN
-        kinds = np.where(is_audited & ~is_given[rows], _AUDITED, _GIVEN)
-        status[rows] = np.where(answers == UNLABELED, _REVIEW, kinds)
-        labels[rows] = self.model.classes(scores[rows], answers)
-        return labels, status
 
 
 def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:

@@ -10,6 +10,7 @@ The bounds are a simultaneous band on order statistics, and their risk is found 
 bound is selective classification with a guaranteed risk (Geifman and El-Yaniv, NeurIPS 2017).
 """
 
+from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
@@ -81,6 +82,28 @@ def _log_binomial(hits: Ints, tries: int, rate: float) -> Floats:
     misses = np.maximum(tries - hits, 0)
     ways = gammaln(tries + 1) - gammaln(hits + 1) - gammaln(misses + 1)
     return np.where(hits <= tries, ways + hits * np.log(rate) + misses * np.log1p(-rate), -np.inf)
+
+
+@lru_cache(maxsize=4096)
+def most_hits(n_rows: int, n_sampled: int, allowance: int, risk: float) -> int:
+    """Return how many wrong rows a sample may meet in a leading set whose other rows have `allowance` wrong.
+
+    It is -1 if even none would not show that. A count of wrong rows only grows with the set, so this one
+    exact test covers every cut, as in Learn then Test (Angelopoulos and others, 2021).
+
+    >>> most_hits(1_000_000, 400, 50_000, 0.04)
+    12
+    """
+    rate = min(n_sampled / n_rows, 1 - 1e-12)
+
+    def is_too_likely(hits: int) -> bool:
+        met, n_wrong = np.arange(hits + 1), allowance + hits + 1
+        ways = _log_binomial(met, n_wrong, rate) + _log_binomial(n_sampled - met, n_rows - n_wrong, rate)
+        return bool(np.exp(ways - _log_binomial(np.array(n_sampled), n_rows, rate)).sum() > risk)
+
+    if n_sampled + allowance >= n_rows:
+        return n_sampled
+    return bisect_left(range(n_sampled + 1), True, key=is_too_likely) - 1
 
 
 def least_sample(n_rows: int, max_error: float, risk: float) -> int:

@@ -5,6 +5,7 @@ the labels are good enough to spare the rows, to the unsure end, where it narrow
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.errors import InputError
-from dtmpm.trust.acceptance import expected_share, least_sample
+from dtmpm.trust.acceptance import expected_share, least_sample, most_hits
 from dtmpm.trust.ranking import N_BANDS, Ranked
 from dtmpm.trust.risk import LOOKS, Look, Terms, looks_of
 
@@ -29,12 +30,16 @@ _RARE_CLASS_BUDGET = 0.04
 
 @dataclass(frozen=True)
 class AuditPlan:
-    """`stream` seeds the draw, and `weight` is the audit's factor on the shares of `LOOKS`."""
+    """`stream` seeds the draw, and `weight` is the audit's factor on the shares of `LOOKS`.
+
+    For the whole table, `allowance` is how many of the rows to draw from may stay wrong.
+    """
 
     size: int
     terms: Terms
     stream: int = 0
     weight: float = 1.0
+    allowance: int = 0
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_AUDIT_ROWS:
@@ -43,10 +48,16 @@ class AuditPlan:
     @property
     def risk(self) -> float:
         """That of the look at the sheet's end."""
-        return self.terms.risk(self.weight * LOOKS[1])
+        return self.terms.risk(self.weight * LOOKS[1]) / (1 + self.terms.has_classes)
 
     def least_size(self, n_rows: int) -> int:
-        return least_sample(n_rows, self.terms.max_error, self.risk)
+        if not self.terms.is_table:
+            return least_sample(n_rows, self.terms.max_error, self.risk)
+        sizes = range(1, min(n_rows, MAX_AUDIT_ROWS) + 1)
+        return 1 + bisect_left(sizes, True, key=lambda size: self.most_hits(n_rows, size) >= 0)
+
+    def most_hits(self, n_rows: int, size: int) -> int:
+        return most_hits(n_rows, min(size, n_rows), self.allowance, self.risk) if self.terms.is_table else 0
 
 
 class Census(NamedTuple):
@@ -88,6 +99,8 @@ class Draw(NamedTuple):
     looks: list[Look]
     expected_share: float
     advice: list[str]
+    allowance: int = 0
+    most_hits: int = 0
 
     def chances(self, rows: Ranked) -> Floats:
         return np.minimum(self.by_band[rows.bands] + self.by_class[rows.labels], 1)
@@ -125,18 +138,25 @@ def draw(plan: AuditPlan, census: Census) -> Draw:
         looks_of(size, plan.weight) if size >= plan.least_size(census.n_rows) else [],
         share,
         _advice(plan, census, share),
+        plan.allowance,
+        plan.most_hits(census.n_rows, size),
     )
 
 
 def _expected(plan: AuditPlan, census: Census, n_uniform: int, pessimism: float = 1.0) -> float:
     counts = census.population.sum(axis=1)
+    if plan.terms.is_table:
+        wrong = (plan.most_hits(census.n_rows, n_uniform) + 1) * census.n_rows / n_uniform
+        running = (np.append(0, values.cumsum()) for values in (census.doubts + 1e-9, counts))
+        return float(np.interp(wrong, *running)) / census.n_rows
     return expected_share(counts, pessimism * census.doubts, n_uniform, plan.terms.max_error, plan.risk)
 
 
 def _design(plan: AuditPlan, size: int, census: Census) -> tuple[int, Floats, Floats]:
     """Return the size of the uniform part, and what the rest adds to the chances by band and by class."""
     n_rows, by_class = census.n_rows, census.population.sum(axis=0)
-    if size == n_rows or size < 2 * plan.least_size(n_rows):
+    # For the whole table, a doubtful row that is drawn would have been reviewed, so none is wasted.
+    if size == n_rows or plan.terms.is_table or plan.terms.has_classes or size < 2 * plan.least_size(n_rows):
         return size, np.zeros(N_BANDS), np.zeros(len(by_class))
     wanted = _rare_class_rows(by_class, size)
     available = size - int(wanted.sum())

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Ints, Mask
-from dtmpm.trust.acceptance import error_bounds
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
+from dtmpm.trust.acceptance import error_bounds, most_hits
+from dtmpm.trust.classes import ClassTerm, hold
 from dtmpm.trust.draws import Draw
 from dtmpm.trust.estimates import AuditedRows
 from dtmpm.trust.ranking import AFTER_EVERY_PLACE, Ranked
@@ -40,22 +41,44 @@ def judge(
     truth: Mapping[int, int],
     classes: Ints,
     rows_before: Callable[[Ints], Ints],
+    class_terms: Sequence[ClassTerm] = (),
+    known: Sequence[int] = (),
 ) -> Judgement:
     """`truth` has the answers by row number, and `classes` says which answer each predicted class stands for.
 
-    `rows_before` counts the rows that are placed before each of some cuts. Some draw must have an answer.
+    `rows_before` counts, by predicted class, the rows that are placed before each of some cuts. `known`
+    counts the rows of each class that had a label before the draw. Some draw must have an answer.
     """
     reached = begun(draws, list(truth))
     findings = _findings(reached, truth, classes, terms)
-    options = np.array(list(_options(draws, truth, classes, terms)), np.int64).reshape(-1, 2)
-    marks = _curve_cuts(findings)
-    counts = rows_before(np.concatenate([options[:, 0], marks]))
+    samples = list(_samples(draws, truth, classes, terms))
+    wrong_places = [each.rows.places[each.truth != each.rows.labels] for each in samples]
+    cuts, marks = np.unique(np.concatenate([*wrong_places, [AFTER_EVERY_PLACE]])), _curve_cuts(findings)
+    by_class = rows_before(np.concatenate([cuts, marks])) @ (classes[:, None] == np.arange(classes.max() + 1))
+    counts = by_class.sum(axis=1)
     curve = [
         {"share": count / int(findings.population.sum()), **entry}
-        for count, entry in zip(counts[len(options) :].tolist(), findings.errors(marks), strict=True)
+        for count, entry in zip(counts[len(cuts) :].tolist(), findings.errors(marks), strict=True)
     ]
     n_drawn = len(np.unique(np.concatenate([draw.rows.row_numbers for draw in reached])))
-    best = _best(findings, options, counts[: len(options)], terms)
+    bounds = _Bounds(samples, findings, cuts)
+    accepted = counts[: len(cuts)] - bounds.among_reached(np.ones(len(findings.truth), bool))
+    if terms.is_table:
+        wrong = np.where(
+            bounds.within(draws[0].allowance, 0.5 if class_terms else 1), draws[0].allowance, np.inf
+        )
+        wrong = np.minimum(wrong, accepted)
+        holds = wrong <= draws[0].allowance
+    else:
+        wrong = bounds.most(np.not_equal, terms.max_error, 0.5 if class_terms else 1)
+        holds = wrong <= terms.max_error * accepted
+    for term in class_terms:
+        share, had = 0.5 / sum(1 + each.is_recall for each in class_terms), known[term.number]
+        holds &= bounds.meet(term, by_class[: len(cuts), term.number], had, share, terms.is_table)
+    best = (0, 0, 0)
+    if len(passing := np.flatnonzero(holds & (accepted > 0))):
+        at = passing[np.lexsort((wrong[passing], -accepted[passing]))[0]]
+        best = int(cuts[at]), int(accepted[at]), int(wrong[at])
     return Judgement(*best, findings, n_drawn - len(findings.truth), curve)
 
 
@@ -100,23 +123,74 @@ def _findings(draws: Sequence[Draw], truth: Mapping[int, int], classes: Ints, te
     )
 
 
-def _options(
+class _Sample(NamedTuple):
+    """The uniform rows of one look, with the answers for them and the look's risk."""
+
+    rows: Ranked
+    truth: Ints
+    risk: float
+
+
+def _samples(
     draws: Sequence[Draw], truth: Mapping[int, int], classes: Ints, terms: Terms
-) -> Iterator[tuple[int, int]]:
-    """Yield cuts, each with the most rows before it that can be wrong."""
-    drawn, n_rows = Ranked.joined(*(draw.rows for draw in draws)), int(draws[0].population.sum())
+) -> Iterator[_Sample]:
+    drawn, start = Ranked.joined(*(draw.rows for draw in draws)), 0
+    drawn = drawn._replace(labels=classes[drawn.labels])
     uniform = np.flatnonzero(np.concatenate([draw.is_uniform for draw in draws]))
-    places, is_wrong, start = drawn.places, _answers(drawn, truth) != classes[drawn.labels], 0
     for draw in draws:
         for length, share in draw.looks:
-            if start + length > len(places):
-                continue
             sample = uniform[(uniform >= start) & (uniform < start + length)]
-            sample = sample[np.unique(drawn.row_numbers[sample], return_index=True)[1]]
-            bounds = error_bounds(n_rows, len(sample), terms.max_error, terms.risk(share))
-            cuts = [*np.sort(places[sample[is_wrong[sample]]]).tolist(), AFTER_EVERY_PLACE]
-            yield from zip(cuts, bounds.tolist(), strict=False)
+            if start + length <= len(drawn.labels) and len(sample):
+                rows = drawn.at(sample[np.unique(drawn.row_numbers[sample], return_index=True)[1]])
+                yield _Sample(rows, _answers(rows, truth), terms.risk(share))
         start += len(draw.is_uniform)
+
+
+class _Bounds(NamedTuple):
+    """What the looks show of the rows before each of some `cuts`, less those that the auditor reached."""
+
+    samples: Sequence[_Sample]
+    findings: AuditedRows
+    cuts: Ints
+
+    def among_reached(self, chosen: Mask) -> Ints:
+        return np.searchsorted(np.sort(self.findings.rows.places[chosen]), self.cuts)
+
+    def most(self, is_counted: Callable[[Ints, Ints], Mask], largest: float, share: float) -> Floats:
+        """Bound the rows whose label and answer are counted, up to a `largest` share of all the rows."""
+        n_rows, found = int(self.findings.population.sum()), np.full(len(self.cuts), np.inf)
+        for rows, truth, risk in self.samples:
+            bounds = np.append(error_bounds(n_rows, len(truth), largest, risk * share), np.inf)
+            hits = np.searchsorted(np.sort(rows.places[is_counted(rows.labels, truth)]), self.cuts)
+            found = np.minimum(found, bounds[np.minimum(hits, len(bounds) - 1)])
+        rows, truth = self.findings.rows, self.findings.truth
+        return np.maximum(
+            found - self.among_reached(is_counted(rows.labels, truth) & (truth != UNLABELED)), 0
+        )
+
+    def within(self, allowance: int, share: float) -> Mask:
+        """Say where at most so many are wrong. A look counts only once all its rows have been reached."""
+        n_rows, holds = int(self.findings.population.sum()), np.zeros(len(self.cuts), bool)
+        for rows, truth, risk in self.samples:
+            if np.isin(rows.row_numbers, self.findings.rows.row_numbers).all():
+                hits = np.searchsorted(np.sort(rows.places[truth != rows.labels]), self.cuts)
+                holds |= hits <= most_hits(n_rows, len(truth), allowance, risk * share)
+        return holds
+
+    def meet(self, term: ClassTerm, called: Ints, had: int, share: float, is_table: bool) -> Mask:
+        """A blank answer counts against the class either way. For the table, people's labels count too."""
+        own, population = term.number, self.findings.population
+        largest = min(
+            (1 - term.least) / term.least * 2 * (population[:, own].sum() + had + 1) / population.sum(), 0.5
+        )
+        extra = self.most(lambda labels, truth: (labels == own) & (truth != own), largest, share)
+        missed = extra
+        if term.is_recall:
+            missed = self.most(
+                lambda labels, truth: (labels != own) & np.isin(truth, [own, UNLABELED]), largest, share
+            )
+        known = (had + np.count_nonzero(self.findings.truth == own)) * is_table
+        return hold(term, called - self.among_reached(self.findings.rows.labels == own), extra, missed, known)
 
 
 def _curve_cuts(findings: AuditedRows) -> Ints:
@@ -126,20 +200,3 @@ def _curve_cuts(findings: AuditedRows) -> Ints:
     shares = np.cumsum(1 / findings.chances[order])
     at = np.unique(np.searchsorted(shares, shares[-1] * np.arange(1, _CURVE_POINTS) / _CURVE_POINTS))
     return np.append(places[order[at[at > 0]]], AFTER_EVERY_PLACE)
-
-
-def _best(findings: AuditedRows, options: Ints, counts: Ints, terms: Terms) -> tuple[int, int, int]:
-    """Return the cut that accepts most rows within the limit, their number, and how many can be wrong.
-
-    The rows that the auditor saw are not among them, nor are the wrong ones found there.
-    """
-    cuts, bounds = options.T
-    places = findings.rows.places
-    is_wrong = (findings.truth != findings.rows.labels) & (findings.truth != UNLABELED)
-    accepted = counts - np.searchsorted(np.sort(places), cuts)
-    wrong = np.maximum(bounds - np.searchsorted(np.sort(places[is_wrong]), cuts), 0)
-    passing = np.flatnonzero((wrong <= terms.max_error * accepted) & (accepted > 0))
-    if len(passing) == 0:
-        return 0, 0, 0
-    best = passing[np.lexsort((wrong[passing], -accepted[passing]))[0]]
-    return int(cuts[best]), int(accepted[best]), int(wrong[best])

@@ -7,7 +7,7 @@ Biometrika 70, 1983).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dtmpm.errors import InputError
@@ -18,12 +18,23 @@ LOOKS = {0.25: 0.01, 0.5: 0.05, 0.75: 0.02, 1: 0.76, 2: 0.03, 4: 0.01}
 
 @dataclass(frozen=True)
 class Terms:
-    """All that is settled before any answer is seen."""
+    """All that is settled before any answer is seen. The least precisions and recalls are by class name.
+
+    The `scope` is the accepted rows, or the whole table once the other rows have been answered.
+    """
 
     max_error: float = 0.05
     confidence: float = 0.95
+    scope: str = "accepted"
+    min_precision: dict[str, float] = field(default_factory=dict)
+    min_recall: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.scope not in ("accepted", "table"):
+            raise InputError(f"The scope is 'accepted' or 'table', not {self.scope!r}.")
+        for least in (*self.min_precision.values(), *self.min_recall.values()):
+            if not 0 < least < 1:
+                raise InputError(f"A least precision or recall is a share, such as 0.9, not {least}.")
         if not 0.0001 <= self.max_error <= 0.5:
             raise InputError(
                 f"The limit on the error is a share from 0.0001 to 0.5, such as 0.05, not {self.max_error}."
@@ -32,6 +43,14 @@ class Terms:
             raise InputError(
                 f"The confidence is a share from 0.5 to 0.9999, such as 0.95, not {self.confidence}."
             )
+
+    @property
+    def is_table(self) -> bool:
+        return self.scope == "table"
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.min_precision or self.min_recall)
 
     def risk(self, share: float) -> float:
         return (1 - self.confidence) * share

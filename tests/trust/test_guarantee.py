@@ -1,5 +1,6 @@
 """The statistics of an audit against exact references, and at the edge of the limit."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +15,7 @@ from dtmpm.trust.judging import judge
 from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import Terms, looks_of, next_weight
 from dtmpm.trust.survey import Survey
-from pipelines.benchmarks.trust.rounds import is_falsely_certified
+from pipelines.benchmarks.trust.rounds import counted, is_falsely_certified
 
 
 def ranked(n_rows, seed=0):
@@ -32,7 +33,7 @@ def drawn(rows, size=400, stream=0):
 
 def judged(rows, is_wrong, sample, answered=slice(None)):
     truth = {row: rows.labels[row] ^ is_wrong[row] for row in sample.rows.row_numbers[answered].tolist()}
-    return judge([sample], Terms(), truth, np.arange(2), np.sort(rows.places).searchsorted)
+    return judge([sample], Terms(), truth, np.arange(2), partial(counted, rows))
 
 
 def test_the_chance_of_failure_is_that_of_all_samples_counted():

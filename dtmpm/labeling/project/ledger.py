@@ -44,7 +44,10 @@ class ProjectLedger:
         self._add(CERTIFICATE_ENTRY, certificate.to_json())
 
     def answers(self, rows: Iterable[int] | None = None) -> dict[int, Said]:
-        said = {row: Said(entry.label, entry.origin) for row, entry in self._log.current(rows).items()}
+        said = {
+            row: Said(entry.label, entry.origin, entry.author)
+            for row, entry in self._log.current(rows).items()
+        }
         return said if rows is not None else dict.fromkeys(self._log.touched(), Said(None, "")) | said
 
     def class_names(self, run: Run) -> list[str] | None:

@@ -15,7 +15,7 @@ from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
-from dtmpm.labeling.ledger import now
+from dtmpm.labeling.ledger import ORACLE, now
 from dtmpm.labeling.project.database import Database
 
 START, LABEL, CLASSES, RENAME, UNDO = "start", "label", "classes", "rename", "undo"
@@ -32,6 +32,7 @@ class Entry(NamedTuple):
     time: str
     action: int
     kind: str
+    author: str
 
 
 class Author(NamedTuple):
@@ -58,7 +59,7 @@ class Undone(NamedTuple):
 
 
 _ENTRIES = (
-    "SELECT row, id, label, origin, time, action, kind "
+    "SELECT row, id, label, origin, time, action, kind, author "
     "FROM entries JOIN rows USING (row) JOIN actions USING (action)"
 )
 
@@ -109,6 +110,13 @@ class LabelLog:
 
     def has(self, key: str | None) -> bool:
         return bool(self._db.value("SELECT 1 FROM actions WHERE key = ?", key))
+
+    def skipped(self) -> list[int]:
+        return [row for (row,) in self._db.query("SELECT row FROM entries WHERE current AND label IS NULL")]
+
+    def classes_named_by_people(self) -> list[str]:
+        sql = "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL AND author NOT GLOB ?"
+        return json.loads(self._db.value(f"{sql} ORDER BY action DESC LIMIT 1", f"{ORACLE}*") or "[]")
 
     def touched(self) -> list[int]:
         """Return the rows that have ever had an entry."""

@@ -27,5 +27,7 @@ class ProjectSubject(Workspace):
     def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
         record_sheets(self, sheets, COMMAND, charset)
 
+    take_reviews = take_sheets
+
     def certify(self) -> Certificate:
         return signoff.certify_audit(self)[1]

@@ -1,9 +1,11 @@
 """Audit, refit and audit again until something is accepted, with 5.1% wrong and a limit of 5%."""
 
 import argparse
+from functools import partial
 
 import numpy as np
 
+from dtmpm.core.arrays import Ints
 from dtmpm.trust.draws import AuditPlan, Census, Draw, draw
 from dtmpm.trust.judging import judge
 from dtmpm.trust.ranking import Ranked
@@ -11,6 +13,11 @@ from dtmpm.trust.risk import Terms, next_weight
 
 N_ROWS, N_AUDITED, WRONG = 20_000, 400, 0.051
 TERMS = Terms(0.05, 0.95)
+
+
+def counted(rows: Ranked, cuts: Ints) -> Ints:
+    """Count the rows of each of two predicted classes before each cut."""
+    return np.column_stack([np.sort(rows.places[rows.labels == own]).searchsorted(cuts) for own in (0, 1)])
 
 
 def is_falsely_certified(seed: int, rounds: int = 5, sheets: int = 1, *, tied: bool = False) -> bool:
@@ -28,7 +35,7 @@ def is_falsely_certified(seed: int, rounds: int = 5, sheets: int = 1, *, tied: b
             answers = {
                 row: int(truth[row]) for each in drawn[first:] for row in each.rows.row_numbers.tolist()
             }
-            found = judge(drawn[first:], TERMS, answers, np.arange(2), places.searchsorted)
+            found = judge(drawn[first:], TERMS, answers, np.arange(2), partial(counted, rows))
             if found.accepted:
                 accepted = (places < found.cut) & ~np.isin(rows.row_numbers, list(answers))
                 return bool(is_wrong[accepted].mean() > TERMS.max_error)

@@ -1,0 +1,161 @@
+"""Put the planner's batches to an oracle, a function or a program, until the table is finished."""
+
+import csv
+import io
+import json
+import math
+import shlex
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.gaps import label_key
+from dtmpm.data.readers.header import listed
+from dtmpm.errors import DtmpmWarning, InputError, JobError
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.ledger import ORACLE
+from dtmpm.labeling.project.advisor import Advisor
+from dtmpm.labeling.project.answers import record
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.log import Author
+from dtmpm.labeling.project.planner import DONE, Planner, Step
+from dtmpm.trust.risk import Terms
+
+_ROWS_AT_ONCE = 100  # What an oracle that crashes can lose.
+_TRIES = 3
+_LONGEST_NEW_CLASS = 60
+
+
+class Oracle(NamedTuple):
+    """`ask(ids, values, step)` yields ids with their labels. Those that come before a failure are kept."""
+
+    name: str
+    ask: Callable[[list[str], pa.Table, Step], Iterator[tuple[str, str]]]
+
+
+def finish(
+    space: Workspace,
+    advisor: Advisor,
+    oracle: Oracle,
+    terms: Terms,
+    budget: int | None = None,
+    seed: int | None = None,
+    tell: Callable[[Step], None] = lambda _: None,
+) -> Certificate:
+    """At the `budget` of rows to ask about, end with the best certificate that holds."""
+    if budget is not None and budget < 1:
+        raise InputError(f"The budget is a number of rows to ask about, at least 1, not {budget}.")
+    planner, left = Planner(space, advisor, terms, seed), math.inf if budget is None else budget
+    interview, is_warned = _Interview(space, oracle), False
+    with space.cluster(__name__):
+        while left > 0 and (step := planner.step(left)).kind != DONE:
+            tell(step)
+            if step.interval[0] > left and not is_warned and step.interval[0] < step.interval[1]:
+                is_warned = True
+                _warn(f"These terms will take more than the {left:,} answers that are left. {step.advice}")
+            rows = iter(list(step.rows.items())[: int(min(left, len(step.rows)))])
+            while batch := dict(islice(rows, _ROWS_AT_ONCE)):
+                interview.ask(batch, step)
+                left -= len(batch)
+        if interview.refused:
+            _warn(
+                f"These answers are no classes, so their rows are left open: {listed(sorted(interview.refused))}."
+            )
+        return planner.certificate()
+
+
+class _Interview:
+    def __init__(self, space: Workspace, oracle: Oracle) -> None:
+        self._space, self._oracle = space, oracle
+        self.refused: set[str] = set()
+        # Only where no person has named the classes is it for the oracle to name them.
+        self._names_classes = not space.db.fact("strict") and len(space.log.classes_named_by_people()) < 2
+
+    def ask(self, origins: Mapping[int, str], step: Step) -> None:
+        """A row that gets no good answer in a few tries is skipped, and so is not asked about again."""
+        space, known, author = self._space, self._space.rows, Author(ORACLE + self._oracle.name)
+        waiting = dict(zip(known.ids(list(origins)), origins, strict=True))
+        for _ in range(_TRIES):
+            answers: dict[int, str | None] = {}
+            values, classes = known.dataset.originals(np.array(list(waiting.values()))), space.log.classes()
+            try:
+                for id_, label in self._oracle.ask(list(waiting), values, step):
+                    if id_ in waiting and self._is_class(label, classes):
+                        answers[waiting.pop(id_)] = label
+            finally:
+                record(space, known, answers, author, origins, new_classes=self._names_classes)
+            if not waiting:
+                return
+        if len(waiting) == len(origins) >= 10:
+            said = f" It said {listed(sorted(self.refused))}." if self.refused else ""
+            raise JobError(
+                f"{self._oracle.name} gave no class for any of {len(waiting)} rows in {_TRIES} tries.{said}"
+            )
+        record(space, known, dict.fromkeys(waiting.values()), author, origins)
+
+    def _is_class(self, label: str, classes: list[str]) -> bool:
+        if not label_key(label):
+            return False
+        is_name = self._names_classes and len(label) <= _LONGEST_NEW_CLASS and "\n" not in label.strip()
+        if is_name or find_class(classes, label) is not None:
+            return True
+        self.refused.add(label)
+        return False
+
+
+def program(command: str, seconds: float) -> Oracle:
+    """Rows go to its standard input as JSON Lines, and `id,label` records come back. No shell is involved."""
+    try:
+        words = shlex.split(command)
+        name = words[0]
+    except (ValueError, IndexError):
+        raise InputError(f"--ask {command!r} is not a program and its arguments.") from None
+
+    def ask(ids: list[str], values: pa.Table, _: Step) -> Iterator[tuple[str, str]]:
+        values = values.rename_columns(
+            [f"{name} (original)" if name == "id" else name for name in values.column_names]
+        )
+        rows = ({"id": id_, **row} for id_, row in zip(ids, values.to_pylist(), strict=True))
+        lines = "".join(
+            json.dumps({k: None if v != v else v for k, v in row.items()}, default=str) + "\n" for row in rows
+        )
+        with tempfile.TemporaryFile() as output:
+            is_whole = False
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    is_whole = not subprocess.run(
+                        words, input=lines.encode(), stdout=output, timeout=seconds
+                    ).returncode
+            except OSError as error:
+                raise InputError(f"Cannot run {name}: {error.strerror}.") from None
+            finally:  # What it has answered counts, even at Ctrl-C. A last line may be cut short.
+                output.seek(0)
+                text = output.read().decode("utf-8-sig", "replace")
+                yield from _records(text if is_whole else text[: text.rfind("\n") + 1])
+
+    # Its options may hold a key, so only the program and a script that it runs are named.
+    return Oracle(
+        " ".join([name, *(word for word in words[1:2] if word.endswith((".py", ".sh", ".js")))]), ask
+    )
+
+
+def _records(text: str) -> Iterator[tuple[str, str]]:
+    """Read CSV lines, or JSON ones with the keys id and label. Any other line is passed over."""
+    for line in io.StringIO(text, None):
+        with suppress(ValueError, KeyError, TypeError, StopIteration, csv.Error):
+            found = json.loads(line) if line.startswith("{") else None
+            id_, label = (found["id"], found["label"]) if found else next(csv.reader([line]))
+            if isinstance(label, str | int):
+                yield str(id_), str(label).strip()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DtmpmWarning, stacklevel=5)

@@ -1,0 +1,208 @@
+"""Choose the next batch on the way to a finished table: to train, to audit, or to review.
+
+The rows that the model doubts most would be reviewed anyway, so they train it for nothing. Training goes on
+while it lowers the forecast total. One audit then shows which rows can be accepted, and the rest are reviewed.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import Ints
+from dtmpm.core.origins import AUDIT, ORIGINS, RANDOM
+from dtmpm.data.labels.classes import find_class
+from dtmpm.features.geometry import distinct_rows
+from dtmpm.labeling.audit import NothingToAuditError
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.certify import certificate_of, class_terms, evidence_for, recorded_certificate
+from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.advisor import Advisor, Refit
+from dtmpm.labeling.project.answers import SOUGHT
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.log import Entry
+from dtmpm.labeling.review import rows_for_review
+from dtmpm.runs.run import Run
+from dtmpm.trust.forecast import Forecast, Prospects
+from dtmpm.trust.risk import LOOKS, Terms, next_weight
+
+TRAIN, AUDITING, REVIEW, DONE = "train", "audit", "review", "done"
+
+_WHOLE_ROWS = 30_000  # Up to here every row is a candidate; beyond, those of the pool.
+_MOST_LABELS_OF_POOL = 0.5
+_LEAST_BATCH, _GROWTH = 20, 0.3  # A refit costs time, so a batch is a share of the labels so far.
+_VARIED_BATCH = 60  # Larger batches are varied enough by themselves.
+_RANDOM_ROWS = 10
+_LEAST_LABELS = 40
+_LEARNING = 0.25  # The error is taken to fall as the labels to this power.
+_REVIEW_BATCH = 2_000
+_MOST_AUDITS = 3
+_RANGE = (0.7, 1.5)  # How much fewer or more errors than it expects a model commonly makes.
+
+
+class Step(NamedTuple):
+    """What to ask next, as row numbers with their origins, and about how many answers remain in all."""
+
+    kind: str
+    rows: dict[int, str]
+    remaining: int
+    interval: tuple[int, int]
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "step": self.kind,
+            "remaining": self.remaining,
+            "interval": list(self.interval),
+            "advice": self.advice,
+        }
+
+    @property
+    def advice(self) -> str:
+        if self.kind == DONE:
+            return "The table is finished."
+        doing = {TRAIN: "Label more rows", AUDITING: "Answer the audit", REVIEW: "Review the other rows"}
+        if self.interval[0] == self.interval[1]:
+            return f"{doing[self.kind]}: {self.remaining:,} answers remain."
+        low, high = self.interval
+        return f"{doing[self.kind]}: about {self.remaining:,} answers remain ({low:,} to {high:,})."
+
+
+class Planner:
+    """It keeps nothing of its own, so that whoever goes on with the project gets the same steps."""
+
+    def __init__(self, space: Workspace, advisor: Advisor, terms: Terms, seed: int | None = None) -> None:
+        self._space, self._advisor, self._terms, self._seed = space, advisor, terms, seed
+
+    def step(self, budget: float = math.inf, *, draws: bool = True) -> Step:
+        """Without `draws`, nothing is recorded, and an audit that is due has no rows yet."""
+        space, run, audit = self._space, signoff.newest_run(self._space), signoff.open_audit(self._space)
+        certificate = recorded_certificate(run, space.ledger) if run else None
+        is_certified = certificate is not None and certificate.terms == self._terms
+        if run and audit and audit.newest.terms == self._terms:
+            if step := self._auditing(run, audit, budget, is_certified):
+                return step
+        elif not is_certified:
+            return self._training(budget, draws)
+        return (
+            self._reviewing()
+            if is_certified or not self._is_too_weak(audit, budget)
+            else self._training(budget, draws)
+        )
+
+    def _auditing(self, run: Run, audit: signoff.OpenAudit, budget: float, is_certified: bool) -> Step | None:
+        """Go on to the next look, unless that would cost more than it can save."""
+        pending, size = list(audit.pending), len(audit.newest.rows)
+        done = max(size - len(pending), 0)
+        stops = [look.n_rows for look in audit.newest.draw.looks if look.n_rows < size]
+        if not pending or (done in stops and not is_certified and self._is_too_weak(audit, budget)):
+            return None
+        if done in stops and (evidence := evidence_for(run, self._space.ledger)):
+            if certificate_of(run, evidence, []).review <= len(pending):
+                return None
+        count = min([stop for stop in stops if stop > done], default=size) - done or len(pending)
+        reviews = [len(pending) + round(self._seen_review(audit, scale)) for scale in (1, *_RANGE)]
+        return Step(
+            AUDITING, dict.fromkeys(pending[:count], ORIGINS[AUDIT]), reviews[0], (reviews[1], reviews[2])
+        )
+
+    def _seen_review(self, audit: signoff.OpenAudit, scale: float = 1.0) -> float:
+        """Foresee the review from the model's doubts, scaled by the errors that the audit has met so far."""
+        drawn, run = audit.newest.draw, self._space.run_of(self._space.last_fit)
+        names, rows = self._space.ledger.class_names(run) or [], drawn.rows
+        answers = [audit.answers.get(row) for row in audit.newest.rows]
+        seen = [at for at, label in enumerate(answers) if label]
+        n_wrong = sum(find_class(names, answers[at] or "") != rows.labels[at] for at in seen)
+        doubts = np.sort(rows.doubts) * scale * (n_wrong + 2) / (rows.doubts[seen].sum() + 2)
+        n_rows, hits = int(drawn.population.sum()), max(drawn.most_hits + 1, 0)
+        return float(np.mean(doubts.cumsum() > hits)) * (n_rows - len(doubts))
+
+    def _is_too_weak(self, audit: signoff.OpenAudit | None, budget: float) -> bool:
+        """Whether so much is left for review that a model trained on some of it will pay for a new audit."""
+        space = self._space
+        if audit is None or len(space.ledger.audits()) >= _MOST_AUDITS or budget < 4 * len(audit.rows):
+            return False
+        n_labels = space.run_of(space.last_fit).summary["labeled"]
+        return (
+            self._seen_review(audit) > max(n_labels, 3 * len(audit.rows)) and n_labels < self._most_labels / 2
+        )
+
+    def _reviewing(self) -> Step:
+        space, (run, certificate) = self._space, signoff.certify_audit(self._space)
+        review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH, space.log.skipped())
+        rows = dict.fromkeys(review.rows.row_numbers.tolist(), SOUGHT)
+        return Step(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
+
+    def certificate(self) -> Certificate:
+        """Certify, with the rows that have been reviewed counted as given."""
+        space, (run, found) = self._space, signoff.certify_audit(self._space)
+        review = rows_for_review(run, space.ledger, found, 0)
+        if review.n_open != found.review and found.run == run.fingerprint:
+            found = replace(
+                found, review=review.n_open, reviewed=found.reviewed + found.review - review.n_open
+            )
+            space.ledger.add_certificate(found)
+        return found
+
+    @property
+    def _most_labels(self) -> float:
+        pool = self._advisor.pool
+        return math.inf if pool.n_rows <= _WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
+
+    def _training(self, budget: float, draws: bool) -> Step:
+        entries = self._space.log.current()
+        refit, n_open = self._advisor.refit(entries), self._advisor.pool.n_rows - len(entries)
+        if refit is None:
+            rows = self._advisor.suggest(_LEAST_BATCH, spare=_LEAST_BATCH, entries=entries)
+            return Step(TRAIN if rows else DONE, dict(list(rows.items())[:_LEAST_BATCH]), n_open, (0, n_open))
+        rows, prospects = self._open_rows(refit, entries, n_open)
+        n_labels, now = len(refit.row_numbers), self._forecast(refit, prospects, 1.0)
+        low, high = (round(self._forecast(refit, prospects, scale).total) for scale in _RANGE)
+        size = int(
+            min(max(_LEAST_BATCH, _GROWTH * n_labels), max(now.review / 2, _LEAST_BATCH, n_labels / 20))
+        )
+        size = int(min(size, len(rows), budget - min(now.audit, budget / 2 if n_labels < budget else budget)))
+        kept = len(rows) - size
+        rest = Prospects(prospects.labels[:kept], prospects.chances[:kept], n_open - size)
+        later = self._forecast(refit, rest, (n_labels / (n_labels + max(size, 0))) ** _LEARNING)
+        pays = n_labels < _LEAST_LABELS or (size + later.total < now.total and n_labels < self._most_labels)
+        if size > 0 and pays and (batch := self._batch(rows[::-1], size, entries)):
+            return Step(TRAIN, batch, round(now.total), (low, high))
+        if not draws:
+            return Step(AUDITING, {}, round(now.total), (low, high))
+        try:
+            signoff.fit_all(self._space)
+            signoff.start_audit(self._space, int(min(max(now.audit, 1), budget)), self._terms, self._seed)
+        except NothingToAuditError:
+            return Step(DONE, {}, 0, (0, 0))
+        return self.step(budget)
+
+    def _open_rows(self, refit: Refit, entries: Mapping[int, Entry], n_open: int) -> tuple[Ints, Prospects]:
+        """Return the unanswered rows at hand, the surest first, and what the model makes of them."""
+        pool = self._advisor.pool
+        at_hand = np.arange(pool.n_rows) if pool.n_rows <= _WHOLE_ROWS else pool.row_numbers
+        rows = np.setdiff1d(at_hand, np.fromiter(entries, np.int64))
+        chances = refit.probabilities(self._advisor.features(rows))
+        order = np.argsort(-chances.max(axis=1), kind="stable")
+        return rows[order], Prospects(chances[order].argmax(axis=1), chances[order], n_open)
+
+    def _forecast(self, refit: Refit, prospects: Prospects, scale: float) -> Forecast:
+        terms, counts = self._terms, self._space.log.counts()
+        weight = next_weight(audit.draw.looks for audit in self._space.ledger.audits())
+        n_rows = self._advisor.pool.n_rows if terms.is_table else prospects.n_rows
+        known = [counts.get(name, 0) * terms.is_table for name in refit.classes]
+        wanted = class_terms(terms, refit.classes)
+        return prospects.forecast(
+            int(terms.max_error * n_rows), terms.risk(weight * LOOKS[1]), scale, wanted, known
+        )
+
+    def _batch(self, doubtful: Ints, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
+        """A few random rows keep the model's probabilities honest. Of identical rows, one is asked about."""
+        if size <= _VARIED_BATCH:
+            return self._advisor.suggest(size, entries=entries)
+        pool = self._advisor.pool
+        random = [row for row in pool.row_numbers[pool.order].tolist() if row not in entries][:_RANDOM_ROWS]
+        first = doubtful[: 4 * size]
+        chosen = first[distinct_rows(self._advisor.features(first))][: size - len(random)]
+        return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])

@@ -1,0 +1,62 @@
+"""The rows that still need a person: those that are neither answered nor accepted, the most doubtful first."""
+
+from collections.abc import Collection
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import Ints
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.labeling.audit import BLOCKS_PER_TASK
+from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.certify import standing_certificate
+from dtmpm.labeling.ledger import Ledger
+from dtmpm.labeling.results import amendments_of
+from dtmpm.learners.model import Model
+from dtmpm.runs.export import STATUSES, Amendments
+from dtmpm.runs.run import Run, RunBlock, scores_only
+from dtmpm.trust.ranking import Ranked
+
+
+class Review(NamedTuple):
+    """The first `rows` to ask about, out of `n_open`. `n_skipped` more were asked about in vain."""
+
+    rows: Ranked
+    n_open: int
+    n_skipped: int
+
+
+def rows_for_review(
+    run: Run, ledger: Ledger, certificate: Certificate | None, count: int, skipped: Collection[int] = ()
+) -> Review:
+    """One pass over the scores."""
+    amendments = amendments_of(run, ledger, certificate)
+    find = partial(_in_block, scores_only(run.model), count, np.fromiter(skipped, np.int64))
+    calls = [(block, amendments.within(block)) for block in run.blocks]
+    found = run_tasks(find, calls, title="Finding the rows to review", most_per_task=BLOCKS_PER_TASK)
+    return reduce(partial(_merged, count), found)
+
+
+def next_for_review(run: Run, ledger: Ledger, count: int) -> Ints:
+    """Go by the certificate that stands, and leave out the rows that were skipped."""
+    skipped = [row for row, said in ledger.answers().items() if said.label is None and said.origin]
+    return rows_for_review(run, ledger, standing_certificate(run, ledger), count, skipped).rows.row_numbers
+
+
+def _in_block(model: Model, count: int, skipped: Ints, block: RunBlock, amendments: Amendments) -> Review:
+    scores = block.scores()
+    labels, status = amendments.applied(model, block, scores)
+    rows = np.flatnonzero(status == STATUSES.index("review"))
+    asked = rows[~np.isin(rows + block.start, skipped)]
+    ranked = Ranked.of(asked + block.start, labels[asked], model.probabilities(scores[asked]))
+    return Review(_first(count, ranked), len(asked), len(rows) - len(asked))
+
+
+def _merged(count: int, left: Review, right: Review) -> Review:
+    rows = _first(count, left.rows.joined(right.rows))
+    return Review(rows, left.n_open + right.n_open, left.n_skipped + right.n_skipped)
+
+
+def _first(count: int, rows: Ranked) -> Ranked:
+    return rows.at(np.argsort(-rows.places)[:count])

@@ -1,0 +1,115 @@
+"""Count the answers that `finish` and BARGAIN need until a table is at most 5% wrong, with 95% confidence.
+
+BARGAIN is by Zeighami, Shankar and Parameswaran (SIGMOD 2026): `pip install bargain`.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+from dtmpm import Project
+from pipelines.benchmarks.real_tables import Table, set_aside, table_names
+
+MAX_ROWS, MAX_ERROR = 20_000, 0.05
+
+
+def ours(table: Table, seed: int) -> dict[str, float]:
+    truth, asked, forecasts = pd.Series(table.y).astype(str), set(), []
+
+    def ask(rows: pd.DataFrame) -> pd.Series:
+        forecasts.append((len(asked), len(asked) + rows.attrs["remaining"]))
+        asked.update(rows.index)
+        return truth[rows.index]
+
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        project = Project(folder, data=table.frame, seed=seed)
+        certificate = project.finish(ask, max_error=MAX_ERROR, seed=seed)
+        error = float(np.mean(project.export()["label"].astype(str) != truth))
+    misses = [abs(total / len(asked) - 1) for done, total in forecasts if done >= len(asked) / 4]
+    return {
+        "answers": len(asked),
+        "error": error,
+        "audits": len(certificate.audits),
+        "forecast": float(np.median(misses or [0])),
+    }
+
+
+def bargain(table: Table, seed: int) -> dict[str, float]:
+    """Return the answers for each of three sizes of the forest's training set."""
+    n_rows, order = len(table.y), np.random.default_rng(seed).permutation(len(table.y))
+    sizes = {"200": 200, "n/20": n_rows // 20, "n/5": n_rows // 5}
+    return {name: size + _cascade(table, *np.split(order, [size]), seed) for name, size in sizes.items()}
+
+
+def _cascade(table: Table, known: np.ndarray, others: np.ndarray, seed: int) -> int:
+    from BARGAIN.process.BARGAIN_A import BARGAIN_A
+
+    forest = RandomForestClassifier(100, random_state=seed).fit(table.peer_X[known], table.y[known])
+    chances, truth = forest.predict_proba(table.peer_X[others]), table.y[others]
+    ordered, guesses = np.sort(np.pad(chances, ((0, 0), (1, 0)))), forest.classes_[chances.argmax(axis=1)]
+    margins = ordered[:, -1] - ordered[:, -2]
+    proxy = SimpleNamespace(reset=dict, get_preds_and_scores=lambda rows, _: (guesses[rows], margins[rows]))
+    oracle = SimpleNamespace(
+        reset=dict,
+        is_answer_correct=lambda rows, _, given: truth[rows] == given,
+        get_pred=lambda _, rows: truth[rows],
+    )
+    target = 1 - MAX_ERROR * len(table.y) / len(others)
+    process = BARGAIN_A(proxy, oracle, target, delta=0.05, verbose=False, seed=seed)
+    return sum(process.process(list(range(len(others))), return_oracle_usage=True)[1])
+
+
+def kept(run: Callable[[Table, int], dict], name: str, seed: int, args: argparse.Namespace) -> dict:
+    """A finished run is not repeated, so that several processes can share the work."""
+    if not (file := args.out / f"{run.__name__}-{name}-{seed}.json").exists():
+        started, found = time.process_time(), run(Table.load(args.data, name, n_rows=MAX_ROWS), seed)
+        file.write_text(json.dumps(found))
+        print(run.__name__, name, seed, found, f"{time.process_time() - started:.0f} s", flush=True)
+    return json.loads(file.read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--out", type=Path, required=True, help="where finished runs are kept")
+    parser.add_argument("--tables", nargs="+")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--only", choices=["ours", "bargain"])
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    names = args.tables or table_names(args.data)
+    found = {
+        run.__name__: pd.concat(
+            {name: pd.DataFrame(kept(run, name, s, args) for s in args.seeds) for name in names}
+        )
+        for run in (ours, bargain)
+        if args.only in (None, run.__name__)
+    }
+    if args.only:
+        return
+    runs, table = found["ours"], found["ours"].groupby(level=0).mean()
+    table["bargain"] = found["bargain"].groupby(level=0).mean().min(axis=1)
+    table["ratio"] = table["answers"] / table["bargain"]
+    print(table.round(3).to_string())
+    is_aside = table.index.isin(set_aside(args.data))
+    for title, part in (("Developed on", table[~is_aside]), ("Set aside", table[is_aside]), ("All", table)):
+        print(
+            f"{title}: {np.exp(np.log(part['ratio']).mean()):.2f} times, and {part['ratio'].max():.2f} at worst"
+        )
+    print(f"Over the limit: {(runs['error'] > MAX_ERROR).sum()} of {len(runs)} runs")
+    print(
+        f"The median forecast from a quarter on is within 30%: {(runs['forecast'] <= 0.3).mean():.0%} of runs"
+    )
+
+
+if __name__ == "__main__":
+    main()
