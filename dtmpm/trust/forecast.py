@@ -15,6 +15,7 @@ from dtmpm.trust.classes import ClassTerm, hold
 
 _SIZES = np.unique(np.geomspace(20, 20_000, 50).astype(int))
 _QUANTILES = (np.arange(16) + 0.5) / 16
+_NEARLY = 1.02
 _SIMULTANEOUS = 5  # A bound that holds at every cut is about as wide as one at a fifth of the risk.
 
 
@@ -64,7 +65,9 @@ class Prospects(NamedTuple):
             if terms:
                 accepted = np.minimum(accepted, sizes[self._last_cut(size, risk, scale, terms, known)])
             options.append(Forecast(size, (n_rows - float(accepted.mean())) * (1 - size / n_rows)))
-        return min(options, key=lambda option: option.total)
+        least = min(option.total for option in options)
+        # Of audits that cost about the same, a small one wastes less if the model is better than it thinks.
+        return min(option for option in options if option.total <= _NEARLY * least)
 
     def _last_cut(
         self, size: int, risk: float, scale: float, terms: Sequence[ClassTerm], known: Sequence[int]

@@ -34,9 +34,13 @@ _WHOLE_ROWS = 30_000  # Up to here every row is a candidate; beyond, those of th
 _MOST_LABELS_OF_POOL = 0.5
 _LEAST_BATCH, _GROWTH = 20, 0.3  # A refit costs time, so a batch is a share of the labels so far.
 _VARIED_BATCH = 60  # Larger batches are varied enough by themselves.
-_RANDOM_ROWS = 10
+_RANDOM_ROWS = 20
+_FAIR = (ORIGINS[RANDOM], ORIGINS[AUDIT])
+_PRIOR_ERRORS = 2
 _LEAST_LABELS = 40
 _LEARNING = 0.25  # The error is taken to fall as the labels to this power.
+# Training that runs past the rows for review is wasted, so the last of them wait for the audit to show them.
+_LEFT_FOR_REVIEW, _MANY_LABELS = 0.4, 300
 _REVIEW_BATCH = 2_000
 _MOST_AUDITS = 3
 _RANGE = (0.7, 1.5)  # How much fewer or more errors than it expects a model commonly makes.
@@ -80,27 +84,23 @@ class Planner:
         space, run, audit = self._space, signoff.newest_run(self._space), signoff.open_audit(self._space)
         certificate = recorded_certificate(run, space.ledger) if run else None
         is_certified = certificate is not None and certificate.terms == self._terms
-        if run and audit and audit.newest.terms == self._terms:
-            if step := self._auditing(run, audit, budget, is_certified):
-                return step
-        elif not is_certified:
+        if not (run and audit and audit.newest.terms == self._terms):
+            return self._reviewing() if is_certified else self._training(budget, draws)
+        n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
+        is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
+        if is_at_look and not is_certified and self._is_too_weak(audit, budget):
             return self._training(budget, draws)
-        return (
-            self._reviewing()
-            if is_certified or not self._is_too_weak(audit, budget)
-            else self._training(budget, draws)
-        )
+        return self._auditing(run, audit) or self._reviewing()
 
-    def _auditing(self, run: Run, audit: signoff.OpenAudit, budget: float, is_certified: bool) -> Step | None:
+    def _auditing(self, run: Run, audit: signoff.OpenAudit) -> Step | None:
         """Go on to the next look, unless that would cost more than it can save."""
-        pending, size = list(audit.pending), len(audit.newest.rows)
-        done = max(size - len(pending), 0)
-        stops = [look.n_rows for look in audit.newest.draw.looks if look.n_rows < size]
-        if not pending or (done in stops and not is_certified and self._is_too_weak(audit, budget)):
+        if not (pending := list(audit.pending)):
             return None
-        if done in stops and (evidence := evidence_for(run, self._space.ledger)):
-            if certificate_of(run, evidence, []).review <= len(pending):
-                return None
+        size, stops = len(audit.newest.rows), _stops(audit)
+        done = max(size - len(pending), 0)
+        evidence = evidence_for(run, self._space.ledger) if done in stops else None
+        if evidence and certificate_of(run, evidence, []).review <= len(pending):
+            return None
         count = min([stop for stop in stops if stop > done], default=size) - done or len(pending)
         reviews = [len(pending) + round(self._seen_review(audit, scale)) for scale in (1, *_RANGE)]
         return Step(
@@ -118,10 +118,10 @@ class Planner:
         n_rows, hits = int(drawn.population.sum()), max(drawn.most_hits + 1, 0)
         return float(np.mean(doubts.cumsum() > hits)) * (n_rows - len(doubts))
 
-    def _is_too_weak(self, audit: signoff.OpenAudit | None, budget: float) -> bool:
+    def _is_too_weak(self, audit: signoff.OpenAudit, budget: float) -> bool:
         """Whether so much is left for review that a model trained on some of it will pay for a new audit."""
         space = self._space
-        if audit is None or len(space.ledger.audits()) >= _MOST_AUDITS or budget < 4 * len(audit.rows):
+        if len(space.ledger.audits()) >= _MOST_AUDITS or budget < 4 * len(audit.rows):
             return False
         n_labels = space.run_of(space.last_fit).summary["labeled"]
         return (
@@ -167,6 +167,7 @@ class Planner:
         rest = Prospects(prospects.labels[:kept], prospects.chances[:kept], n_open - size)
         later = self._forecast(refit, rest, (n_labels / (n_labels + max(size, 0))) ** _LEARNING)
         pays = n_labels < _LEAST_LABELS or (size + later.total < now.total and n_labels < self._most_labels)
+        pays &= n_labels < _MANY_LABELS or now.review > _LEFT_FOR_REVIEW * n_labels
         if size > 0 and pays and (batch := self._batch(rows[::-1], size, entries)):
             return Step(TRAIN, batch, round(now.total), (low, high))
         if not draws:
@@ -185,7 +186,24 @@ class Planner:
         rows = np.setdiff1d(at_hand, np.fromiter(entries, np.int64))
         chances = refit.probabilities(self._advisor.features(rows))
         order = np.argsort(-chances.max(axis=1), kind="stable")
-        return rows[order], Prospects(chances[order].argmax(axis=1), chances[order], n_open)
+        labels, chances = chances[order].argmax(axis=1), chances[order]
+        chances *= self._surprise(refit, entries, chances.max(axis=1).min(initial=1))
+        chances[np.arange(len(rows)), labels] += 1 - chances.sum(axis=1)
+        return rows[order], Prospects(labels, chances, n_open)
+
+    def _surprise(self, refit: Refit, entries: Mapping[int, Entry], least_chance: float) -> float:
+        """Return how many times the errors it expects the model makes, on random rows like the open ones.
+
+        Labels from the boundary alone leave it too modest about the rest, or too sure of a rare class.
+        """
+        rows, y, chances = refit.stages.held_out
+        is_random = np.array([entries[row].origin in _FAIR for row in rows.tolist()], bool)
+        alike = is_random & (chances.max(axis=1) >= least_chance)
+        made, expected = (
+            np.sum(chances[alike].argmax(axis=1) != y[alike]),
+            np.sum(1 - chances[alike].max(axis=1)),
+        )
+        return float((made + _PRIOR_ERRORS) / (expected + _PRIOR_ERRORS))
 
     def _forecast(self, refit: Refit, prospects: Prospects, scale: float) -> Forecast:
         terms, counts = self._terms, self._space.log.counts()
@@ -206,3 +224,8 @@ class Planner:
         first = doubtful[: 4 * size]
         chosen = first[distinct_rows(self._advisor.features(first))][: size - len(random)]
         return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
+
+
+def _stops(audit: signoff.OpenAudit) -> list[int]:
+    """Return the looks before the sheet's end."""
+    return [look.n_rows for look in audit.newest.draw.looks if look.n_rows < len(audit.newest.rows)]

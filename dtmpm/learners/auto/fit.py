@@ -122,6 +122,11 @@ class PoolFit:
             )
         return fit
 
+    @property
+    def held_out(self) -> HeldOut:
+        """What the model makes of the labels without having seen them. Both classes must have some."""
+        return self._draft.held_out
+
     @cached_property
     def _draft(self) -> "_Draft":
         return _Draft.of(self._pool, self._examples, self._settings)
@@ -157,6 +162,12 @@ class _Draft(NamedTuple):
         intercept = np.asarray(model.intercept - self.result.cuts.reshape(model.intercept.shape))
         return replace(model, intercept=intercept, logit_scale=self.result.logit_scale)
 
+    @property
+    def held_out(self) -> HeldOut:
+        examples, result = self.examples, self.result
+        order = np.argsort(examples.row_numbers[: examples.n_judged])
+        return HeldOut(examples.row_numbers[order], examples.y[order], result.loo_probabilities[order])
+
 
 def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> None:
     if not (len(counts) == 2 and counts[1] and settings.class_ratio != "labels"):
@@ -181,10 +192,8 @@ def _finished(draft: _Draft, settings: AutoSettings, names: Names) -> Fit:
     if not isinstance(settings.reg, str):
         details["reg"] = float(settings.reg)
     warnings += result_warnings(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
-    order = np.argsort(examples.row_numbers[: examples.n_judged])
-    held_out = HeldOut(examples.row_numbers[order], examples.y[order], result.loo_probabilities[order])
     details = _details(ensemble, result, baseline, len(examples)) | details
-    fit = Fit(_for_a_pass(draft.model, ensemble, pool), 1, True, [], details, warnings, held_out)
+    fit = Fit(_for_a_pass(draft.model, ensemble, pool), 1, True, [], details, warnings, draft.held_out)
     return with_student(fit, pool)
 
 
