@@ -34,7 +34,7 @@ from dtmpm.labeling.review import next_for_review
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.labeling.subject import audit_marks
 from dtmpm.runs.export import export, tabulations
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import WHOLE_TABLE, Terms
 
 Path = str | os.PathLike[str]
 
@@ -183,7 +183,9 @@ class Project:
     @_in_python
     def progress(self) -> dict[str, Any] | None:
         """Return the estimated error, class shares and learning curve, and advice. No pass is made."""
-        progress = self._advisor.progress()
+        progress = Planner(self._space, self._advisor, WHOLE_TABLE).progress(
+            signoff.training_entries(self._space)
+        )
         return progress and {**progress, "class_shares": dict(progress["class_shares"])}
 
     @_in_python

@@ -29,7 +29,7 @@ def add_terms(parser: argparse.ArgumentParser, scope: str) -> None:
         "--scope",
         choices=["accepted", "table"],
         default=scope,
-        help=f"limit the error of the accepted rows, or of all once the others are answered (default: {scope})",
+        help=f"limit the error of the accepted rows, or of all after review (default: {scope})",
     )
     for flag in ("--min-precision", "--min-recall"):
         parser.add_argument(

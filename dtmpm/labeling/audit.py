@@ -116,6 +116,11 @@ def _parsed(code: str) -> tuple[str, AuditPlan, int, int]:
     try:
         _, run, size, max_error, confidence, seed, time = code.split("_")
         terms = Terms(float(max_error), float(confidence))
-        return run, AuditPlan(int(size), terms, int(seed) + (int(size) << 72)), int(seed), int(time)
+        return (
+            run,
+            AuditPlan(int(size), terms, int(seed) + (int(size) << 72), aims=False),
+            int(seed),
+            int(time),
+        )
     except ValueError:
         raise InputError(f"{quoted(code)} is not the code of an audit.") from None

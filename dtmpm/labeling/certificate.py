@@ -123,8 +123,8 @@ class Certificate:
         weakest = min(met, key=lambda entry: entry["recall"])
         low, high = weakest["recall_interval"]
         return (
-            f" The weakest class is {quoted(weakest['name'])}: the model finds about {weakest['recall']:.0%} of "
-            f"its rows ({low:.0%} to {high:.0%})."
+            f" The weakest class is {quoted(weakest['name'])}: the model finds about "
+            f"{weakest['recall']:.0%} of its rows ({low:.0%} to {high:.0%})."
         )
 
     @property

@@ -1,8 +1,9 @@
 """The demo: generated rows through a store, a fit, an audit and an export, checked against the truth."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,16 @@ from dtmpm.labeling.audit import draw_audit
 from dtmpm.labeling.certificate import write_certificate
 from dtmpm.labeling.certify import certify
 from dtmpm.labeling.ledger import RunLedger, Said
+from dtmpm.labeling.project.advisor import Advisor
+from dtmpm.labeling.project.finish import Oracle, finish
+from dtmpm.labeling.project.refresh import open_project
 from dtmpm.labeling.results import amendments_of
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS
 from dtmpm.outputs import require_free
 from dtmpm.runs.export import STATUSES, Amendments, export, tabulations
 from dtmpm.runs.fit import FitOptions, fit
 from dtmpm.runs.run import RunBlock
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import WHOLE_TABLE, Terms
 
 N_LABELED, N_AUDITED = 20, 400
 
@@ -72,13 +76,30 @@ def demo(
         wrong, wrong_accepted = sum(
             run_tasks(partial(_count_wrong, tabulate), blocks, title=None), np.zeros(2)
         )
+        finished = _finish(store)
     return {
         **run.summary,
+        "finish": finished,
         "error": wrong / (n_rows - N_LABELED),
         "least_error": _bayes_error(),
         "certificate": certificate.to_json(),
         "accepted_error": wrong_accepted / certificate.accepted if certificate.accepted else None,
     }
+
+
+def _finish(store: str) -> dict[str, Any]:
+    """Start again from the store's labels, and let the planner ask the truth until the table is done."""
+    asked: list[str] = []
+
+    def ask(ids: list[str], *_: object) -> Iterator[tuple[str, str]]:
+        asked.extend(ids)
+        yield from zip(ids, map(str, _truth(np.array(ids, np.int64))), strict=True)
+
+    with TemporaryDirectory(prefix="dtmpm-demo-") as folder:
+        space = open_project(folder, store)
+        certificate = finish(space, Advisor(space), Oracle("the truth", ask), WHOLE_TABLE, seed=0)
+        space.db.close()
+    return {"answers": len(asked), "statement": certificate.statement()[0]}
 
 
 def _truth(row_numbers: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""The rows that still need a person: those that are neither answered nor accepted, the most doubtful first."""
+"""The rows that still need a person: those neither answered nor accepted, the most doubtful first."""
 
 from collections.abc import Collection
 from functools import partial, reduce

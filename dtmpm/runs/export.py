@@ -64,7 +64,7 @@ class Amendments(NamedTuple):
         return self._replace(row_numbers=rows, labels=self.labels[inside], is_audited=self.is_audited[inside])
 
     def applied(self, model: Model, block: RunBlock, scores: Floats) -> tuple[Ints, Ints]:
-        """Return each row's label and status, in the block that these are `within`. A person's answer wins."""
+        """Return each row's label and status in the block that these are `within`. A person's answer wins."""
         _, rows, answers, is_audited, acceptance = self
         labels, is_given = block.labels().astype(np.int32), block.given()
         status = np.full(block.size, _REVIEW, np.int8)

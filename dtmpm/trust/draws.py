@@ -24,6 +24,8 @@ MAX_AUDIT_ROWS = 20_000
 _UNIFORM_SHARES = (0.9, 0.8, 0.7, 0.6)
 _SPARED_SHARE = 0.01  # Of the rows: what may go unaccepted for the sake of narrower intervals.
 _PESSIMISM = 1.5  # Models are more often too sure than too modest.
+_AIMED_SHARE = 0.88  # The rest lies beyond the reach, so that the error of all rows can still be estimated.
+_MISJUDGED = (0.5, 0.8, 1.5)
 _RARE_CLASS_ROWS = 15
 _RARE_CLASS_BUDGET = 0.04
 
@@ -33,6 +35,7 @@ class AuditPlan:
     """`stream` seeds the draw, and `weight` is the audit's factor on the shares of `LOOKS`.
 
     For the whole table, `allowance` is how many of the rows to draw from may stay wrong.
+    One that `aims` may keep its uniform part to the rows that can pass, as those of format 1 never did.
     """
 
     size: int
@@ -40,6 +43,7 @@ class AuditPlan:
     stream: int = 0
     weight: float = 1.0
     allowance: int = 0
+    aims: bool = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_AUDIT_ROWS:
@@ -87,6 +91,7 @@ class Census(NamedTuple):
 class Draw(NamedTuple):
     """`rows` are in the order to show them, in which every beginning is a fair sample too.
 
+    The uniform part is drawn from the first `reach` bands.
     A row's chance of being drawn is the sum of its entries in `by_band` and `by_class`. A draw that is too
     small to accept anything takes no risk, and has no `looks`. `advice` is to be shown before anyone starts.
     """
@@ -101,6 +106,7 @@ class Draw(NamedTuple):
     advice: list[str]
     allowance: int = 0
     most_hits: int = 0
+    reach: int = N_BANDS
 
     def chances(self, rows: Ranked) -> Floats:
         return np.minimum(self.by_band[rows.bands] + self.by_class[rows.labels], 1)
@@ -117,29 +123,36 @@ def _shortlist(plan: AuditPlan, population: Ints, rows: Ranked, bands: Ints) -> 
 def draw(plan: AuditPlan, census: Census) -> Draw:
     rows, size = census.shortlist, min(plan.size, census.n_rows)
     n_uniform, by_band, by_class = _design(plan, size, census)
-    numbers = row_uniforms(rows.row_numbers, plan.stream)
-    uniform, others = np.split(np.argsort(numbers, kind="stable"), [n_uniform])
+    reach, share = N_BANDS, _expected(plan, census, n_uniform)
+    if aimed := _aimed(plan, size, census, n_uniform):
+        reach, n_uniform, share = aimed
+        by_band, by_class = (
+            (np.arange(N_BANDS) >= reach) * (size - n_uniform) / census.population[reach:].sum(),
+            0 * by_class,
+        )
+    numbers, is_beyond = row_uniforms(rows.row_numbers, plan.stream), rows.bands >= reach
+    uniform, others = np.split(np.argsort(numbers + is_beyond, kind="stable"), [n_uniform])
     # Beyond the uniform part, a row's turn comes the sooner the greater its boost.
     boost = by_band[rows.bands[others]] + by_class[rows.labels[others]]
-    turns = (numbers[others] - numbers[uniform[-1]]) / np.maximum(boost, 1e-300)
+    turns = (numbers[others] - numbers[uniform[-1]] * ~is_beyond[others]) / np.maximum(boost, 1e-300)
     extra = others[np.argsort(turns, kind="stable")[: size - n_uniform]]
     # The two parts are shuffled together, so that a row's place does not betray the model's doubt.
     is_uniform = np.argsort(row_uniforms(np.arange(size), plan.stream + (1 << 100))) < n_uniform
     order = np.empty(size, np.intp)
     order[is_uniform] = uniform
     order[~is_uniform] = extra[np.argsort(row_uniforms(rows.row_numbers[extra], plan.stream + (2 << 100)))]
-    share = _expected(plan, census, n_uniform)
     return Draw(
         rows.at(order),
         is_uniform,
         census.population,
-        n_uniform / census.n_rows + by_band,
+        n_uniform / census.population[:reach].sum() * (np.arange(N_BANDS) < reach) + by_band,
         by_class,
         looks_of(size, plan.weight) if size >= plan.least_size(census.n_rows) else [],
         share,
         _advice(plan, census, share),
         plan.allowance,
         plan.most_hits(census.n_rows, size),
+        reach,
     )
 
 
@@ -147,9 +160,37 @@ def _expected(plan: AuditPlan, census: Census, n_uniform: int, pessimism: float 
     counts = census.population.sum(axis=1)
     if plan.terms.is_table:
         wrong = (plan.most_hits(census.n_rows, n_uniform) + 1) * census.n_rows / n_uniform
-        running = (np.append(0, values.cumsum()) for values in (census.doubts + 1e-9, counts))
-        return float(np.interp(wrong, *running)) / census.n_rows
+        doubts, sizes = (np.append(0, values.cumsum()) for values in (census.doubts + 1e-9, counts))
+        return float(np.interp(wrong, doubts, sizes)) / census.n_rows
     return expected_share(counts, pessimism * census.doubts, n_uniform, plan.terms.max_error, plan.risk)
+
+
+def _aimed(plan: AuditPlan, size: int, census: Census, n_usual: int) -> tuple[int, int, float] | None:
+    """Return a reach, its uniform rows and the share to expect, if sampling the surest rows accepts more."""
+    counts, n_uniform = census.population.sum(axis=1), round(_AIMED_SHARE * size)
+    if (
+        not plan.aims
+        or plan.terms.is_table
+        or plan.terms.has_classes
+        or size < 2 * plan.least_size(census.n_rows)
+    ):
+        return None
+
+    def expected(reach: int, pessimism: float) -> float:
+        within = counts[:reach], pessimism * census.doubts[:reach]
+        return (
+            expected_share(*within, n_uniform, plan.terms.max_error, plan.risk)
+            * within[0].sum()
+            / census.n_rows
+        )
+
+    sizes = counts.cumsum()
+    reaches = [at + 1 for at in np.flatnonzero(counts).tolist() if size < sizes[at] < census.n_rows - size]
+    # The model may be wrong about itself either way.
+    shares = {reach: float(np.mean([expected(reach, each) for each in _MISJUDGED])) for reach in reaches}
+    usual = np.mean([_expected(plan, census, n_usual, each) for each in _MISJUDGED])
+    reach = max(shares, key=shares.__getitem__, default=None)
+    return (reach, n_uniform, expected(reach, 1)) if reach and shares[reach] > usual + _SPARED_SHARE else None
 
 
 def _design(plan: AuditPlan, size: int, census: Census) -> tuple[int, Floats, Floats]:

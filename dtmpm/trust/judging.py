@@ -14,7 +14,7 @@ from dtmpm.trust.acceptance import error_bounds, most_hits
 from dtmpm.trust.classes import ClassTerm, hold
 from dtmpm.trust.draws import Draw
 from dtmpm.trust.estimates import AuditedRows
-from dtmpm.trust.ranking import AFTER_EVERY_PLACE, Ranked
+from dtmpm.trust.ranking import AFTER_EVERY_PLACE, Ranked, place_after
 from dtmpm.trust.risk import Terms
 
 _LONGEST_BLANK_END = 10  # So few unanswered rows at the end of a sheet may be hard ones, not unreached.
@@ -53,7 +53,10 @@ def judge(
     findings = _findings(reached, truth, classes, terms)
     samples = list(_samples(draws, truth, classes, terms))
     wrong_places = [each.rows.places[each.truth != each.rows.labels] for each in samples]
-    cuts, marks = np.unique(np.concatenate([*wrong_places, [AFTER_EVERY_PLACE]])), _curve_cuts(findings)
+    cuts, marks = (
+        np.unique(np.concatenate([*wrong_places, [AFTER_EVERY_PLACE, *(each.end for each in samples)]])),
+        _curve_cuts(findings),
+    )
     by_class = rows_before(np.concatenate([cuts, marks])) @ (classes[:, None] == np.arange(classes.max() + 1))
     counts = by_class.sum(axis=1)
     curve = [
@@ -124,11 +127,16 @@ def _findings(draws: Sequence[Draw], truth: Mapping[int, int], classes: Ints, te
 
 
 class _Sample(NamedTuple):
-    """The uniform rows of one look, with the answers for them and the look's risk."""
+    """The uniform rows of one look, with the answers for them and the look's risk.
+
+    They were drawn from the `n_rows` that are placed before `end`.
+    """
 
     rows: Ranked
     truth: Ints
     risk: float
+    n_rows: int
+    end: int
 
 
 def _samples(
@@ -137,12 +145,16 @@ def _samples(
     drawn, start = Ranked.joined(*(draw.rows for draw in draws)), 0
     drawn = drawn._replace(labels=classes[drawn.labels])
     uniform = np.flatnonzero(np.concatenate([draw.is_uniform for draw in draws]))
+    reaches = np.concatenate([np.full(len(draw.is_uniform), draw.reach) for draw in draws])
     for draw in draws:
+        within = int(draw.population[: draw.reach].sum()), place_after(draw.reach)
         for length, share in draw.looks:
-            sample = uniform[(uniform >= start) & (uniform < start + length)]
+            sample = uniform[
+                (uniform >= start) & (uniform < start + length) & (reaches[uniform] == draw.reach)
+            ]
             if start + length <= len(drawn.labels) and len(sample):
                 rows = drawn.at(sample[np.unique(drawn.row_numbers[sample], return_index=True)[1]])
-                yield _Sample(rows, _answers(rows, truth), terms.risk(share))
+                yield _Sample(rows, _answers(rows, truth), terms.risk(share), *within)
         start += len(draw.is_uniform)
 
 
@@ -158,11 +170,13 @@ class _Bounds(NamedTuple):
 
     def most(self, is_counted: Callable[[Ints, Ints], Mask], largest: float, share: float) -> Floats:
         """Bound the rows whose label and answer are counted, up to a `largest` share of all the rows."""
-        n_rows, found = int(self.findings.population.sum()), np.full(len(self.cuts), np.inf)
-        for rows, truth, risk in self.samples:
+        found = np.full(len(self.cuts), np.inf)
+        for rows, truth, risk, n_rows, end in self.samples:
             bounds = np.append(error_bounds(n_rows, len(truth), largest, risk * share), np.inf)
             hits = np.searchsorted(np.sort(rows.places[is_counted(rows.labels, truth)]), self.cuts)
-            found = np.minimum(found, bounds[np.minimum(hits, len(bounds) - 1)])
+            found = np.minimum(
+                found, bounds[np.where(self.cuts <= end, np.minimum(hits, len(bounds) - 1), -1)]
+            )
         rows, truth = self.findings.rows, self.findings.truth
         return np.maximum(
             found - self.among_reached(is_counted(rows.labels, truth) & (truth != UNLABELED)), 0
@@ -170,8 +184,8 @@ class _Bounds(NamedTuple):
 
     def within(self, allowance: int, share: float) -> Mask:
         """Say where at most so many are wrong. A look counts only once all its rows have been reached."""
-        n_rows, holds = int(self.findings.population.sum()), np.zeros(len(self.cuts), bool)
-        for rows, truth, risk in self.samples:
+        holds = np.zeros(len(self.cuts), bool)
+        for rows, truth, risk, n_rows, _ in self.samples:
             if np.isin(rows.row_numbers, self.findings.rows.row_numbers).all():
                 hits = np.searchsorted(np.sort(rows.places[truth != rows.labels]), self.cuts)
                 holds |= hits <= most_hits(n_rows, len(truth), allowance, risk * share)
@@ -189,7 +203,7 @@ class _Bounds(NamedTuple):
             missed = self.most(
                 lambda labels, truth: (labels != own) & np.isin(truth, [own, UNLABELED]), largest, share
             )
-        known = (had + np.count_nonzero(self.findings.truth == own)) * is_table
+        known = (had + int(np.count_nonzero(self.findings.truth == own))) * is_table
         return hold(term, called - self.among_reached(self.findings.rows.labels == own), extra, missed, known)
 
 

@@ -45,5 +45,12 @@ class Ranked(NamedTuple):
         return Ranked._make(map(np.concatenate, zip(self, *others, strict=True)))
 
 
+def place_after(n_bands: int) -> int:
+    """Return the cut that has the first bands before it."""
+    return (
+        (int(_BAND_EDGES[n_bands - 1].view(np.int32)) + 1) << 32 if n_bands < N_BANDS else AFTER_EVERY_PLACE
+    )
+
+
 def doubt_at(place: int) -> float:
     return min(float(np.int32(place >> 32).view(np.float32)), 1.0) if place < AFTER_EVERY_PLACE else 1.0

@@ -59,6 +59,9 @@ class Terms:
         return f"{percent(self.max_error)} error with {percent(self.confidence)} confidence"
 
 
+WHOLE_TABLE = Terms(scope="table")
+
+
 class Look(NamedTuple):
     """A judgement of so many rows from the top of a sheet, running on into the sheets that follow it."""
 

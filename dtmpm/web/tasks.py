@@ -10,10 +10,11 @@ from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
 from dtmpm.labeling.project.desk import keep_queue
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
+from dtmpm.labeling.project.planner import Planner
 from dtmpm.labeling.results import amendments_of
 from dtmpm.report.page import write_report
 from dtmpm.runs.export import export
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import WHOLE_TABLE, Terms
 from dtmpm.web.messages import ANSWERS, CERTIFICATE, REPORT, Outlook
 
 _GUESSES = 3
@@ -37,7 +38,9 @@ class Tasks:
             return Outlook()
         rows = np.union1d(np.fromiter(origins, np.int64), np.fromiter(entries, np.int64)[-_SPARE:])
         doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.doubts()}
-        return Outlook(advisor.progress(entries), doubts, self._guesses(refit, rows))
+        return Outlook(
+            Planner(space, advisor, WHOLE_TABLE).progress(entries), doubts, self._guesses(refit, rows)
+        )
 
     def guess(self, row: int) -> list[tuple[str, float]]:
         refit = self._advisor.refit()

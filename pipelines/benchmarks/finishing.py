@@ -106,9 +106,7 @@ def main() -> None:
             f"{title}: {np.exp(np.log(part['ratio']).mean()):.2f} times, and {part['ratio'].max():.2f} at worst"
         )
     print(f"Over the limit: {(runs['error'] > MAX_ERROR).sum()} of {len(runs)} runs")
-    print(
-        f"The median forecast from a quarter on is within 30%: {(runs['forecast'] <= 0.3).mean():.0%} of runs"
-    )
+    print(f"Median forecast within 30%, from a quarter on: {(runs['forecast'] <= 0.3).mean():.0%} of runs")
 
 
 if __name__ == "__main__":

@@ -137,6 +137,7 @@ def test_stricter_terms_audit_the_accepted_rows_again(project):
     assert (project.certify().max_error, project.certify().carried) == (0.02, 0)
 
 
+@pytest.mark.filterwarnings("ignore:Almost no")
 def test_a_certificate_does_not_cover_the_hard_rows_that_are_left(project):
     labels = project.export()
     easy = labels.query("status == 'accepted'").nlargest(1_000, "probability").index
@@ -147,13 +148,13 @@ def test_a_certificate_does_not_cover_the_hard_rows_that_are_left(project):
 
 
 def test_a_merge_that_a_certificate_rests_on_cannot_be_undone_beneath_it(project):
-    project.label({"c-2999": "moved"})
+    apart = project.certify()
     project.rename_class("leaves", "stays")
     merged = project.certify()
-    assert merged.review == 0
+    assert merged.error == 0 < apart.error
     assert [entry["name"] for entry in merged.classes] == ["stays"]
     project.undo()
-    assert project.certify().review > 300
+    assert (project.certify().cut, project.certify().error) == (apart.cut, apart.error)
 
 
 def test_an_export_is_not_taken_for_answers(project):

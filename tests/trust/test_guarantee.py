@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta, hypergeom
 
-from dtmpm.trust.acceptance import error_bounds, failure_chance, least_sample
+from dtmpm.trust.acceptance import error_bounds, failure_chance, least_sample, most_hits
 from dtmpm.trust.draws import AuditPlan, Census, draw
 from dtmpm.trust.judging import judge
 from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import Terms, looks_of, next_weight
 from dtmpm.trust.survey import Survey
-from pipelines.benchmarks.trust.rounds import counted, is_falsely_certified
+from pipelines.benchmarks.trust.rounds import breaks_a_term, counted, is_falsely_certified
 
 
 def ranked(n_rows, seed=0):
@@ -106,3 +106,26 @@ def test_even_weights_give_the_interval_of_clopper_and_pearson():
     survey, everyone = Survey(np.full(200, 1e6), np.zeros(200, np.intp)), np.ones_like(hits)
     assert survey.upper(hits, everyone, 0.025) == pytest.approx(beta.ppf(0.975, 10, 191), rel=0.02)
     assert survey.lower(hits, everyone, 0.025) == pytest.approx(beta.ppf(0.025, 9, 192), rel=0.02)
+
+
+@pytest.mark.parametrize(("n_rows", "n_sampled", "allowance"), [(1_000, 200, 50), (10**7, 900, 500_000)])
+def test_the_hits_that_a_table_may_have_are_those_of_the_exact_test(n_rows, n_sampled, allowance):
+    hits = most_hits(n_rows, n_sampled, allowance, 0.04) + np.arange(2)
+    chances = hypergeom.cdf(hits, n_rows, allowance + hits + 1, n_sampled)
+    assert chances[0] <= 0.04 < chances[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("term", ["error", "precision", "recall"])
+def test_terms_for_the_whole_table_at_the_edge(term):
+    assert sum(breaks_a_term(seed, term) for seed in range(100)) <= 9
+
+
+def test_a_weak_model_is_audited_where_it_can_pass():
+    rng = np.random.default_rng(0)
+    doubts = np.where(rng.random(20_000) < 0.3, 0.004, 0.3).astype(np.float32)
+    rows, is_wrong = Ranked(np.arange(20_000), np.zeros(20_000, np.intp), doubts), rng.random(20_000) < doubts
+    sample = drawn(rows)
+    assert (sample.rows.doubts[sample.is_uniform] < 0.01).all()
+    assert np.sum(1 / sample.chances(sample.rows)) == pytest.approx(20_000)
+    assert judged(rows, is_wrong, sample).accepted == np.sum(doubts < 0.01) - sample.is_uniform.sum()

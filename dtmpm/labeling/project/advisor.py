@@ -25,11 +25,9 @@ from dtmpm.learners.auto.fit import AutoSettings, PoolFit
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
-from dtmpm.runs.progress import expected_share, progress_line
 from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
-_FORECAST_ROWS = 2_000
 _FEW_BLOCKS = 4  # With more, reading a batch's values would be much of a pass, so the pool's are kept.
 
 
@@ -151,15 +149,11 @@ class Advisor:
         """Return the refit's own estimates, as JSON values."""
         if (refit := self.refit(entries)) is None:
             return None
-        details, pool = refit.fit.details, self.pool
-        unlabeled = pool.order[~np.isin(pool.row_numbers[pool.order], refit.row_numbers)][:_FORECAST_ROWS]
-        n_open = pool.n_rows - len(refit.row_numbers)
-        share = expected_share(refit.probabilities(pool.X[unlabeled]), n_open) if len(unlabeled) else None
+        details = refit.fit.details
         return {
             "labels": len(refit.row_numbers),
             "class_shares": list(zip(refit.classes, details["class_shares"], strict=True)),
             **{name: details[name] for name in ("error_estimate", "error_interval", "learning_curve")},
             "doubtful": len(refit.doubts()),
-            "advice": progress_line({**details, "expected_accepted_share": share}),
             "warnings": list(map(str, refit.fit.warnings)),
         }

@@ -66,9 +66,7 @@ def finish(
                 interview.ask(batch, step)
                 left -= len(batch)
         if interview.refused:
-            _warn(
-                f"These answers are no classes, so their rows are left open: {listed(sorted(interview.refused))}."
-            )
+            _warn(f"These answers are no classes, and were not taken: {listed(sorted(interview.refused))}.")
         return planner.certificate()
 
 

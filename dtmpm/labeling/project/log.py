@@ -115,8 +115,11 @@ class LabelLog:
         return [row for (row,) in self._db.query("SELECT row FROM entries WHERE current AND label IS NULL")]
 
     def classes_named_by_people(self) -> list[str]:
-        sql = "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL AND author NOT GLOB ?"
-        return json.loads(self._db.value(f"{sql} ORDER BY action DESC LIMIT 1", f"{ORACLE}*") or "[]")
+        sql = (
+            "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL "
+            "AND author NOT GLOB ? ORDER BY action DESC LIMIT 1"
+        )
+        return json.loads(self._db.value(sql, f"{ORACLE}*") or "[]")
 
     def touched(self) -> list[int]:
         """Return the rows that have ever had an entry."""

@@ -1,13 +1,13 @@
 """Choose the next batch on the way to a finished table: to train, to audit, or to review.
 
 The rows that the model doubts most would be reviewed anyway, so they train it for nothing. Training goes on
-while it lowers the forecast total. One audit then shows which rows can be accepted, and the rest are reviewed.
+while it lowers the forecast total. One audit then shows which rows can be accepted, and which need review.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,13 @@ from dtmpm.data.labels.classes import find_class
 from dtmpm.features.geometry import distinct_rows
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
-from dtmpm.labeling.certify import certificate_of, class_terms, evidence_for, recorded_certificate
+from dtmpm.labeling.certify import (
+    answered_whole,
+    certificate_of,
+    class_terms,
+    evidence_for,
+    recorded_certificate,
+)
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import SOUGHT
@@ -26,7 +32,7 @@ from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.review import rows_for_review
 from dtmpm.runs.run import Run
 from dtmpm.trust.forecast import Forecast, Prospects
-from dtmpm.trust.risk import LOOKS, Terms, next_weight
+from dtmpm.trust.risk import LOOKS, Terms, next_weight, percent
 
 TRAIN, AUDITING, REVIEW, DONE = "train", "audit", "review", "done"
 
@@ -66,7 +72,7 @@ class Step(NamedTuple):
     def advice(self) -> str:
         if self.kind == DONE:
             return "The table is finished."
-        doing = {TRAIN: "Label more rows", AUDITING: "Answer the audit", REVIEW: "Review the other rows"}
+        doing = {TRAIN: "Label more rows", AUDITING: "Audit", REVIEW: "Review the other rows"}
         if self.interval[0] == self.interval[1]:
             return f"{doing[self.kind]}: {self.remaining:,} answers remain."
         low, high = self.interval
@@ -80,7 +86,7 @@ class Planner:
         self._space, self._advisor, self._terms, self._seed = space, advisor, terms, seed
 
     def step(self, budget: float = math.inf, *, draws: bool = True) -> Step:
-        """Without `draws`, nothing is recorded, and an audit that is due has no rows yet."""
+        """Without `draws`, no audit is drawn, and a step that is yet to be chosen has no rows."""
         space, run, audit = self._space, signoff.newest_run(self._space), signoff.open_audit(self._space)
         certificate = recorded_certificate(run, space.ledger) if run else None
         is_certified = certificate is not None and certificate.terms == self._terms
@@ -134,9 +140,20 @@ class Planner:
         rows = dict.fromkeys(review.rows.row_numbers.tolist(), SOUGHT)
         return Step(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
 
+    def progress(self, entries: Mapping[int, Entry]) -> dict[str, Any] | None:
+        """Return the advisor's estimates with the advice of a step that asks nothing, and makes no pass."""
+        if (progress := self._advisor.progress(entries)) is None:
+            return None
+        step = self._training(math.inf, draws=False, entries=entries)
+        goal = f"The goal is a table that is at most {percent(self._terms.max_error)} wrong."
+        return progress | step.to_json() | {"advice": f"{goal} {step.advice}"}
+
     def certificate(self) -> Certificate:
         """Certify, with the rows that have been reviewed counted as given."""
-        space, (run, found) = self._space, signoff.certify_audit(self._space)
+        space = self._space
+        if not signoff.open_audit(space) and len(space.log.current()) >= space.about["rows"]:
+            return answered_whole(signoff.fit_all(space), self._terms)
+        run, found = signoff.certify_audit(space)
         review = rows_for_review(run, space.ledger, found, 0)
         if review.n_open != found.review and found.run == run.fingerprint:
             found = replace(
@@ -150,12 +167,16 @@ class Planner:
         pool = self._advisor.pool
         return math.inf if pool.n_rows <= _WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
 
-    def _training(self, budget: float, draws: bool) -> Step:
-        entries = self._space.log.current()
+    def _training(self, budget: float, draws: bool, entries: Mapping[int, Entry] | None = None) -> Step:
+        entries = self._space.log.current() if entries is None else entries
         refit, n_open = self._advisor.refit(entries), self._advisor.pool.n_rows - len(entries)
         if refit is None:
-            rows = self._advisor.suggest(_LEAST_BATCH, spare=_LEAST_BATCH, entries=entries)
-            return Step(TRAIN if rows else DONE, dict(list(rows.items())[:_LEAST_BATCH]), n_open, (0, n_open))
+            first = self._advisor.suggest(_LEAST_BATCH, spare=_LEAST_BATCH, entries=entries)
+            return Step(
+                TRAIN if first else DONE, dict(list(first.items())[:_LEAST_BATCH]), n_open, (0, n_open)
+            )
+        if n_open <= 0:
+            return Step(DONE, {}, 0, (0, 0))
         rows, prospects = self._open_rows(refit, entries, n_open)
         n_labels, now = len(refit.row_numbers), self._forecast(refit, prospects, 1.0)
         low, high = (round(self._forecast(refit, prospects, scale).total) for scale in _RANGE)
@@ -168,10 +189,10 @@ class Planner:
         later = self._forecast(refit, rest, (n_labels / (n_labels + max(size, 0))) ** _LEARNING)
         pays = n_labels < _LEAST_LABELS or (size + later.total < now.total and n_labels < self._most_labels)
         pays &= n_labels < _MANY_LABELS or now.review > _LEFT_FOR_REVIEW * n_labels
+        if not draws:
+            return Step(TRAIN if size > 0 and pays else AUDITING, {}, round(now.total), (low, high))
         if size > 0 and pays and (batch := self._batch(rows[::-1], size, entries)):
             return Step(TRAIN, batch, round(now.total), (low, high))
-        if not draws:
-            return Step(AUDITING, {}, round(now.total), (low, high))
         try:
             signoff.fit_all(self._space)
             signoff.start_audit(self._space, int(min(max(now.audit, 1), budget)), self._terms, self._seed)

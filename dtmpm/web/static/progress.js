@@ -49,7 +49,7 @@ function content(progress) {
   }
   const curve = progress.learning_curve;
   return [
-    h("div.card.advice", {}, h("h2", {}, "Do more labels still help?"), h("p", {}, progress.advice)),
+    h("div.card.advice", {}, h("h2", {}, "What next?"), h("p", {}, progress.advice)),
     h(
       "dl.tiles",
       {},
