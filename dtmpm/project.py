@@ -25,7 +25,7 @@ from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author
-from dtmpm.labeling.project.planner import Planner, Step
+from dtmpm.labeling.project.planner import NextStep, Planner
 from dtmpm.labeling.project.refresh import open_project
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.labeling.project.status import describe, status
@@ -238,7 +238,7 @@ class Project:
         earlier answer is kept, and `finish` goes on from there when it is called again.
         """
 
-        def answered(ids: list[str], values: pa.Table, step: Step) -> Iterator[tuple[str, str]]:
+        def answered(ids: list[str], values: pa.Table, step: NextStep) -> Iterator[tuple[str, str]]:
             rows = values.to_pandas().set_axis(self._index(ids))
             rows.attrs = step.to_json()
             found: dict[str, str] = {}

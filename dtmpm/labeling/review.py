@@ -19,7 +19,7 @@ from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.ranking import Ranked
 
 
-class Review(NamedTuple):
+class OpenRows(NamedTuple):
     """The first `rows` to ask about, out of `n_open`. `n_skipped` more were asked about in vain."""
 
     rows: Ranked
@@ -29,7 +29,7 @@ class Review(NamedTuple):
 
 def rows_for_review(
     run: Run, ledger: Ledger, certificate: Certificate | None, count: int, skipped: Collection[int] = ()
-) -> Review:
+) -> OpenRows:
     """One pass over the scores."""
     amendments = amendments_of(run, ledger, certificate)
     find = partial(_in_block, scores_only(run.model), count, np.fromiter(skipped, np.int64))
@@ -44,18 +44,18 @@ def next_for_review(run: Run, ledger: Ledger, count: int) -> Ints:
     return rows_for_review(run, ledger, standing_certificate(run, ledger), count, skipped).rows.row_numbers
 
 
-def _in_block(model: Model, count: int, skipped: Ints, block: RunBlock, amendments: Amendments) -> Review:
+def _in_block(model: Model, count: int, skipped: Ints, block: RunBlock, amendments: Amendments) -> OpenRows:
     scores = block.scores()
     labels, status = amendments.applied(model, block, scores)
     rows = np.flatnonzero(status == STATUSES.index("review"))
     asked = rows[~np.isin(rows + block.start, skipped)]
     ranked = Ranked.of(asked + block.start, labels[asked], model.probabilities(scores[asked]))
-    return Review(_first(count, ranked), len(asked), len(rows) - len(asked))
+    return OpenRows(_first(count, ranked), len(asked), len(rows) - len(asked))
 
 
-def _merged(count: int, left: Review, right: Review) -> Review:
+def _merged(count: int, left: OpenRows, right: OpenRows) -> OpenRows:
     rows = _first(count, left.rows.joined(right.rows))
-    return Review(rows, left.n_open + right.n_open, left.n_skipped + right.n_skipped)
+    return OpenRows(rows, left.n_open + right.n_open, left.n_skipped + right.n_skipped)
 
 
 def _first(count: int, rows: Ranked) -> Ranked:

@@ -102,9 +102,7 @@ def main() -> None:
     print(table.round(3).to_string())
     is_aside = table.index.isin(set_aside(args.data))
     for title, part in (("Developed on", table[~is_aside]), ("Set aside", table[is_aside]), ("All", table)):
-        print(
-            f"{title}: {np.exp(np.log(part['ratio']).mean()):.2f} times, and {part['ratio'].max():.2f} at worst"
-        )
+        print(f"{title}: {np.exp(np.log(part['ratio']).mean()):.2f} times; worst {part['ratio'].max():.2f}")
     print(f"Over the limit: {(runs['error'] > MAX_ERROR).sum()} of {len(runs)} runs")
     print(f"Median forecast within 30%, from a quarter on: {(runs['forecast'] <= 0.3).mean():.0%} of runs")
 

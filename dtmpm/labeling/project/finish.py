@@ -26,7 +26,7 @@ from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author
-from dtmpm.labeling.project.planner import DONE, Planner, Step
+from dtmpm.labeling.project.planner import DONE, NextStep, Planner
 from dtmpm.trust.risk import Terms
 
 _ROWS_AT_ONCE = 100  # What an oracle that crashes can lose.
@@ -38,7 +38,7 @@ class Oracle(NamedTuple):
     """`ask(ids, values, step)` yields ids with their labels. Those that come before a failure are kept."""
 
     name: str
-    ask: Callable[[list[str], pa.Table, Step], Iterator[tuple[str, str]]]
+    ask: Callable[[list[str], pa.Table, NextStep], Iterator[tuple[str, str]]]
 
 
 def finish(
@@ -48,7 +48,7 @@ def finish(
     terms: Terms,
     budget: int | None = None,
     seed: int | None = None,
-    tell: Callable[[Step], None] = lambda _: None,
+    tell: Callable[[NextStep], None] = lambda _: None,
 ) -> Certificate:
     """At the `budget` of rows to ask about, end with the best certificate that holds."""
     if budget is not None and budget < 1:
@@ -77,7 +77,7 @@ class _Interview:
         # Only where no person has named the classes is it for the oracle to name them.
         self._names_classes = not space.db.fact("strict") and len(space.log.classes_named_by_people()) < 2
 
-    def ask(self, origins: Mapping[int, str], step: Step) -> None:
+    def ask(self, origins: Mapping[int, str], step: NextStep) -> None:
         """A row that gets no good answer in a few tries is skipped, and so is not asked about again."""
         space, known, author = self._space, self._space.rows, Author(ORACLE + self._oracle.name)
         waiting = dict(zip(known.ids(list(origins)), origins, strict=True))
@@ -117,7 +117,7 @@ def program(command: str, seconds: float) -> Oracle:
     except (ValueError, IndexError):
         raise InputError(f"--ask {command!r} is not a program and its arguments.") from None
 
-    def ask(ids: list[str], values: pa.Table, _: Step) -> Iterator[tuple[str, str]]:
+    def ask(ids: list[str], values: pa.Table, _: NextStep) -> Iterator[tuple[str, str]]:
         values = values.rename_columns(
             [f"{name} (original)" if name == "id" else name for name in values.column_names]
         )

@@ -31,6 +31,7 @@ from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.review import rows_for_review
 from dtmpm.runs.run import Run
+from dtmpm.trust.draws import MAX_AUDIT_ROWS
 from dtmpm.trust.forecast import Forecast, Prospects
 from dtmpm.trust.risk import LOOKS, Terms, next_weight, percent
 
@@ -52,7 +53,7 @@ _MOST_AUDITS = 3
 _RANGE = (0.7, 1.5)  # How much fewer or more errors than it expects a model commonly makes.
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     """What to ask next, as row numbers with their origins, and about how many answers remain in all."""
 
     kind: str
@@ -85,7 +86,7 @@ class Planner:
     def __init__(self, space: Workspace, advisor: Advisor, terms: Terms, seed: int | None = None) -> None:
         self._space, self._advisor, self._terms, self._seed = space, advisor, terms, seed
 
-    def step(self, budget: float = math.inf, *, draws: bool = True) -> Step:
+    def step(self, budget: float = math.inf, *, draws: bool = True) -> NextStep:
         """Without `draws`, no audit is drawn, and a step that is yet to be chosen has no rows."""
         space, run, audit = self._space, signoff.newest_run(self._space), signoff.open_audit(self._space)
         certificate = recorded_certificate(run, space.ledger) if run else None
@@ -96,9 +97,22 @@ class Planner:
         is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
         if is_at_look and not is_certified and self._is_too_weak(audit, budget):
             return self._training(budget, draws)
+        if draws and not is_certified and (size := self._further_audit(run, audit, budget)):
+            signoff.start_audit(space, size, self._terms, self._seed)
+            return self.step(budget)
         return self._auditing(run, audit) or self._reviewing()
 
-    def _auditing(self, run: Run, audit: signoff.OpenAudit) -> Step | None:
+    def _further_audit(self, run: Run, audit: signoff.OpenAudit, budget: float) -> int:
+        """In a large table, one unlucky row of the audit can leave more to review than a second costs."""
+        ledger, size = self._space.ledger, min(3 * len(audit.rows), MAX_AUDIT_ROWS)
+        if audit.pending or run.summary["rows"] <= _WHOLE_ROWS or len(ledger.audits()) >= _MOST_AUDITS:
+            return 0
+        evidence = evidence_for(run, ledger)
+        return (
+            size if evidence and size <= budget and certificate_of(run, evidence, []).review > 2 * size else 0
+        )
+
+    def _auditing(self, run: Run, audit: signoff.OpenAudit) -> NextStep | None:
         """Go on to the next look, unless that would cost more than it can save."""
         if not (pending := list(audit.pending)):
             return None
@@ -109,7 +123,7 @@ class Planner:
             return None
         count = min([stop for stop in stops if stop > done], default=size) - done or len(pending)
         reviews = [len(pending) + round(self._seen_review(audit, scale)) for scale in (1, *_RANGE)]
-        return Step(
+        return NextStep(
             AUDITING, dict.fromkeys(pending[:count], ORIGINS[AUDIT]), reviews[0], (reviews[1], reviews[2])
         )
 
@@ -134,11 +148,11 @@ class Planner:
             self._seen_review(audit) > max(n_labels, 3 * len(audit.rows)) and n_labels < self._most_labels / 2
         )
 
-    def _reviewing(self) -> Step:
+    def _reviewing(self) -> NextStep:
         space, (run, certificate) = self._space, signoff.certify_audit(self._space)
         review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH, space.log.skipped())
         rows = dict.fromkeys(review.rows.row_numbers.tolist(), SOUGHT)
-        return Step(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
+        return NextStep(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
 
     def progress(self, entries: Mapping[int, Entry]) -> dict[str, Any] | None:
         """Return the advisor's estimates with the advice of a step that asks nothing, and makes no pass."""
@@ -167,16 +181,16 @@ class Planner:
         pool = self._advisor.pool
         return math.inf if pool.n_rows <= _WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
 
-    def _training(self, budget: float, draws: bool, entries: Mapping[int, Entry] | None = None) -> Step:
+    def _training(self, budget: float, draws: bool, entries: Mapping[int, Entry] | None = None) -> NextStep:
         entries = self._space.log.current() if entries is None else entries
         refit, n_open = self._advisor.refit(entries), self._advisor.pool.n_rows - len(entries)
         if refit is None:
             first = self._advisor.suggest(_LEAST_BATCH, spare=_LEAST_BATCH, entries=entries)
-            return Step(
+            return NextStep(
                 TRAIN if first else DONE, dict(list(first.items())[:_LEAST_BATCH]), n_open, (0, n_open)
             )
         if n_open <= 0:
-            return Step(DONE, {}, 0, (0, 0))
+            return NextStep(DONE, {}, 0, (0, 0))
         rows, prospects = self._open_rows(refit, entries, n_open)
         n_labels, now = len(refit.row_numbers), self._forecast(refit, prospects, 1.0)
         low, high = (round(self._forecast(refit, prospects, scale).total) for scale in _RANGE)
@@ -190,14 +204,14 @@ class Planner:
         pays = n_labels < _LEAST_LABELS or (size + later.total < now.total and n_labels < self._most_labels)
         pays &= n_labels < _MANY_LABELS or now.review > _LEFT_FOR_REVIEW * n_labels
         if not draws:
-            return Step(TRAIN if size > 0 and pays else AUDITING, {}, round(now.total), (low, high))
+            return NextStep(TRAIN if size > 0 and pays else AUDITING, {}, round(now.total), (low, high))
         if size > 0 and pays and (batch := self._batch(rows[::-1], size, entries)):
-            return Step(TRAIN, batch, round(now.total), (low, high))
+            return NextStep(TRAIN, batch, round(now.total), (low, high))
         try:
             signoff.fit_all(self._space)
             signoff.start_audit(self._space, int(min(max(now.audit, 1), budget)), self._terms, self._seed)
         except NothingToAuditError:
-            return Step(DONE, {}, 0, (0, 0))
+            return NextStep(DONE, {}, 0, (0, 0))
         return self.step(budget)
 
     def _open_rows(self, refit: Refit, entries: Mapping[int, Entry], n_open: int) -> tuple[Ints, Prospects]:
