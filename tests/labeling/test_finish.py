@@ -134,3 +134,13 @@ def test_a_plain_run_is_reviewed_through_sheets(dtmpm):
     labels = dtmpm.export("run", "--certificate", "c.json")
     assert "review" not in set(labels["status"])
     assert np.mean(labels["label"].to_numpy() != TRUTH.to_numpy()) <= 0.05
+
+
+def test_new_rows_are_audited_and_not_all_reviewed(dtmpm):
+    Project("p", data=TABLE[:900], id="key").finish(Truth(), seed=1)
+    project, oracle = Project("p", data=TABLE, refresh=True), Truth()
+    before = project.export().query("status == 'accepted'")["label"]
+    certificate, labels = project.finish(oracle, seed=1), project.export()
+    assert certificate.carried == len(before) > 0
+    assert len(oracle.asked) < 700
+    assert (labels["label"] != TRUTH).mean() <= 0.05

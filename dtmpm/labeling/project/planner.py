@@ -92,7 +92,8 @@ class Planner:
         certificate = recorded_certificate(run, space.ledger) if run else None
         is_certified = certificate is not None and certificate.terms == self._terms
         if not (run and audit and audit.newest.terms == self._terms):
-            return self._reviewing() if is_certified else self._training(budget, draws)
+            is_settled = certificate is not None and is_certified and not _has_room(certificate)
+            return self._reviewing() if is_settled else self._training(budget, draws)
         n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
         is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
         if is_at_look and not is_certified and self._is_too_weak(audit, budget):
@@ -259,6 +260,12 @@ class Planner:
         first = doubtful[: 4 * size]
         chosen = first[distinct_rows(self._advisor.features(first))][: size - len(random)]
         return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
+
+
+def _has_room(certificate: Certificate) -> bool:
+    """Whether new rows have brought enough allowance for an audit to spare most of their review."""
+    room = certificate.max_error * certificate.rows - certificate.most_wrong
+    return certificate.terms.is_table and room > max(certificate.max_error * certificate.review / 2, 1)
 
 
 def _stops(audit: signoff.OpenAudit) -> list[int]:
