@@ -45,11 +45,11 @@ def run(args: argparse.Namespace) -> None:
         "",
         f"The truth then stood in for a person, and answered an audit of {certificate['audited']} rows:",
         *certificate["statement"][:2],
+        *([] if accepted is None else [f"In truth, {accepted:.2%} of the accepted rows are wrong."]),
         "",
         f"`finish` plans all that by itself. It asked about {summary['finish']['answers']:,} rows:",
         summary["finish"]["statement"],
         "",
-        *([] if accepted is None else [f"In truth, {accepted:.2%} of the accepted rows are wrong."]),
         f"The classes overlap, so no rule can expect to get fewer than {summary['least_error']:.2%} wrong.",
         f"Error against the truth: {summary['error']:.2%} of the unlabelled rows",
     ]
