@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -182,20 +182,29 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
 def answered_whole(run: Run, terms: Terms) -> Certificate:
     """Every row was asked about before any audit was due, so none is accepted."""
     rows, given = run.summary["rows"], run.summary["labeled"]
-    counts: dict[str, Any] = dict.fromkeys(("audited", "accepted", "blank", "unreached", "error"), 0)
-    lists: dict[str, Any] = {
-        name: [] for name in ("audits", "classes", "confusion", "curve", "advice", "warnings", "answers")
-    }
-    unbounded: dict[str, Any] = dict.fromkeys(("accepted_error_bound", "least_probability"))
-    whole: dict[str, Any] = {
-        "run": run.fingerprint,
-        "rows": rows,
-        "given": given,
-        "review": rows - given,
-        "cut": "0" * 16,
-    }
     return Certificate(
-        **vars(terms) | counts | lists | unbounded | whole, accepted_share=0, error_interval=[0, 0]
+        run=run.fingerprint,
+        audits=[],
+        **vars(terms),
+        rows=rows,
+        given=given,
+        audited=0,
+        accepted=0,
+        review=rows - given,
+        accepted_share=0,
+        accepted_error_bound=None,
+        least_probability=None,
+        blank=0,
+        unreached=0,
+        error=0,
+        error_interval=[0, 0],
+        classes=[],
+        confusion=[],
+        curve=[],
+        advice=[],
+        warnings=[],
+        cut="0" * 16,
+        answers=[],
     )
 
 

@@ -1,6 +1,5 @@
 """The rows that still need a person: those neither answered nor accepted, the most doubtful first."""
 
-from collections.abc import Collection
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -27,21 +26,19 @@ class OpenRows(NamedTuple):
     n_skipped: int
 
 
-def rows_for_review(
-    run: Run, ledger: Ledger, certificate: Certificate | None, count: int, skipped: Collection[int] = ()
-) -> OpenRows:
-    """One pass over the scores."""
+def rows_for_review(run: Run, ledger: Ledger, certificate: Certificate | None, count: int) -> OpenRows:
+    """One pass over the scores. Rows that were skipped are counted, and not asked about again."""
     amendments = amendments_of(run, ledger, certificate)
-    find = partial(_in_block, scores_only(run.model), count, np.fromiter(skipped, np.int64))
+    skipped = [row for row, said in ledger.answers().items() if said.label is None and said.origin]
+    find = partial(_in_block, scores_only(run.model), count, np.array(skipped, np.int64))
     calls = [(block, amendments.within(block)) for block in run.blocks]
     found = run_tasks(find, calls, title="Finding the rows to review", most_per_task=BLOCKS_PER_TASK)
     return reduce(partial(_merged, count), found)
 
 
 def next_for_review(run: Run, ledger: Ledger, count: int) -> Ints:
-    """Go by the certificate that stands, and leave out the rows that were skipped."""
-    skipped = [row for row, said in ledger.answers().items() if said.label is None and said.origin]
-    return rows_for_review(run, ledger, standing_certificate(run, ledger), count, skipped).rows.row_numbers
+    """Go by the certificate that stands."""
+    return rows_for_review(run, ledger, standing_certificate(run, ledger), count).rows.row_numbers
 
 
 def _in_block(model: Model, count: int, skipped: Ints, block: RunBlock, amendments: Amendments) -> OpenRows:

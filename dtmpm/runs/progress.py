@@ -47,12 +47,12 @@ def _sample_scores(rate: float, unlabeled_only: bool, block: RunBlock) -> Floats
     return block.scores()[rows[~block.given()[rows]] if unlabeled_only else rows]
 
 
-def expected_share(probabilities: Floats, n_rows: int | None = None) -> float | None:
+def _expected_share(probabilities: Floats, n_rows: int) -> float | None:
     """Forecast the share that the default audit would accept, from a sample of `n_rows` unlabelled rows."""
     if len(probabilities) == 0:
         return None
     doubts = np.sort(1 - probabilities.max(axis=1))
-    counts = np.full(len(doubts), (n_rows or len(doubts)) / len(doubts))
+    counts = np.full(len(doubts), n_rows / len(doubts))
     return acceptance.expected_share(
         counts, counts * doubts, _AUDIT.size, _AUDIT.terms.max_error, _AUDIT.risk
     )
@@ -66,7 +66,7 @@ def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.
             changed = sum(int(changes.mask.sum()) for changes in changed_rows(run, earlier))
     return {
-        "expected_accepted_share": expected_share(
+        "expected_accepted_share": _expected_share(
             probabilities, run.summary["rows"] - run.summary["labeled"]
         ),
         "changed": changed,

@@ -111,9 +111,6 @@ class LabelLog:
     def has(self, key: str | None) -> bool:
         return bool(self._db.value("SELECT 1 FROM actions WHERE key = ?", key))
 
-    def skipped(self) -> list[int]:
-        return [row for (row,) in self._db.query("SELECT row FROM entries WHERE current AND label IS NULL")]
-
     def classes_named_by_people(self) -> list[str]:
         sql = (
             "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL "

@@ -7,7 +7,7 @@ while it lowers the forecast total. One audit then shows which rows can be accep
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -96,7 +96,7 @@ class Planner:
             return self._reviewing() if is_settled else self._training(budget, draws)
         n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
         is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
-        if is_at_look and not is_certified and self._is_too_weak(audit, budget):
+        if is_at_look and not is_certified and self._is_too_weak(run, audit, budget):
             return self._training(budget, draws)
         if draws and not is_certified and (size := self._further_audit(run, audit, budget)):
             signoff.start_audit(space, size, self._terms, self._seed)
@@ -123,35 +123,33 @@ class Planner:
         if evidence and certificate_of(run, evidence, []).review <= len(pending):
             return None
         count = min([stop for stop in stops if stop > done], default=size) - done or len(pending)
-        reviews = [len(pending) + round(self._seen_review(audit, scale)) for scale in (1, *_RANGE)]
+        reviews = [len(pending) + round(self._seen_review(run, audit, scale)) for scale in (1, *_RANGE)]
         return NextStep(
             AUDITING, dict.fromkeys(pending[:count], ORIGINS[AUDIT]), reviews[0], (reviews[1], reviews[2])
         )
 
-    def _seen_review(self, audit: signoff.OpenAudit, scale: float = 1.0) -> float:
+    def _seen_review(self, run: Run, audit: signoff.OpenAudit, scale: float = 1.0) -> float:
         """Foresee the review from the model's doubts, scaled by the errors that the audit has met so far."""
-        drawn, run = audit.newest.draw, self._space.run_of(self._space.last_fit)
+        drawn = audit.newest.draw
         names, rows = self._space.ledger.class_names(run) or [], drawn.rows
         answers = [audit.answers.get(row) for row in audit.newest.rows]
         seen = [at for at, label in enumerate(answers) if label]
         n_wrong = sum(find_class(names, answers[at] or "") != rows.labels[at] for at in seen)
-        doubts = np.sort(rows.doubts) * scale * (n_wrong + 2) / (rows.doubts[seen].sum() + 2)
+        doubts = np.sort(rows.doubts) * scale * _error_ratio(n_wrong, rows.doubts[seen].sum())
         n_rows, hits = int(drawn.population.sum()), max(drawn.most_hits + 1, 0)
         return float(np.mean(doubts.cumsum() > hits)) * (n_rows - len(doubts))
 
-    def _is_too_weak(self, audit: signoff.OpenAudit, budget: float) -> bool:
+    def _is_too_weak(self, run: Run, audit: signoff.OpenAudit, budget: float) -> bool:
         """Whether so much is left for review that a model trained on some of it will pay for a new audit."""
-        space = self._space
-        if len(space.ledger.audits()) >= _MOST_AUDITS or budget < 4 * len(audit.rows):
+        if len(self._space.ledger.audits()) >= _MOST_AUDITS or budget < 4 * len(audit.rows):
             return False
-        n_labels = space.run_of(space.last_fit).summary["labeled"]
-        return (
-            self._seen_review(audit) > max(n_labels, 3 * len(audit.rows)) and n_labels < self._most_labels / 2
-        )
+        n_labels = run.summary["labeled"]
+        is_much = self._seen_review(run, audit) > max(n_labels, 3 * len(audit.rows))
+        return is_much and n_labels < self._most_labels / 2
 
     def _reviewing(self) -> NextStep:
         space, (run, certificate) = self._space, signoff.certify_audit(self._space)
-        review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH, space.log.skipped())
+        review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH)
         rows = dict.fromkeys(review.rows.row_numbers.tolist(), SOUGHT)
         return NextStep(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
 
@@ -170,10 +168,9 @@ class Planner:
             return answered_whole(signoff.fit_all(space), self._terms)
         run, found = signoff.certify_audit(space)
         review = rows_for_review(run, space.ledger, found, 0)
-        if review.n_open != found.review and found.run == run.fingerprint:
-            found = replace(
-                found, review=review.n_open, reviewed=found.reviewed + found.review - review.n_open
-            )
+        n_left = review.n_open + review.n_skipped
+        if n_left != found.review and found.run == run.fingerprint:
+            found = replace(found, review=n_left, reviewed=found.reviewed + found.review - n_left)
             space.ledger.add_certificate(found)
         return found
 
@@ -235,11 +232,8 @@ class Planner:
         rows, y, chances = refit.stages.held_out
         is_random = np.array([entries[row].origin in _FAIR for row in rows.tolist()], bool)
         alike = is_random & (chances.max(axis=1) >= least_chance)
-        made, expected = (
-            np.sum(chances[alike].argmax(axis=1) != y[alike]),
-            np.sum(1 - chances[alike].max(axis=1)),
-        )
-        return float((made + _PRIOR_ERRORS) / (expected + _PRIOR_ERRORS))
+        made = np.count_nonzero(chances[alike].argmax(axis=1) != y[alike])
+        return _error_ratio(made, np.sum(1 - chances[alike].max(axis=1)))
 
     def _forecast(self, refit: Refit, prospects: Prospects, scale: float) -> Forecast:
         terms, counts = self._terms, self._space.log.counts()
@@ -260,6 +254,11 @@ class Planner:
         first = doubtful[: 4 * size]
         chosen = first[distinct_rows(self._advisor.features(first))][: size - len(random)]
         return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
+
+
+def _error_ratio(made: SupportsFloat, expected: SupportsFloat) -> float:
+    """Return the errors made over those expected, held towards 1 while they are few."""
+    return (float(made) + _PRIOR_ERRORS) / (float(expected) + _PRIOR_ERRORS)
 
 
 def _has_room(certificate: Certificate) -> bool:
