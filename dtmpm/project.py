@@ -182,7 +182,7 @@ class Project:
 
     @_in_python
     def progress(self) -> dict[str, Any] | None:
-        """Return the estimated error, class shares and learning curve, and advice. No pass is made."""
+        """Return the estimated error, class shares and learning curve, and advice."""
         progress = Planner(self._space, self._advisor, WHOLE_TABLE).progress(
             signoff.training_entries(self._space)
         )

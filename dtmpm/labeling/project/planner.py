@@ -154,7 +154,7 @@ class Planner:
         return NextStep(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
 
     def progress(self, entries: Mapping[int, Entry]) -> dict[str, Any] | None:
-        """Return the advisor's estimates with the advice of a step that asks nothing, and makes no pass."""
+        """Return the advisor's estimates with the advice of a step that asks nothing."""
         if (progress := self._advisor.progress(entries)) is None:
             return None
         step = self._training(math.inf, draws=False, entries=entries)
