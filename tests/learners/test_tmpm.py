@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dtmpm.core.arrays import project
 from dtmpm.core.ranking import Cut
 from dtmpm.engine.source import Source
 from dtmpm.learners import space
@@ -180,8 +181,8 @@ def test_heavy_tails_leave_no_pair_in_or_outside_the_band(limits, monkeypatch, s
     states = []
     monkeypatch.setattr(tmpm, "save_start", lambda _, state: states.append(state))
     result, _, _ = fit(X, y, [700], class_ratio=0.1 + 0.15 * seed)
-    rule = states[-1].rule
-    positive = np.where(y == -1, rule.assigns(np.vecdot(X, rule.weights), np.arange(len(X))), y == 1)
+    rule = states[-1].rule  # It cuts at one row's own score, which BLAS may round another way.
+    positive = np.where(y == -1, rule.assigns(project(X, rule.weights), np.arange(len(X))), y == 1)
     assert_fixed_point(result, X, y, positive, ratio=result.details["class_ratio"])
 
 
