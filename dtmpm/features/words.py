@@ -10,7 +10,7 @@ from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.features.svd import SvdMap
 from dtmpm.features.tfidf import damped_counts, tfidf
 
-_TELLING = 1.5  # What a word's weight gains for each unit of its log-odds.
+_TELLING_FOR, _TELLING_AGAINST = 1.5, 1.0  # What a word's weight gains for each unit of its log-odds.
 _UNKNOWN_WEIGHT, _EMPTY_WEIGHT = 3.0, 20.0
 
 
@@ -82,7 +82,7 @@ def weighed_words(X: Matrix, columns: Ints, idf: Floats) -> tuple[Matrix, Floats
 
 def mean_log_odds(known: Matrix, log_odds: Floats, unknown: Floats) -> Floats:
     """`log_odds` has a value for each stored entry of `known`."""
-    weights = known.data * (1 + _TELLING * np.abs(log_odds))
+    weights = known.data * (1 + np.where(log_odds > 0, _TELLING_FOR, -_TELLING_AGAINST) * log_odds)
     rows = np.repeat(np.arange(len(unknown)), np.diff(known.indptr))
     total, weight = (np.bincount(rows, values, len(unknown)) for values in (weights * log_odds, weights))
     return total / (weight + _UNKNOWN_WEIGHT * unknown + _EMPTY_WEIGHT)

@@ -3,11 +3,12 @@
 from functools import partial
 
 from dtmpm.errors import InputError
+from dtmpm.mail.correspondents import correspondents_in, is_from
 from dtmpm.mail.identity import bare, message_key, why_not_mail
 from dtmpm.mail.message import count_words, read_message
 from dtmpm.mail.notes import CLASSIFIED, add_notes
 from dtmpm.mail.state import State, reading
-from dtmpm.mail.strangers import held_back, known_shares, vocabulary_in
+from dtmpm.mail.strangers import HELD, held_back, known_words, vocabulary_in
 from dtmpm.mail.verdicts import NAMES, SPAM
 
 
@@ -28,8 +29,11 @@ def _judge(key: bytes, raw: bytes, state: State) -> tuple[int, float]:
         raise InputError(
             f"{state.folder} has no model yet. Label some spam and some ham, then run `dtmpm mail sync`."
         )
-    counts = count_words([read_message(raw).words])
+    parsed = read_message(raw)
+    counts = count_words([parsed.words])
     probabilities = model.probabilities(model.scores(counts))[:, SPAM]
     if (vocabulary := vocabulary_in(state)) is not None:
-        probabilities = held_back(probabilities, known_shares(vocabulary, counts))
+        probabilities = held_back(probabilities, known_words(vocabulary, counts))
+    if is_from(correspondents_in(state), parsed.sender):
+        probabilities = probabilities.clip(max=HELD)
     return int(state.manifest.cutoffs_in_force.verdicts(probabilities)[0]), float(probabilities[0])

@@ -85,7 +85,7 @@ class MailDataset:
             numbers = np.asarray(row_numbers)[owners == owner]
             rows, captions = held[owner][numbers - starts[owner]], self._captions(paths[owner])
             for number, row, excerpt in zip(numbers, rows, read_excerpts(paths[owner], rows), strict=True):
-                sender, date, text = excerpt or self._read_excerpt(self._rows.keys[number])
+                sender, date, text, _ = excerpt or self._read_excerpt(self._rows.keys[number])
                 found[number] = sender, date, captions[row].subject, text
         columns = list(zip(*(found[number] for number in row_numbers), strict=True)) or [()] * 4
         return pa.table(

@@ -20,19 +20,26 @@ from dtmpm.mail.verdicts import HAM, SPAM
 
 _ROUNDS = 2
 _LABEL_WEIGHT = 8  # In guesses.
-_DOUBTFUL_HAM = 0.07  # Kept mail that looks like spam weighs at most this share of the plain good mail.
-_PRIOR_USES = 0.02
+_DOUBTFUL_HAM = 0.04  # Kept mail that looks like spam weighs at most this share of the plain good mail.
+_LOOKED_AT_WEIGHT = 14  # For a user who marks all the spam that they see.
+_HARD_SCORE = -0.2  # Good mail that scores lower has nothing to teach.
+_PRIOR_USES_IN_HAM, _PRIOR_USES_IN_SPAM = 0.012, 0.02
 _LABELS_SHARE = 0.3  # Of the score. The word odds have the rest.
 _LOGIT_SCALE = 12.0  # Log-odds from typical good mail to typical spam.
 
 
 class History(NamedTuple):
-    """Messages that are labelled or have had a verdict. `kept` ones were left outside Junk and Trash."""
+    """Messages that are labelled or have had a verdict. `kept` ones were left outside Junk and Trash.
+
+    Some of those were `looked_at`: read, or passed over between two of the `n_marks` of missed spam.
+    """
 
     X: Matrix
     y: Ints
     called_spam: Mask
     kept: Mask
+    looked_at: Mask
+    n_marks: int
 
 
 def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | None:
@@ -40,17 +47,21 @@ def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | Non
 
     Return None if the scores do not tell the two kinds apart.
     """
-    X, y, called_spam, kept = history
+    X, y, called_spam, kept, looked_at, n_marks = history
     words, scores = _Words.of(X), model.scores(X)
-    unlabeled, combined = y == UNLABELED, scores
+    unlabeled, combined = y == UNLABELED, scores / (2 * np.median(np.abs(scores)))
+    spared = unlabeled & kept & looked_at & ~called_spam
     for _ in range(_ROUNDS):
         is_spam = np.where(unlabeled, combined > 0, y == SPAM)
         # Only what was called spam stands for it, or a new kind of good mail would convict itself.
         sure = unlabeled & called_spam & is_spam & (combined >= np.median(combined[is_spam]))
         doubtful = unlabeled & is_spam & kept & ~called_spam
         trust = min(1.0, _DOUBTFUL_HAM * np.sum(~is_spam) / max(doubtful.sum(), 1))
+        # The more of the apparent spam that a user sees and leaves, the less their leaving it says.
+        diligence = n_marks / (n_marks + np.sum(spared & is_spam))
+        hard = _LOOKED_AT_WEIGHT * diligence**2 * (spared & (combined > _HARD_SCORE))
         odds, held_out = words.odds(
-            ham=(unlabeled & ~is_spam) + trust * doubtful + _LABEL_WEIGHT * (y == HAM),
+            ham=(unlabeled & ~is_spam) + trust * doubtful + hard + _LABEL_WEIGHT * (y == HAM),
             spam=sure + float(_LABEL_WEIGHT) * (y == SPAM),
         )
         parts = np.column_stack([scores, held_out])
@@ -94,10 +105,10 @@ class _Words:
         """Count each message with these weights. Also score each without its own counts."""
         counts = [self.uses.T @ weights for weights in (ham, spam)]
         totals = [max(each.sum(), 1.0) for each in counts]
-        prior = _PRIOR_USES / np.mean(totals)
+        priors = np.array([_PRIOR_USES_IN_HAM, _PRIOR_USES_IN_SPAM]) / np.mean(totals)
 
         def log_odds(in_ham: Floats, in_spam: Floats) -> Floats:
-            return np.log((in_spam / totals[SPAM] + prior) / (in_ham / totals[HAM] + prior))
+            return np.log((in_spam / totals[SPAM] + priors[SPAM]) / (in_ham / totals[HAM] + priors[HAM]))
 
         others = (
             each[self.uses.indices] - weights[self.rows] * self.uses.data

@@ -57,6 +57,7 @@ class Parsed:
     sender: str
     date: str
     text: str
+    recipients: str
 
 
 def read_message(raw: bytes) -> Parsed:
@@ -74,7 +75,8 @@ def read_message(raw: bytes) -> Parsed:
         problem = f"unreadable body ({type(error).__name__})"
     sender, date = (header_text(headers.get(name, ""), charset) for name in ("from", "date"))
     message_id = _message_id(headers.get("message-id", ""), raw)
-    return Parsed(message_id, subject, found, problem, sender, date, _excerpt(texts))
+    recipients = ", ".join(headers[name] for name in ("to", "cc") if name in headers)
+    return Parsed(message_id, subject, found, problem, sender, date, _excerpt(texts), recipients)
 
 
 def count_words(messages: Iterable[list[bytes]]) -> Matrix:

@@ -5,21 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, stack_rows
-from dtmpm.core.origins import GIVEN
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.engine.source import Block
 from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
 from dtmpm.mail.catalog import Catalog
-from dtmpm.mail.identity import pack_keys, unpack_keys
+from dtmpm.mail.correspondents import spared, with_correspondents
+from dtmpm.mail.habits import history_of, with_missed
 from dtmpm.mail.journal import Action
-from dtmpm.mail.kept import History, with_kept_mail
-from dtmpm.mail.labels import CORRECTED, MailLabel, label_counts
+from dtmpm.mail.kept import with_kept_mail
+from dtmpm.mail.labels import MailLabel, label_counts
 from dtmpm.mail.pool import SharedPool
-from dtmpm.mail.roles import KEPT, Roles
 from dtmpm.mail.rows import MessageRows
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State
-from dtmpm.mail.strangers import HELD, held_back, known_shares, vocabulary_in, vocabulary_of
+from dtmpm.mail.strangers import HELD, held_back, known_words, vocabulary_in, vocabulary_of
 from dtmpm.mail.support import LEAST_HISTORY, LEAST_MARKS, cutoff_with_marks, supported_cutoff
 from dtmpm.mail.topics import with_proposals
 from dtmpm.mail.verdicts import SPAM, Verdicts
@@ -47,8 +46,9 @@ def relabel(
         state = state.changed(generation=state.manifest.generation + 1)
         state = _with_turnover(state, new := MessageRows.of(state, stored, arrived), departed)
         if is_fresh := _is_outdated(state):
-            state = _learned(_with_missed(state, labels, last), pool, labels, catalog, last)
-        probabilities = _probabilities(state, keys, pool.rows if is_fresh else new, last)
+            state = with_correspondents(with_missed(state, labels, last), stored, catalog, labels)
+            state = _learned(state, pool, labels, catalog, last)
+        probabilities = _probabilities(state, stored, keys, pool.rows if is_fresh else new, last)
         manifest = state.manifest
         verdicts = last.renewed(keys, probabilities, labels, manifest.cutoffs_in_force, manifest.generation)
         state = state.with_piece("verdicts", verdicts.to_arrays()).changed(labels_pending=False)
@@ -60,15 +60,15 @@ def _with_turnover(state: State, new: MessageRows, departed: int) -> State:
     state = state.changed(turnover=manifest.turnover + len(new.keys) + departed)
     if _is_outdated(state) or (vocabulary := vocabulary_in(state)) is None:
         return state
-    return state.changed(unfamiliar=manifest.unfamiliar + int(np.sum(_known(new, vocabulary) < 0.5)))
+    return state.changed(unfamiliar=manifest.unfamiliar + int(np.sum(_known(new, vocabulary)[:, 1] < 0.5)))
 
 
 def _known(rows: MessageRows, vocabulary: Ints) -> Floats:
-    return np.concatenate([np.empty(0), *rows.source().scan(partial(_known_in_block, vocabulary), None)])
+    return np.concatenate([np.empty((0, 2)), *rows.source().scan(partial(_known_in_block, vocabulary), None)])
 
 
 def _known_in_block(vocabulary: Ints, block: Block) -> Floats:
-    return known_shares(vocabulary, block.features())
+    return known_words(vocabulary, block.features())
 
 
 def _is_outdated(state: State) -> bool:
@@ -79,21 +79,6 @@ def _is_outdated(state: State) -> bool:
         or manifest.turnover > _MAX_TURNOVER * manifest.fitted_size
         or manifest.unfamiliar > _MAX_UNFAMILIAR * manifest.fitted_size
     )
-
-
-def _with_missed(state: State, labels: Mapping[bytes, MailLabel], last: Verdicts) -> State:
-    """Note the spam that the user marked unasked, after a model had let it through."""
-    earlier = state.read("missed")
-    passed = (last.labels == UNLABELED) & (last.verdicts != SPAM) & ~np.isnan(last.probabilities)
-    noted = {last.keys[row] for row in np.flatnonzero(passed).tolist()}
-    noted.update(unpack_keys(earlier["keys"]) if earlier else ())
-    missed = sorted(
-        key
-        for key, label in labels.items()
-        if label.kind == SPAM and (label.reason == CORRECTED or (label.origin == GIVEN and key in noted))
-    )
-    state = state.with_piece("missed", {"keys": pack_keys(missed)} if missed else None)
-    return state.changed(missed=len(missed))
 
 
 def _learned(
@@ -113,14 +98,8 @@ def _learned(
     familiar = X[judged[before[judged] != HELD]] if len(judged) else X
     state = state.with_piece("vocabulary", {"columns": vocabulary_of(familiar, examples.X)})
     if state.manifest.missed >= LEAST_MARKS and len(judged) >= LEAST_HISTORY:
-        keys, none = [keys[row] for row in judged.tolist()], np.zeros(len(examples), bool)
-        copies, roles = catalog.copies(set(keys)), Roles.of(state.manifest)
-        history = History(
-            stack_rows([X[judged], examples.X]),
-            np.append(np.full(len(keys), UNLABELED), examples.y),
-            np.append(last.verdicts[last.rows_of(keys)] == SPAM, none),
-            np.append([any(roles.folder(copy).role in KEPT for copy in copies[key]) for key in keys], none),
-        )
+        keys = [keys[row] for row in judged.tolist()]
+        history = history_of(state, catalog, last, keys, X[judged], examples)
         if better := with_kept_mail(model, history):
             cutoff = cutoff_with_marks(labels, better[1])
             return state.with_model(better[0]).changed(supported_cutoff=cutoff, uses_kept_mail=True)
@@ -128,7 +107,9 @@ def _learned(
     return state.with_model(model).changed(supported_cutoff=cutoff)
 
 
-def _probabilities(state: State, keys: Sequence[bytes], rows: MessageRows, last: Verdicts) -> Floats:
+def _probabilities(
+    state: State, stored: Stored, keys: Sequence[bytes], rows: MessageRows, last: Verdicts
+) -> Floats:
     """Judge the messages of `rows`. The others keep the probability that they had."""
     if (model := state.model()) is None:
         return np.full(len(keys), np.nan)
@@ -138,7 +119,9 @@ def _probabilities(state: State, keys: Sequence[bytes], rows: MessageRows, last:
         before = last.probabilities_of(rows.keys)
         is_new = np.isnan(before) | (before == HELD)
         if is_new.any() and (vocabulary := vocabulary_in(state)) is not None:
-            probabilities = held_back(probabilities, np.where(is_new, _known(rows, vocabulary), 1.0))
-    judged = dict(zip(rows.keys, probabilities.tolist(), strict=True))
+            probabilities = np.where(
+                is_new, held_back(probabilities, _known(rows, vocabulary)), probabilities
+            )
+    judged = dict(zip(rows.keys, spared(state, stored, rows.keys, probabilities).tolist(), strict=True))
     kept = last.probabilities_of(keys).tolist()
     return np.array(list(map(judged.get, keys, kept)), np.float64)

@@ -47,10 +47,11 @@ class Excerpt(NamedTuple):
     sender: str
     date: str
     text: str
+    recipients: str = ""
 
     @classmethod
     def of(cls, parsed: Parsed) -> "Excerpt":
-        return cls(parsed.sender, parsed.date, parsed.text)
+        return cls(parsed.sender, parsed.date, parsed.text, parsed.recipients)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ LEAST_MARKS, LEAST_HISTORY = 3, 200
 """Kept mail is evidence from so many marks of missed spam, among so many messages that have had a verdict."""
 
 _LOWEST_WITH_MARKS = 0.8
-_HELD_OF_HAM, _MOST_HELD = 0.17, 0.6  # Shares of the apparent good mail, and of the apparent spam.
+_HELD_OF_HAM, _MOST_HELD = 0.16, 0.45  # Shares of the apparent good mail, and of the apparent spam.
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
 _HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
