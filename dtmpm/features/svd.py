@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix, slabs, stack_rows
@@ -31,7 +32,7 @@ class SvdMap:
     def __call__(self, X: Matrix) -> Floats:
         X = sparse.csr_array(X)
         with np.errstate(all="ignore"):
-            mapped = damped_counts(X[:, self.columns]) @ self.basis
+            mapped = _by_columns(damped_counts(X[:, self.columns])) @ self.basis
             mapped /= row_lengths(mapped)[:, None]
         # A bad value must show in the result even if its column is not used.
         mapped[np.searchsorted(X.indptr, np.flatnonzero(~np.isfinite(X.data)), side="right") - 1] = np.nan
@@ -72,8 +73,37 @@ def leading_directions(X: Matrix, count: int, rng: np.random.Generator) -> Float
     Unlike ARPACK it takes a fixed time, and any `count` and rank will do.
     """
     size = min(count + _EXTRA_DIRECTIONS, *X.shape)
-    sketch = X @ rng.standard_normal((X.shape[1], size), dtype=np.float32)
+    columns = _by_columns(X)
+    sketch = columns @ rng.standard_normal((X.shape[1], size), dtype=np.float32)
     for _ in range(_POWER_STEPS):
-        sketch = X @ (X.T @ np.linalg.qr(sketch).Q)
-    vectors, values, _ = np.linalg.svd(X.T @ np.linalg.qr(sketch).Q, full_matrices=False)
-    return vectors[:, : np.clip(np.count_nonzero(values > 1e-4 * values[0]), 1, count)]
+        sketch = columns @ (X.T @ _orthonormal(sketch))
+    tall = X.T @ _orthonormal(sketch)
+    reflectors, blocks = _householder(tall)
+    vectors, values, _ = np.linalg.svd(np.triu(reflectors[:size]))
+    rank = np.clip(np.count_nonzero(values > 1e-4 * values[0]), 1, count)
+    return _reflected(reflectors, blocks, vectors[:, :rank], tall.dtype)
+
+
+def _by_columns(X: Matrix) -> Matrix:
+    """A product then reads a large right side once, in order: the same sums, about twice as fast."""
+    return sparse.csc_array(X) if sparse.issparse(X) else X
+
+
+def _orthonormal(tall: Floats) -> Floats:
+    return _reflected(*_householder(tall), np.eye(tall.shape[1]), tall.dtype)
+
+
+def _householder(tall: Floats) -> tuple[Floats, Floats]:
+    """Return LAPACK's recursive QR, which on a tall matrix is several times as fast as NumPy's."""
+    from scipy.linalg.lapack import dgeqrt  # Late, as `mail classify` counts every import.
+
+    return dgeqrt(tall.shape[1], tall)[:2]
+
+
+def _reflected(reflectors: Floats, blocks: Floats, top: Floats, dtype: DTypeLike) -> Floats:
+    """Return Q times `top`, where Q is the first columns of I - V T V'. This overwrites R."""
+    size = len(top)
+    reflectors[:size] = np.tril(reflectors[:size], -1) + np.eye(size)
+    product = reflectors @ -(np.triu(blocks) @ (reflectors[:size].T @ top))
+    product[:size] += top
+    return product.astype(dtype, copy=False)
