@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -51,13 +51,13 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(names: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = _Parser(prog="dtmpm", description="Label millions of rows from a few dozen labelled ones.")
     parser.add_argument("--version", action="version", version=f"dtmpm {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, purpose in COMMANDS.items():
+    for name in names:
         module = import_module(f"dtmpm.cli.{name}")
-        command = commands.add_parser(name, help=purpose, description=module.__doc__)
+        command = commands.add_parser(name, help=COMMANDS[name], description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser
@@ -69,7 +69,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         prepare_process()
     args = None
     try:
-        args = build_parser().parse_args(argv)
+        words = sys.argv[1:] if argv is None else argv
+        # A command does not wait for the others' modules.
+        args = build_parser(COMMANDS.keys() & words[:1] or COMMANDS).parse_args(words)
         with _stopped_by_sigterm(), one_blas_thread(), _reporting(), spooled_inputs(args):
             status = args.run(args) or 0
         sys.stdout.flush()

@@ -3,11 +3,10 @@
 import argparse
 import os
 import shutil
+import stat
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from dtmpm.errors import InputError
 
@@ -21,6 +20,8 @@ def spooled_inputs(args: argparse.Namespace) -> Iterator[None]:
     with ExitStack() as stack:
         for at, source in enumerate(sources):
             if source in _STANDARD_INPUT or source.startswith("/dev/fd/") or _is_pipe(source):
+                import tempfile  # Late, as a sync of nothing new counts every import.
+
                 sources[at] = _copy(source, stack.enter_context(tempfile.TemporaryDirectory(prefix="dtmpm-")))
         yield
 
@@ -36,4 +37,4 @@ def _copy(source: str, folder: str) -> str:
 
 
 def _is_pipe(source: str) -> bool:
-    return os.path.exists(source) and Path(source).is_fifo()
+    return os.path.exists(source) and stat.S_ISFIFO(os.stat(source).st_mode)

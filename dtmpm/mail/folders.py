@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -101,7 +101,8 @@ class Walk:
         if os.path.isdir(path):
             self._folder(path, found)
         else:
-            self._add(*os.path.split(path), None, is_in_maildir(path), found)
+            folder, name = os.path.split(path)
+            self._add(folder, [name], None, is_in_maildir(path), found)
         return found
 
     def _folder(self, path: str, found: list[MailFile]) -> None:
@@ -135,28 +136,26 @@ class Walk:
             inside = [name for name in _DELIVERED if name in folders]
             return inside + [name for name in folders if name not in (*_DELIVERED, "tmp")]
         single = os.path.basename(path) in _DELIVERED
-        for name in sorted(names):
-            if _may_be_mail(name):
-                self._add(path, name, descriptor, single, found)
+        self._add(path, filter(_may_be_mail, sorted(names)), descriptor, single, found)
         if "Messages" in folders and ".mbox/" in f"{path}/":  # Apple Mail keeps attachments beside them.
             return [name for name in folders if name != "Attachments"]
         return folders
 
     def _add(
-        self, folder: str, name: str, descriptor: int | None, single: bool, found: list[MailFile]
+        self, folder: str, names: Iterable[str], descriptor: int | None, single: bool, found: list[MailFile]
     ) -> None:
-        path = f"{folder}/{name}"
-        try:
-            status = os.stat(path if descriptor is None else name, dir_fd=descriptor)
-        except FileNotFoundError:
-            self.disturbed |= not os.path.islink(path)
-            return
-        except OSError as error:
-            self.unreadable[path] = error.strerror or str(error)
-            return
-        if stat.S_ISREG(status.st_mode) and path not in self._excluded:
-            single = single or name.lower().endswith((".eml", ".emlx"))
-            found.append(MailFile(path, single, status.st_size, stamp_of(status)))
+        for name in names:
+            path = f"{folder}/{name}"
+            try:
+                status = os.stat(path if descriptor is None else name, dir_fd=descriptor)
+            except FileNotFoundError:
+                self.disturbed |= not os.path.islink(path)
+            except OSError as error:
+                self.unreadable[path] = error.strerror or str(error)
+            else:
+                if stat.S_ISREG(status.st_mode) and path not in self._excluded:
+                    is_single = single or name.lower().endswith((".eml", ".emlx"))
+                    found.append(MailFile(path, is_single, status.st_size, stamp_of(status)))
 
 
 class Listing(NamedTuple):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
@@ -92,6 +91,8 @@ class Credentials:
 
 def _output_of(command: str) -> str:
     """Return the first line that a command prints, as password stores put notes on the others."""
+    import subprocess  # Late, as a sync of nothing new counts every import.
+
     try:
         done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, timeout=_COMMAND_SECONDS)
     except subprocess.TimeoutExpired:
