@@ -25,7 +25,6 @@ _ACTIONS = {"move": "Move to {folder}", "mark": "Set $Junk", "unmark": "Clear $J
 _REASONS = {"spam": "spam", "topic": "filed by topic", "ham": "no longer spam", "undo": "taken back"}
 _PLAN = {"dry_run": False, "by": "move", "topic_cutoff": 0.9, "max_share": 0.2, "yes": False}
 _LISTED_PROBLEMS = 20
-_COST_OF_A_MAIL_BYTE = 4  # In bytes of features, the unit in which a cluster is judged worth starting.
 
 
 class _Request(argparse.Action):
@@ -342,7 +341,7 @@ def _cluster(args: argparse.Namespace, mail_bytes: int) -> Iterator[None]:
     from dtmpm.files import absolute
     from dtmpm.mail.folders import is_remote
 
-    with connect(args.workers, args.scheduler, size=_COST_OF_A_MAIL_BYTE * mail_bytes):
+    with connect(args.workers, args.scheduler, size=mail_bytes):
         prefer_processes()
         require_visible(*map(absolute, [args.state, *filterfalse(is_remote, getattr(args, "archives", ()))]))
         yield

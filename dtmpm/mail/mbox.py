@@ -18,6 +18,7 @@ WHOLE_FILE = -1
 READ_ERRORS = (OSError, EOFError, zlib.error)
 
 _BLOCK_BYTES = 2**20
+_BUFFER_BYTES = 2**15  # Most message files take one read.
 _LOOKAHEAD_BYTES = 2**10  # Longer than any match of _NEXT_MESSAGE.
 _GZIP_MAGIC = b"\x1f\x8b"
 # Writers that do not escape "From " in bodies are common, so an envelope needs a time and a year
@@ -34,7 +35,7 @@ _NEXT_MESSAGE = re.compile(rb"\n(?=" + _ENVELOPE + rb"|(?:(?<=\n\n)|(?<=\n\r\n))
 
 @contextmanager
 def open_mail(path: str) -> Iterator[BufferedIOBase]:
-    with open(path, "rb", opener=_open_quietly) as file:
+    with open(path, "rb", _BUFFER_BYTES, opener=_open_quietly) as file:
         yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
 
 

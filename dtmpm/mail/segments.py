@@ -226,7 +226,8 @@ def _noting(
         parsed = read_message(raw)
         keys.append(key)
         captions.append(Caption(parsed.message_id, parsed.subject, parsed.problem or ""))
-        excerpts.append(zlib.compress(json.dumps(Excerpt.of(parsed)).encode(), 1))
+        # Level 0 only frames it: saving 500 bytes of so short a text would cost 7% as much as parsing.
+        excerpts.append(zlib.compress(json.dumps(Excerpt.of(parsed)).encode(), 0))
         yield parsed.words
 
 
