@@ -143,6 +143,16 @@ def test_a_mail_state_of_version_2_keeps_its_verdicts_and_labels(dtmpm, second):
     assert (summary["messages"], summary["new"], summary["labels"]) == (60, 0, {"ham": 16, "spam": 4})
 
 
+def test_messages_that_shared_a_key_are_told_apart_and_labels_follow(dtmpm):
+    """In each, the text follows the subject with no empty line. Three have the same subject."""
+    shutil.unpack_archive(FIXTURES / "mail-v2-no-empty-line.tar.xz")
+    summary = dtmpm.json("mail sync --state state Maildir")
+    assert (summary["messages"], summary["labels"]) == (5, {"ham": 1, "spam": 2})
+    dtmpm("mail export --state state --out out.csv")
+    rows = pd.read_csv("out.csv").dropna(subset="label")
+    assert dict(zip(rows.subject, rows.label, strict=True)) == {"lunch": "ham", "prize": "spam"}
+
+
 def test_every_documented_name_argument_command_and_flag_is_kept():
     released, now = json.loads((FIXTURES / "interface.json").read_text()), describe()
     assert {name: {key: now[name].get(key) for key in parts} for name, parts in released.items()} == released

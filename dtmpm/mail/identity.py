@@ -19,6 +19,8 @@ _ANY_MAIL_HEADER = re.compile(
 )
 # Mail programs add and rewrite other headers (Status, X-UID, X-Keywords, Content-Length) at will.
 _LASTING_HEADERS = re.compile(rb"(?i)\n(message-id|date|from|to|cc|subject)" + _VALUE)
+# Where the empty line after the headers is missing, the text stands among them.
+_STRAY_LINES = re.compile(rb"\n(?![ \t]|[!-9;-~]+:|>*From )(.+)")
 _ESCAPED_FROM = re.compile(rb"\n>+From ")
 _MOZILLA_STATUS = re.compile(rb"\nX-Mozilla-Status: ([0-9a-fA-F]{4})")
 _MOZILLA_EXPUNGED = 0x0008
@@ -56,11 +58,13 @@ def is_expunged(message: bytes) -> bool:
 
 
 def message_key(message: bytes) -> bytes:
-    """Return the identity of a `bare` message. Stored states depend on it: it may never change."""
+    """Return the identity of a `bare` message. Stored states depend on it: a change needs a migration."""
     headers, _, body = (b"\n" + message).partition(b"\n\n")
     digest = hashlib.sha256()
     for name, value in sorted((name.lower(), value) for name, value in _LASTING_HEADERS.findall(headers)):
         digest.update(b"%s:%s\n" % (name, b"".join(value.split())))
+    if strays := _STRAY_LINES.findall(headers, 0, _BODY_BYTES):
+        digest.update(b"\n".join(strays).rstrip())
     if b">From " in body:
         body = _ESCAPED_FROM.sub(b"\nFrom ", b"\n" + body)[1:]
     digest.update(b"\n" + body[:_BODY_BYTES].rstrip())

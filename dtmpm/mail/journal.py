@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -85,6 +85,11 @@ class Journal:
         if rows := [(action.status, action.number) for action in actions]:
             with self._opened() as database:
                 database.executemany("UPDATE actions SET status = ? WHERE number = ?", rows)
+
+    def rename_keys(self, new: Mapping[bytes, bytes]) -> None:
+        if rows := [(new[action.key], action.number) for action in self.actions() if action.key in new]:
+            with self._opened() as database:
+                database.executemany("UPDATE actions SET key = ? WHERE number = ?", rows)
 
     def set_undone(self, run: int) -> None:
         with self._opened() as database:

@@ -17,7 +17,7 @@ from dtmpm.mail.markup import shown
 from dtmpm.mail.mime import charset_of, decode, header_text, parse
 
 FEATURES_VERSION = 2
-"""Raised whenever a message would give other words, so that a sync parses stored mail again."""
+"""Raised whenever a message would give other words or another key, so that a sync reads it again."""
 
 N_FEATURES = 2**20
 MAX_TEXT_CHARACTERS = 50_000

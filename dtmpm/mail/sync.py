@@ -15,6 +15,7 @@ from dtmpm.mail.journal import Journal
 from dtmpm.mail.labels import label_counts
 from dtmpm.mail.message import FEATURES_VERSION
 from dtmpm.mail.receipt import SyncSummary, leave_receipt, void_receipt
+from dtmpm.mail.rekeying import rekeyed
 from dtmpm.mail.roles import Roles
 from dtmpm.mail.segments import Cluster, Stored
 from dtmpm.mail.settings import SyncSettings, checked_archives
@@ -105,7 +106,8 @@ def _update(
 ) -> SyncSummary:
     from dtmpm.mail.relabel import relabel  # A sync that finds nothing new does without the learners.
 
-    catalog = old
+    is_upgrade = before.manifest.features != state.manifest.features
+    catalog = Catalog() if is_upgrade else old
     for attempt in range(1, _ATTEMPTS + 1):
         catalog = catalog.updated(listing.files)
         stored, lost = stored.extended(state, catalog.first_places().values())
@@ -117,6 +119,8 @@ def _update(
     catalog = Catalog(catalog.files | server.contents)
     if catalog != old:
         state = state.with_piece("catalog", catalog.to_arrays())
+    if is_upgrade and old.files:
+        state, old = rekeyed(state, old, catalog)
     earlier = {*before.manifest.segments, *stored.outdated}
     fresh = Stored({name: keys for name, keys in stored.keys.items() if name not in earlier})
     problems = listing.walk.unreadable | server.problems | _partly_read(state, fresh, catalog)

@@ -161,6 +161,13 @@ def test_identity_ignores_flags_but_not_content():
     flagged = b"Status: RO\nX-UID: 7\nX-Keywords: Junk\n" + RAW[0].replace(b"Subject: ", b"Subject:\n ")
     assert message_key(bare(flagged)) == KEYS[0]
     assert message_key(RAW[0] + b"more") != KEYS[0]
+
+
+@pytest.mark.parametrize("end", [b"", b"\n\nregards\n"])
+def test_text_right_after_the_headers_counts_for_the_identity(end):
+    first, second = (b"Subject: re\n%s%s" % (text, end) for text in (b"see you at noon", b"cheap pills"))
+    assert message_key(first) != message_key(second)
+    assert message_key(b"Status: RO\n" + first + b"\n\n") == message_key(first)
     assert message_key(RAW[0].replace(b"<0.0@", b"<9.9@")) != KEYS[0]
 
 

@@ -146,9 +146,9 @@ class AccountReader:
         places = [place._replace(marks=marks[place.offset]) for place in old.places if place.offset in marks]
         skipped = [(uid, reason) for uid, reason in old.skipped if uid in marks]
         self.known[url] = Contents(status.next_uid, STALE, status.validity, places, skipped)
-        again = {place.offset for place in places if place.key in self.wanted_again}
+        again = {place.offset: at for at, place in enumerate(places) if place.key in self.wanted_again}
         wanted = sorted(
-            marks.keys() - {place.offset for place in places} - {uid for uid, _ in skipped} | again
+            marks.keys() - {place.offset for place in places} - {uid for uid, _ in skipped} | again.keys()
         )
         for start in range(0, len(wanted), FETCHED_AT_ONCE):
             for uid, raw in ask(partial(_bodies, wanted[start : start + FETCHED_AT_ONCE])).items():
@@ -157,7 +157,9 @@ class AccountReader:
                 else:
                     self._keep(key := message_key(message), raw)
                     self.wanted_again.discard(key)
-                    if uid not in again:
+                    if uid in again:
+                        places[again[uid]] = places[again[uid]]._replace(key=key)
+                    else:
                         places.append(Place(url, uid, len(raw), key, marks[uid]))
         stamp = status.stamp if len(places) + len(skipped) == len(marks) else STALE
         self.known[url] = Contents(status.next_uid, stamp, status.validity, sorted(places), tuple(skipped))
