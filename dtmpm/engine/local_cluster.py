@@ -20,6 +20,9 @@ _SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
     # Only the dashboard, which is off, would show these samples.
     "distributed.worker.profile.enabled": False,
+    # At Dask's 20 ms and 500 ms, these two checks take a twentieth of a core for as long as the job runs.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "5s",
 }
 
 
