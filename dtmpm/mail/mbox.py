@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader, FileIO
 from typing import IO
 
 MAX_MESSAGE_BYTES = 2**20
@@ -35,7 +35,7 @@ _NEXT_MESSAGE = re.compile(rb"\n(?=" + _ENVELOPE + rb"|(?:(?<=\n\n)|(?<=\n\r\n))
 
 @contextmanager
 def open_mail(path: str) -> Iterator[BufferedIOBase]:
-    with open(path, "rb", _BUFFER_BYTES, opener=_open_quietly) as file:
+    with BufferedReader(FileIO(path, opener=_open_quietly), _BUFFER_BYTES) as file:
         yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
 
 
