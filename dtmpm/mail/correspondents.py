@@ -5,6 +5,7 @@ A sender is easily forged, so it is not called good either, and one mark of spam
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from email.utils import getaddresses
+from itertools import compress
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def is_from(known: Set[str], sender: str) -> bool:
 def spared(state: State, stored: Stored, keys: Sequence[bytes], probabilities: Floats) -> Floats:
     if not (known := correspondents_in(state)):
         return probabilities
-    suspects = MessageRows.of(state, stored, {keys[row] for row in np.flatnonzero(probabilities > HELD)})
+    suspects = MessageRows.of(state, stored, set(compress(keys, probabilities > HELD)))
     friends = {key for key, excerpt in _excerpts(suspects) if is_from(known, excerpt.sender)}
     return np.where([key in friends for key in keys], HELD, probabilities)
 

@@ -49,7 +49,11 @@ def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | Non
     """
     X, y, called_spam, kept, looked_at, n_marks = history
     words, scores = _Words.of(X), model.scores(X)
-    unlabeled, combined = y == UNLABELED, scores / (2 * np.median(np.abs(scores)))
+    # The marks can push the model's own boundary past all the mail, so start halfway between the labels.
+    good, bad = (np.median(scores[y == kind]) for kind in (HAM, SPAM))
+    if not good < bad:
+        return None
+    unlabeled, combined = y == UNLABELED, (scores - (good + bad) / 2) / (bad - good)
     spared = unlabeled & kept & looked_at & ~called_spam
     for _ in range(_ROUNDS):
         is_spam = np.where(unlabeled, combined > 0, y == SPAM)

@@ -5,9 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, stack_rows
+from dtmpm.core.origins import SUGGESTED
 from dtmpm.engine.source import Block
+from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.pool import Pool
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.correspondents import spared, with_correspondents
 from dtmpm.mail.habits import history_of, with_missed
@@ -21,12 +24,13 @@ from dtmpm.mail.state import State
 from dtmpm.mail.strangers import HELD, held_back, known_words, vocabulary_in, vocabulary_of
 from dtmpm.mail.support import LEAST_HISTORY, LEAST_MARKS, cutoff_with_marks, supported_cutoff
 from dtmpm.mail.topics import with_proposals
-from dtmpm.mail.verdicts import SPAM, Verdicts
+from dtmpm.mail.verdicts import HAM, SPAM, Verdicts
 
 # Without new labels, a model stays until this share of the archive has come or gone, or is new mail
 # whose words it mostly does not know: enough in a new language, say, to deserve topics of its own.
 _MAX_TURNOVER = 0.2
 _MAX_UNFAMILIAR = 0.02
+_GOOD_PER_MARK = 3
 
 
 def relabel(
@@ -89,7 +93,6 @@ def _learned(
     if not all(label_counts(labels).values()):
         return state.with_model(None).with_piece("vocabulary", None).changed(supported_cutoff=None)
     sample, examples = pool.with_examples(labels)
-    model = fit_on_pool(sample, examples, AutoSettings()).model
     unlabeled = sample.unlabeled(examples)
     X, keys = sample.X[unlabeled], [pool.rows.keys[row] for row in sample.row_numbers[unlabeled].tolist()]
     before = last.probabilities_of(keys)
@@ -100,11 +103,26 @@ def _learned(
     if state.manifest.missed >= LEAST_MARKS and len(judged) >= LEAST_HISTORY:
         keys = [keys[row] for row in judged.tolist()]
         history = history_of(state, catalog, last, keys, X[judged], examples)
-        if better := with_kept_mail(model, history):
-            cutoff = cutoff_with_marks(labels, better[1])
+        plain = np.flatnonzero(history.kept[: len(keys)] & (last.verdicts[last.rows_of(keys)] == HAM))
+        stand_ins = unlabeled[judged[plain[: _GOOD_PER_MARK * state.manifest.missed]]]
+        balanced = _with_good_mail(examples, sample, stand_ins)
+        if better := with_kept_mail(fit_on_pool(sample, balanced, AutoSettings()).model, history):
+            cutoff = cutoff_with_marks(labels, state.manifest.missed, better[1])
             return state.with_model(better[0]).changed(supported_cutoff=cutoff, uses_kept_mail=True)
+    model = fit_on_pool(sample, examples, AutoSettings()).model
     cutoff = supported_cutoff(labels, model.probabilities(model.scores(X))[:, SPAM])
     return state.with_model(model).changed(supported_cutoff=cutoff)
+
+
+def _with_good_mail(examples: Examples, sample: Pool, rows: Ints) -> Examples:
+    """Marks are all spam, and would teach that all mail is. Plain good mail stands in against them."""
+    return Examples(
+        stack_rows([examples.X, sample.X[rows]]),
+        np.append(examples.y, np.full(len(rows), HAM)),
+        np.append(examples.row_numbers, sample.row_numbers[rows]),
+        np.append(examples.origins, np.full(len(rows), SUGGESTED)),
+        examples.n_classes,
+    )
 
 
 def _probabilities(

@@ -23,6 +23,7 @@ LEAST_MARKS, LEAST_HISTORY = 3, 200
 
 _LOWEST_WITH_MARKS = 0.8
 _HELD_OF_HAM, _MOST_HELD = 0.16, 0.45  # Shares of the apparent good mail, and of the apparent spam.
+_LEAST_CAUTION, _TELLING_MARKS = 0.7, 10  # Most good mail is lost in the first days, so more is held then.
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
 _HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
@@ -39,10 +40,11 @@ def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> fl
     return _cutoff_after(surest, count, _LOWEST_CUTOFF)
 
 
-def cutoff_with_marks(labels: Mapping[bytes, MailLabel], held_out: Floats) -> float:
+def cutoff_with_marks(labels: Mapping[bytes, MailLabel], n_marks: int, held_out: Floats) -> float:
     """`held_out` holds the probabilities of a sample of all messages, by a model that knows kept mail."""
     surest = np.sort(held_out[held_out > 0.5])[::-1]
-    held = _held_of_ham(_n_received_ham(labels)) * (len(held_out) - len(surest))
+    caution = _LEAST_CAUTION + _TELLING_MARKS / (_TELLING_MARKS + n_marks)
+    held = caution * _held_of_ham(_n_received_ham(labels)) * (len(held_out) - len(surest))
     return _cutoff_after(surest, round(len(surest) - min(held, _MOST_HELD * len(surest))), _LOWEST_WITH_MARKS)
 
 
