@@ -41,20 +41,24 @@ class History(NamedTuple):
     looked_at: Mask
     n_marks: int
 
+    @property
+    def spared(self) -> Mask:
+        return (self.y == UNLABELED) & self.kept & self.looked_at & ~self.called_spam
+
 
 def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | None:
     """Return a better model, and its probabilities for the history, each with that message left out.
 
     Return None if the scores do not tell the two kinds apart.
     """
-    X, y, called_spam, kept, looked_at, n_marks = history
+    X, y, called_spam, kept, _, n_marks = history
     words, scores = _Words.of(X), model.scores(X)
     # The marks can push the model's own boundary past all the mail, so start halfway between the labels.
     good, bad = (np.median(scores[y == kind]) for kind in (HAM, SPAM))
     if not good < bad:
         return None
     unlabeled, combined = y == UNLABELED, (scores - (good + bad) / 2) / (bad - good)
-    spared = unlabeled & kept & looked_at & ~called_spam
+    spared = history.spared
     for _ in range(_ROUNDS):
         is_spam = np.where(unlabeled, combined > 0, y == SPAM)
         # Only what was called spam stands for it, or a new kind of good mail would convict itself.

@@ -107,7 +107,7 @@ def _learned(
         stand_ins = unlabeled[judged[plain[: _GOOD_PER_MARK * state.manifest.missed]]]
         balanced = _with_good_mail(examples, sample, stand_ins)
         if better := with_kept_mail(fit_on_pool(sample, balanced, AutoSettings()).model, history):
-            cutoff = cutoff_with_marks(labels, state.manifest.missed, better[1])
+            cutoff = cutoff_with_marks(labels, state.manifest.missed, better[1], history.spared)
             return state.with_model(better[0]).changed(supported_cutoff=cutoff, uses_kept_mail=True)
     model = fit_on_pool(sample, examples, AutoSettings()).model
     cutoff = supported_cutoff(labels, model.probabilities(model.scores(X))[:, SPAM])

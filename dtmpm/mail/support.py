@@ -13,7 +13,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.mail.labels import IMPLIED, MailLabel, label_counts
 from dtmpm.mail.state import Manifest
 from dtmpm.mail.verdicts import HAM, UNSURE, Verdicts
@@ -24,9 +24,10 @@ LEAST_MARKS, LEAST_HISTORY = 3, 200
 _LOWEST_WITH_MARKS = 0.8
 _HELD_OF_HAM, _MOST_HELD = 0.16, 0.45  # Shares of the apparent good mail, and of the apparent spam.
 _LEAST_CAUTION, _TELLING_MARKS = 0.7, 10  # Most good mail is lost in the first days, so more is held then.
+_LEAST_SPARED, _HIGH_QUANTILE, _SAFE_ODDS = 40, 0.95, 200  # Good mail seldom has so many times those odds.
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
-_HALF_TRUSTED, _GROWTH = 25, 0.8  # With so many good labels, half of the apparent spam is called spam.
+_HALF_TRUSTED, _GROWTH = 28, 0.9  # With so many good labels, half of the apparent spam is called spam.
 # A cut-off at a message's own probability would leave its verdict to the last digit, which another
 # machine, or another batch of messages, rounds another way.
 _SLACK = 1e-3
@@ -40,12 +41,21 @@ def supported_cutoff(labels: Mapping[bytes, MailLabel], unlabeled: Floats) -> fl
     return _cutoff_after(surest, count, _LOWEST_CUTOFF)
 
 
-def cutoff_with_marks(labels: Mapping[bytes, MailLabel], n_marks: int, held_out: Floats) -> float:
-    """`held_out` holds the probabilities of a sample of all messages, by a model that knows kept mail."""
+def cutoff_with_marks(
+    labels: Mapping[bytes, MailLabel], n_marks: int, held_out: Floats, spared: Mask
+) -> float:
+    """`held_out` holds the probabilities of a sample of all messages, by a model that knows kept mail.
+
+    Those that the user looked at and `spared` show how high good mail goes. Spam among them errs safely.
+    """
     surest = np.sort(held_out[held_out > 0.5])[::-1]
     caution = _LEAST_CAUTION + _TELLING_MARKS / (_TELLING_MARKS + n_marks)
     held = caution * _held_of_ham(_n_received_ham(labels)) * (len(held_out) - len(surest))
-    return _cutoff_after(surest, round(len(surest) - min(held, _MOST_HELD * len(surest))), _LOWEST_WITH_MARKS)
+    count = round(len(surest) - min(held, _MOST_HELD * len(surest)))
+    if spared.sum() >= _LEAST_SPARED:
+        high = float(np.quantile(held_out[spared], _HIGH_QUANTILE))
+        count = max(count, int(np.sum(surest * (1 - high) > _SAFE_ODDS * high * (1 - surest))))
+    return _cutoff_after(surest, count, _LOWEST_WITH_MARKS)
 
 
 def _cutoff_after(surest: Floats, count: int, lowest: float) -> float:
