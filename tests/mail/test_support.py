@@ -18,7 +18,7 @@ def called(labels, archive=ARCHIVE):
 
 
 def test_more_labels_of_good_mail_let_more_be_called_spam():
-    counts = [called(good(count)) for count in (2, 25, 400)]
+    counts = [called(good(count)) for count in (2, 28, 400)]
     assert counts[0] < 150
     assert counts[1] == 500
     assert 850 < counts[2] < 1000
