@@ -42,4 +42,4 @@ def test_nothing_is_spam_where_nothing_is_sure(archive):
 
 @pytest.mark.parametrize("rounding", [-1e-8, 1e-8])
 def test_no_verdict_hangs_on_the_last_digits_of_a_probability(rounding):
-    assert np.sum(ARCHIVE + rounding >= supported_cutoff(good(25), ARCHIVE)) == 500
+    assert np.sum(ARCHIVE + rounding >= supported_cutoff(good(28), ARCHIVE)) == 500
