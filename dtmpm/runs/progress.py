@@ -15,9 +15,9 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError, JobError
 from dtmpm.runs.changes import changed_rows
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, open_run
-from dtmpm.trust import acceptance
-from dtmpm.trust.draws import AuditPlan
+from dtmpm.trust.draws import AuditPlan, design
 from dtmpm.trust.profile import sampled, spread
+from dtmpm.trust.ranking import N_BANDS, Ranked
 from dtmpm.trust.risk import Terms
 
 # The audit that a fit's forecast is for: the one that `dtmpm audit` draws by default.
@@ -51,11 +51,10 @@ def _expected_share(probabilities: Floats, n_rows: int) -> float | None:
     """Forecast the share that the default audit would accept, from a sample of `n_rows` unlabelled rows."""
     if len(probabilities) == 0:
         return None
-    doubts = np.sort(1 - probabilities.max(axis=1))
-    counts = np.full(len(doubts), n_rows / len(doubts))
-    return acceptance.expected_share(
-        counts, counts * doubts, _AUDIT.size, _AUDIT.terms.max_error, _AUDIT.risk
-    )
+    rows = Ranked.of(np.arange(len(probabilities)), probabilities.argmax(axis=1), probabilities)
+    bands, weight = rows.bands, n_rows / len(probabilities)
+    counts = np.diff(np.rint(weight * np.bincount(bands, minlength=N_BANDS).cumsum()), prepend=0).astype(int)
+    return design(_AUDIT, counts[:, None], weight * np.bincount(bands, rows.doubts, N_BANDS)).share
 
 
 def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:

@@ -18,9 +18,13 @@ from scipy.special import betainccinv, gammaln
 
 from dtmpm.core.arrays import Floats, Ints
 
+TIGHTENING = 0.1  # Of the risk, once a gate has passed: the share for a tighter bound on its rows.
+
 _MOST_STEPS = 64  # Counts of wrong rows with a bound of their own. The others borrow the next one's.
 _BISECTIONS = 14
 _IMAGINED_AUDITS = 200
+_GOOD = 0.2  # Of the limit on the error.
+_NEARLY_ALWAYS = 0.96
 
 
 @lru_cache(maxsize=1024)
@@ -84,6 +88,13 @@ def _log_binomial(hits: Ints, tries: int, rate: float) -> Floats:
     return np.where(hits <= tries, ways + hits * np.log(rate) + misses * np.log1p(-rate), -np.inf)
 
 
+def chance_of_few(n_rows: int, n_sampled: int, n_wrong: int, hits: int) -> float:
+    """Return the chance that a uniform sample meets at most `hits` of the wrong rows."""
+    met, rate = np.arange(hits + 1), min(n_sampled / n_rows, 1 - 1e-12)
+    ways = _log_binomial(met, n_wrong, rate) + _log_binomial(n_sampled - met, n_rows - n_wrong, rate)
+    return float(np.exp(ways - _log_binomial(np.array(n_sampled), n_rows, rate)).sum())
+
+
 @lru_cache(maxsize=4096)
 def most_hits(n_rows: int, n_sampled: int, allowance: int, risk: float) -> int:
     """Return how many wrong rows a sample may meet in a leading set whose other rows have `allowance` wrong.
@@ -94,12 +105,9 @@ def most_hits(n_rows: int, n_sampled: int, allowance: int, risk: float) -> int:
     >>> most_hits(1_000_000, 400, 50_000, 0.04)
     12
     """
-    rate = min(n_sampled / n_rows, 1 - 1e-12)
 
     def is_too_likely(hits: int) -> bool:
-        met, n_wrong = np.arange(hits + 1), allowance + hits + 1
-        ways = _log_binomial(met, n_wrong, rate) + _log_binomial(n_sampled - met, n_rows - n_wrong, rate)
-        return bool(np.exp(ways - _log_binomial(np.array(n_sampled), n_rows, rate)).sum() > risk)
+        return chance_of_few(n_rows, n_sampled, allowance + hits + 1, hits) > risk
 
     if n_sampled + allowance >= n_rows:
         return n_sampled
@@ -118,10 +126,42 @@ def least_sample(n_rows: int, max_error: float, risk: float) -> int:
     return min(size, n_rows)
 
 
-def expected_share(counts: Floats, doubts: Floats, n_sampled: int, max_error: float, risk: float) -> float:
+def most_wrong(n_rows: int, n_sampled: int, hits: int, risk: float) -> int:
+    """Return the exact upper bound on the wrong rows of a set that was fixed before the draw."""
+    counts = range(hits + 1, n_rows + 1)
+    return hits + bisect_left(counts, True, key=lambda n: chance_of_few(n_rows, n_sampled, n, hits) <= risk)
+
+
+@lru_cache(maxsize=64)
+def gate_test(n_rows: int, most_sampled: int, max_error: float, risk: float) -> tuple[int, int] | None:
+    """Return the least sample of some rows that nearly always passes if they are good, and the bound to test.
+
+    The bound is fixed before the draw, so what is tested once it has passed can use the same risk again.
+
+    >>> gate_test(1_000_000, 300, 0.05, 0.038)
+    (229, 48991)
+    """
+    hits, n_good = -1, round(_GOOD * max_error * n_rows)
+    for size in np.unique(np.geomspace(most_sampled / 8 + 1, most_sampled, 100).astype(int)).tolist():
+        # The sample's size varies, and the rows that this or a later sheet takes no longer bear the bound.
+        fewest, left = size - size // 30, n_rows - size - max(size // 12, n_rows // 50)
+        allowance = int(max_error * left)
+        # The wrong rows that are found leave the bound. If they are fewer, a tighter one has to hold.
+        bound = allowance + most_hits(n_rows, fewest, allowance, TIGHTENING * risk) + 1
+        while hits < fewest and chance_of_few(n_rows, fewest, bound + 1, hits + 1) <= risk:
+            hits += 1
+        if hits >= 0 and chance_of_few(n_rows, size, n_good, hits) >= _NEARLY_ALWAYS:
+            return size, bound
+    return None
+
+
+def expected_share(
+    counts: Floats, doubts: Floats, n_sampled: int, max_error: float, risk: float, n_sure: int = 0
+) -> float:
     """Return the share that a sample would accept on average, if the model's own doubts were right.
 
     `counts` are the rows of some bands, the most confident first, and `doubts` the wrong ones expected.
+    The first `n_sure` rows are taken to pass a test of their own.
     """
     n_rows = round(counts.sum())
     if n_sampled >= n_rows:
@@ -132,4 +172,4 @@ def expected_share(counts: Floats, doubts: Floats, n_sampled: int, max_error: fl
     gaps = np.random.default_rng(0).exponential(1 / rate, (len(bounds), _IMAGINED_AUDITS))
     sizes = np.interp(gaps.cumsum(axis=0), np.append(0, doubts.cumsum()), np.append(0, counts.cumsum()))
     passes = (bounds - np.arange(len(bounds)))[:, None] <= max_error * (1 - rate) * sizes
-    return float(np.where(passes, sizes, 0).max(axis=0, initial=0).mean() / n_rows)
+    return float(np.where(passes, sizes, 0).max(axis=0, initial=n_sure).mean() / n_rows)

@@ -2,6 +2,8 @@
 
 Most of it is uniform, and the guarantee rests on that part alone. The rest goes to rare classes and, if
 the labels are good enough to spare the rows, to the unsure end, where it narrows the intervals most.
+Where a model's overconfidence could cost the whole audit, the rest goes to a gate: the surest third of the
+rows, which is tested first and by itself.
 """
 
 import math
@@ -15,7 +17,7 @@ import numpy as np
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.errors import InputError
-from dtmpm.trust.acceptance import expected_share, least_sample, most_hits
+from dtmpm.trust.acceptance import expected_share, gate_test, least_sample, most_hits
 from dtmpm.trust.ranking import N_BANDS, Ranked
 from dtmpm.trust.risk import LOOKS, Look, Terms, looks_of
 
@@ -26,6 +28,10 @@ _SPARED_SHARE = 0.01  # Of the rows: what may go unaccepted for the sake of narr
 _PESSIMISM = 1.5  # Models are more often too sure than too modest.
 _AIMED_SHARE = 0.88  # The rest lies beyond the reach, so that the error of all rows can still be estimated.
 _MISJUDGED = (0.5, 0.8, 1.5)
+# The forecasts that get a gate. Below them the draw keeps to the surest rows anyway, and above them the
+# errors would have to be several times those foreseen.
+_GATED_SHARES = (0.5, 0.85)
+_GATE_BUDGET = 0.75
 _RARE_CLASS_ROWS = 15
 _RARE_CLASS_BUDGET = 0.04
 
@@ -35,7 +41,7 @@ class AuditPlan:
     """`stream` seeds the draw, and `weight` is the audit's factor on the shares of `LOOKS`.
 
     For the whole table, `allowance` is how many of the rows to draw from may stay wrong.
-    One that `aims` may keep its uniform part to the rows that can pass, as those of format 1 never did.
+    One that `aims` may keep to the rows that can pass, or have a gate, as those of format 1 never did.
     """
 
     size: int
@@ -88,10 +94,26 @@ class Census(NamedTuple):
         return int(self.population.sum())
 
 
+class _Outlook(NamedTuple):
+    """What a design goes by: a census without its rows."""
+
+    population: Ints
+    doubts: Floats
+
+    @property
+    def counts(self) -> Ints:
+        return self.population.sum(axis=1)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.population.sum())
+
+
 class Draw(NamedTuple):
     """`rows` are in the order to show them, in which every beginning is a fair sample too.
 
-    The uniform part is drawn from the first `reach` bands.
+    The uniform part is drawn from the first `reach` bands. Within the first `gate` bands the whole sheet is
+    uniform, and its end counts only if it shows that at most `gate_bound` of their rows are wrong.
     A row's chance of being drawn is the sum of its entries in `by_band` and `by_class`. A draw that is too
     small to accept anything takes no risk, and has no `looks`. `advice` is to be shown before anyone starts.
     """
@@ -107,9 +129,23 @@ class Draw(NamedTuple):
     allowance: int = 0
     most_hits: int = 0
     reach: int = N_BANDS
+    gate: int = 0
+    gate_bound: int = 0
 
     def chances(self, rows: Ranked) -> Floats:
         return np.minimum(self.by_band[rows.bands] + self.by_class[rows.labels], 1)
+
+
+class Design(NamedTuple):
+    """How a sheet is spent, and the `share` of the rows that it should accept. The rest is as in `Draw`."""
+
+    n_uniform: int
+    by_band: Floats
+    by_class: Floats
+    share: float
+    reach: int = N_BANDS
+    gate: int = 0
+    gate_bound: int = 0
 
 
 def _shortlist(plan: AuditPlan, population: Ints, rows: Ranked, bands: Ints) -> Ranked:
@@ -122,14 +158,9 @@ def _shortlist(plan: AuditPlan, population: Ints, rows: Ranked, bands: Ints) -> 
 
 def draw(plan: AuditPlan, census: Census) -> Draw:
     rows, size = census.shortlist, min(plan.size, census.n_rows)
-    n_uniform, by_band, by_class = _design(plan, size, census)
-    reach, share = N_BANDS, _expected(plan, census, n_uniform)
-    if aimed := _aimed(plan, size, census, n_uniform):
-        reach, n_uniform, share = aimed
-        by_band, by_class = (
-            (np.arange(N_BANDS) >= reach) * (size - n_uniform) / census.population[reach:].sum(),
-            0 * by_class,
-        )
+    n_uniform, by_band, by_class, share, reach, gate, gate_bound = design(
+        plan, census.population, census.doubts
+    )
     numbers, is_beyond = row_uniforms(rows.row_numbers, plan.stream), rows.bands >= reach
     uniform, others = np.split(np.argsort(numbers + is_beyond, kind="stable"), [n_uniform])
     # Beyond the uniform part, a row's turn comes the sooner the greater its boost.
@@ -149,73 +180,119 @@ def draw(plan: AuditPlan, census: Census) -> Draw:
         by_class,
         looks_of(size, plan.weight) if size >= plan.least_size(census.n_rows) else [],
         share,
-        _advice(plan, census, share),
+        _advice(plan, _Outlook(census.population, census.doubts), share),
         plan.allowance,
         plan.most_hits(census.n_rows, size),
         reach,
+        gate,
+        gate_bound,
     )
 
 
-def _expected(plan: AuditPlan, census: Census, n_uniform: int, pessimism: float = 1.0) -> float:
-    counts = census.population.sum(axis=1)
-    if plan.terms.is_table:
-        wrong = (plan.most_hits(census.n_rows, n_uniform) + 1) * census.n_rows / n_uniform
-        doubts, sizes = (np.append(0, values.cumsum()) for values in (census.doubts + 1e-9, counts))
-        return float(np.interp(wrong, doubts, sizes)) / census.n_rows
-    return expected_share(counts, pessimism * census.doubts, n_uniform, plan.terms.max_error, plan.risk)
-
-
-def _aimed(plan: AuditPlan, size: int, census: Census, n_usual: int) -> tuple[int, int, float] | None:
-    """Return a reach, its uniform rows and the share to expect, if sampling the surest rows accepts more."""
-    counts, n_uniform = census.population.sum(axis=1), round(_AIMED_SHARE * size)
+def design(plan: AuditPlan, population: Ints, doubts: Floats) -> Design:
+    """Plan a sheet for some rows, from their counts by band and class, and their doubt by band."""
+    rows = _Outlook(population, doubts)
+    size = min(plan.size, rows.n_rows)
+    # For the whole table, a doubtful row that is drawn would have been reviewed, so none is wasted.
     if (
-        not plan.aims
+        size == rows.n_rows
         or plan.terms.is_table
         or plan.terms.has_classes
-        or size < 2 * plan.least_size(census.n_rows)
+        or size < 2 * plan.least_size(rows.n_rows)
     ):
-        return None
-
-    def expected(reach: int, pessimism: float) -> float:
-        within = counts[:reach], pessimism * census.doubts[:reach]
-        return (
-            expected_share(*within, n_uniform, plan.terms.max_error, plan.risk)
-            * within[0].sum()
-            / census.n_rows
-        )
-
-    sizes = counts.cumsum()
-    reaches = [at + 1 for at in np.flatnonzero(counts).tolist() if size < sizes[at] < census.n_rows - size]
-    # The model may be wrong about itself either way.
-    shares = {reach: float(np.mean([expected(reach, each) for each in _MISJUDGED])) for reach in reaches}
-    usual = np.mean([_expected(plan, census, n_usual, each) for each in _MISJUDGED])
-    reach = max(shares, key=shares.__getitem__, default=None)
-    return (reach, n_uniform, expected(reach, 1)) if reach and shares[reach] > usual + _SPARED_SHARE else None
+        return Design(size, np.zeros(N_BANDS), np.zeros(population.shape[1]), _expected(plan, rows, size))
+    usual = _spread(plan, rows)
+    if not plan.aims:
+        return usual
+    chosen = _aimed(plan, rows, usual) or usual
+    if not _GATED_SHARES[0] <= chosen.share < _GATED_SHARES[1]:
+        return chosen
+    uniform = usual._replace(n_uniform=size, by_band=np.zeros(N_BANDS))
+    gated = [_gated(plan, rows, each) for each in ([uniform] if chosen is usual else [uniform, chosen])]
+    return max(filter(None, gated), key=lambda each: each.share, default=chosen)
 
 
-def _design(plan: AuditPlan, size: int, census: Census) -> tuple[int, Floats, Floats]:
-    """Return the size of the uniform part, and what the rest adds to the chances by band and by class."""
-    n_rows, by_class = census.n_rows, census.population.sum(axis=0)
-    # For the whole table, a doubtful row that is drawn would have been reviewed, so none is wasted.
-    if size == n_rows or plan.terms.is_table or plan.terms.has_classes or size < 2 * plan.least_size(n_rows):
-        return size, np.zeros(N_BANDS), np.zeros(len(by_class))
-    wanted = _rare_class_rows(by_class, size)
-    available = size - int(wanted.sum())
-    best = _expected(plan, census, available, _PESSIMISM)
+def _expected(
+    plan: AuditPlan,
+    rows: _Outlook,
+    n_uniform: int,
+    pessimism: float = 1.0,
+    reach: int = N_BANDS,
+    gate: int = 0,
+) -> float:
+    counts, doubts = rows.counts[:reach], pessimism * rows.doubts[:reach]
+    if plan.terms.is_table:
+        wrong = (plan.most_hits(rows.n_rows, n_uniform) + 1) * rows.n_rows / n_uniform
+        doubts, sizes = (np.append(0, values.cumsum()) for values in (doubts + 1e-9, counts))
+        return float(np.interp(wrong, doubts, sizes)) / rows.n_rows
+    share = expected_share(counts, doubts, n_uniform, plan.terms.max_error, plan.risk, counts[:gate].sum())
+    return share * float(counts.sum() / rows.n_rows)
+
+
+def _spread(plan: AuditPlan, rows: _Outlook) -> Design:
+    """Draw from all the rows, and give what can be spared to rare classes and to the unsure end."""
+    n_rows, by_class = rows.n_rows, rows.population.sum(axis=0)
+    wanted = _rare_class_rows(by_class, plan.size)
+    available = plan.size - int(wanted.sum())
+    best = _expected(plan, rows, available, _PESSIMISM)
     fewer = (round(share * available) for share in _UNIFORM_SHARES if best > 0.5)
     sizes = [
         available,
-        *takewhile(lambda n: _expected(plan, census, n, _PESSIMISM) >= best - _SPARED_SHARE, fewer),
+        *takewhile(lambda n: _expected(plan, rows, n, _PESSIMISM) >= best - _SPARED_SHARE, fewer),
     ]
-    designs = {n: _unsure_boosts(census, n / n_rows, available - n) for n in sizes}
-    n_uniform = min(designs, key=lambda n: _expected_width(census, n / n_rows + designs[n]))
-    return n_uniform, designs[n_uniform], wanted / np.maximum(by_class, 1)
+    boosts = {n: _unsure_boosts(rows, n / n_rows, available - n) for n in sizes}
+    n_uniform = min(boosts, key=lambda n: _expected_width(rows, n / n_rows + boosts[n]))
+    return Design(
+        n_uniform, boosts[n_uniform], wanted / np.maximum(by_class, 1), _expected(plan, rows, n_uniform)
+    )
 
 
-def _expected_width(census: Census, chances: Floats) -> float:
+def _aimed(plan: AuditPlan, rows: _Outlook, usual: Design) -> Design | None:
+    """Keep the uniform part to the surest rows, if that accepts more."""
+
+    def expected(n_uniform: int, reach: int) -> float:
+        # The model may be wrong about itself either way.
+        return float(np.mean([_expected(plan, rows, n_uniform, each, reach) for each in _MISJUDGED]))
+
+    sizes, n_uniform = rows.counts.cumsum(), round(_AIMED_SHARE * plan.size)
+    to_beat = expected(usual.n_uniform, N_BANDS) + _SPARED_SHARE
+    may_win = (
+        (rows.counts > 0)
+        & (sizes > max(plan.size, to_beat * rows.n_rows))
+        & (sizes < rows.n_rows - plan.size)
+    )
+    shares = {at + 1: expected(n_uniform, at + 1) for at in np.flatnonzero(may_win).tolist()}
+    reach = max(shares, key=shares.__getitem__, default=None)
+    if reach is None or shares[reach] <= to_beat:
+        return None
+    beyond = (np.arange(N_BANDS) >= reach) * (plan.size - n_uniform) / rows.counts[reach:].sum()
+    return Design(n_uniform, beyond, 0 * usual.by_class, _expected(plan, rows, n_uniform, reach=reach), reach)
+
+
+def _gated(plan: AuditPlan, rows: _Outlook, base: Design) -> Design | None:
+    """Move enough of the uniform part to the surest third for that to pass, however bad the rest is."""
+    shares, least = rows.counts.cumsum() / rows.n_rows, max(1 / 6, plan.size / rows.n_rows)
+    ends = np.flatnonzero((rows.counts > 0) & (shares >= least) & (shares < _GATED_SHARES[0]))
+    if len(ends) == 0:
+        return None
+    gate = int(ends[shares[ends] <= 1 / 3].max(initial=ends[0])) + 1
+    n_rows = int(rows.counts[:gate].sum())
+    test = gate_test(
+        n_rows, min(int(_GATE_BUDGET * base.n_uniform), n_rows // 2), plan.terms.max_error, plan.risk
+    )
+    within = n_rows / rows.counts[: base.reach].sum()
+    if test is None or within * base.n_uniform > 1.5 * test[0]:  # Or the uniform part is ample by itself.
+        return None
+    n_uniform = min(int((base.n_uniform - test[0]) / (1 - within)), base.n_uniform)
+    by_band = base.by_band + (np.arange(N_BANDS) < gate) * (base.n_uniform - n_uniform) / n_rows
+    share = _expected(plan, rows, n_uniform, reach=base.reach, gate=gate)
+    return Design(n_uniform, by_band, 0 * base.by_class, share, base.reach, gate, test[1])
+
+
+def _expected_width(rows: _Outlook, chances: Floats) -> float:
     """Foresee, in rows, the error's interval. It leaves room for a wrong row where the sample is thinnest."""
-    counts, unseen = census.population.sum(axis=1), 1 / chances - 1
-    variance = (census.doubts * (1 - census.doubts / np.maximum(counts, 1))) @ unseen
+    counts, unseen = rows.counts, 1 / chances - 1
+    variance = (rows.doubts * (1 - rows.doubts / np.maximum(counts, 1))) @ unseen
     room = unseen[counts > 0].max()
     return float(2 * (np.sqrt(variance + room**2) + np.sqrt(variance)) + 2 * room)
 
@@ -230,10 +307,10 @@ def _rare_class_rows(by_class: Ints, size: int) -> Ints:
     return np.zeros(len(by_class), int)
 
 
-def _unsure_boosts(census: Census, uniform_chance: float, n_extra: int) -> Floats:
+def _unsure_boosts(rows: _Outlook, uniform_chance: float, n_extra: int) -> Floats:
     """Raise the bands' chances towards Neyman's (1934): in proportion to the deviation of being wrong."""
-    counts = census.population.sum(axis=1)
-    doubt = np.clip(census.doubts / np.maximum(counts, 1), 1e-4, 0.5)
+    counts = rows.counts
+    doubt = np.clip(rows.doubts / np.maximum(counts, 1), 1e-4, 0.5)
     scales = np.geomspace(uniform_chance, 100, 400)[:, None]
     boosts = np.clip(scales * np.sqrt(doubt * (1 - doubt)), uniform_chance, 1) - uniform_chance
     totals = boosts @ counts
@@ -241,8 +318,8 @@ def _unsure_boosts(census: Census, uniform_chance: float, n_extra: int) -> Float
     return boosts[at] * n_extra / max(totals[at], 1e-300)
 
 
-def _advice(plan: AuditPlan, census: Census, share: float) -> list[str]:
-    n_rows, terms, least = census.n_rows, plan.terms, plan.least_size(census.n_rows)
+def _advice(plan: AuditPlan, rows: _Outlook, share: float) -> list[str]:
+    n_rows, terms, least = rows.n_rows, plan.terms, plan.least_size(rows.n_rows)
     if share >= 0.05 and plan.size >= least:
         return []
     if plan.size < least:
@@ -256,7 +333,7 @@ def _advice(plan: AuditPlan, census: Census, share: float) -> list[str]:
         )
     sizes = (100 * math.ceil(max(plan.size, least) * 2**step / 100) for step in range(1, 4))
     for size in sizes:
-        if size <= min(MAX_AUDIT_ROWS, n_rows / 2) and (gain := _expected(plan, census, size)) >= 0.2:
+        if size <= min(MAX_AUDIT_ROWS, n_rows / 2) and (gain := _expected(plan, rows, size)) >= 0.2:
             return [f"{problem} One of {size:,} rows might accept about {gain:.0%} of the run."]
     return [
         f"{problem} It still measures the error. To accept rows, label more and refit, or allow more error."

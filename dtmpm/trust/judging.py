@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
-from dtmpm.trust.acceptance import error_bounds, most_hits
+from dtmpm.trust.acceptance import TIGHTENING, chance_of_few, error_bounds, most_hits, most_wrong
 from dtmpm.trust.classes import ClassTerm, hold
 from dtmpm.trust.draws import Draw
 from dtmpm.trust.estimates import AuditedRows
@@ -53,10 +53,12 @@ def judge(
     findings = _findings(reached, truth, classes, terms)
     samples = list(_samples(draws, truth, classes, terms))
     wrong_places = [each.rows.places[each.truth != each.rows.labels] for each in samples]
-    cuts, marks = (
-        np.unique(np.concatenate([*wrong_places, [AFTER_EVERY_PLACE, *(each.end for each in samples)]])),
-        _curve_cuts(findings),
-    )
+    ends = [
+        AFTER_EVERY_PLACE,
+        *(each.end for each in samples),
+        *(place_after(d.gate) for d in draws if d.gate),
+    ]
+    cuts, marks = np.unique(np.concatenate([*wrong_places, ends])), _curve_cuts(findings)
     by_class = rows_before(np.concatenate([cuts, marks])) @ (classes[:, None] == np.arange(classes.max() + 1))
     counts = by_class.sum(axis=1)
     curve = [
@@ -129,7 +131,8 @@ def _findings(draws: Sequence[Draw], truth: Mapping[int, int], classes: Ints, te
 class _Sample(NamedTuple):
     """The uniform rows of one look, with the answers for them and the look's risk.
 
-    They were drawn from the `n_rows` that are placed before `end`.
+    They were drawn from the `n_rows` that are placed before `end`. If the look had to pass a gate,
+    at most `gate_bound` rows before `gate_end` are wrong.
     """
 
     rows: Ranked
@@ -137,6 +140,8 @@ class _Sample(NamedTuple):
     risk: float
     n_rows: int
     end: int
+    gate_end: int = -1
+    gate_bound: int = 0
 
 
 def _samples(
@@ -154,8 +159,25 @@ def _samples(
             ]
             if start + length <= len(drawn.labels) and len(sample):
                 rows = drawn.at(sample[np.unique(drawn.row_numbers[sample], return_index=True)[1]])
-                yield _Sample(rows, _answers(rows, truth), terms.risk(share), *within)
+                look = _Sample(rows, _answers(rows, truth), terms.risk(share), *within)
+                is_gated = draw.gate > 0 and length == len(draw.is_uniform)
+                yield from _through_gate(look, draw, truth, classes) if is_gated else [look]
         start += len(draw.is_uniform)
+
+
+def _through_gate(look: _Sample, draw: Draw, truth: Mapping[int, int], classes: Ints) -> Iterator[_Sample]:
+    """Yield the look if its gate passes. Its bounds then take the same risk again, as in a fixed sequence.
+
+    If the gate's bound is false, only passing here can mislead. If it is true, only they can.
+    """
+    rows = draw.rows.at(np.flatnonzero(draw.rows.bands < draw.gate))
+    hits = int(np.count_nonzero(_answers(rows, truth) != classes[rows.labels]))
+    sizes = int(draw.population[: draw.gate].sum()), len(rows.labels)
+    if chance_of_few(*sizes, draw.gate_bound + 1, hits) <= look.risk:
+        bound = min(draw.gate_bound, most_wrong(*sizes, hits, TIGHTENING * look.risk))
+        yield look._replace(
+            risk=(1 - TIGHTENING) * look.risk, gate_end=place_after(draw.gate), gate_bound=bound
+        )
 
 
 class _Bounds(NamedTuple):
@@ -171,12 +193,13 @@ class _Bounds(NamedTuple):
     def most(self, is_counted: Callable[[Ints, Ints], Mask], largest: float, share: float) -> Floats:
         """Bound the rows whose label and answer are counted, up to a `largest` share of all the rows."""
         found = np.full(len(self.cuts), np.inf)
-        for rows, truth, risk, n_rows, end in self.samples:
+        for rows, truth, risk, n_rows, end, gate_end, gate_bound in self.samples:
             bounds = np.append(error_bounds(n_rows, len(truth), largest, risk * share), np.inf)
             hits = np.searchsorted(np.sort(rows.places[is_counted(rows.labels, truth)]), self.cuts)
             found = np.minimum(
                 found, bounds[np.where(self.cuts <= end, np.minimum(hits, len(bounds) - 1), -1)]
             )
+            found = np.minimum(found, np.where(self.cuts <= gate_end, gate_bound, np.inf))
         rows, truth = self.findings.rows, self.findings.truth
         return np.maximum(
             found - self.among_reached(is_counted(rows.labels, truth) & (truth != UNLABELED)), 0
@@ -185,7 +208,7 @@ class _Bounds(NamedTuple):
     def within(self, allowance: int, share: float) -> Mask:
         """Say where at most so many are wrong. A look counts only once all its rows have been reached."""
         holds = np.zeros(len(self.cuts), bool)
-        for rows, truth, risk, n_rows, _ in self.samples:
+        for rows, truth, risk, n_rows, *_ in self.samples:
             if np.isin(rows.row_numbers, self.findings.rows.row_numbers).all():
                 hits = np.searchsorted(np.sort(rows.places[truth != rows.labels]), self.cuts)
                 holds |= hits <= most_hits(n_rows, len(truth), allowance, risk * share)

@@ -9,13 +9,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta, hypergeom
 
-from dtmpm.trust.acceptance import error_bounds, failure_chance, least_sample, most_hits
+from dtmpm.trust.acceptance import (
+    chance_of_few,
+    error_bounds,
+    failure_chance,
+    least_sample,
+    most_hits,
+    most_wrong,
+)
 from dtmpm.trust.draws import AuditPlan, Census, draw
 from dtmpm.trust.judging import judge
-from dtmpm.trust.ranking import Ranked
+from dtmpm.trust.ranking import Ranked, place_after
 from dtmpm.trust.risk import Terms, looks_of, next_weight
 from dtmpm.trust.survey import Survey
-from pipelines.benchmarks.trust.rounds import breaks_a_term, counted, is_falsely_certified
+from pipelines.benchmarks.trust.rounds import breaks_a_term, counted, is_falsely_certified, overconfident_rows
 
 
 def ranked(n_rows, seed=0):
@@ -129,3 +136,40 @@ def test_a_weak_model_is_audited_where_it_can_pass():
     assert (sample.rows.doubts[sample.is_uniform] < 0.01).all()
     assert np.sum(1 / sample.chances(sample.rows)) == pytest.approx(20_000)
     assert judged(rows, is_wrong, sample).accepted == np.sum(doubts < 0.01) - sample.is_uniform.sum()
+
+
+def overconfident(n_rows=9_000):
+    doubts, is_wrong = overconfident_rows(n_rows)
+    return Ranked(np.arange(n_rows), np.zeros(n_rows, np.intp), doubts.astype(np.float32)), is_wrong
+
+
+def test_an_overconfident_model_keeps_its_surest_third():
+    """A uniform sheet accepts nothing in about 45 draws of 100."""
+    rows, is_wrong = overconfident()
+    found = [judged(rows, is_wrong, drawn(rows, stream=stream)) for stream in range(100)]
+    assert sum(each.accepted < 0.25 * 9_000 for each in found) <= 7
+    assert all(each.most_wrong <= 0.05 * each.accepted for each in found)
+
+
+def test_a_gate_is_an_exact_test_that_bars_the_rest():
+    rows = overconfident()[0]
+    sample, is_wrong = drawn(rows), np.zeros(9_000, bool)
+    sample = sample._replace(looks=[look for look in sample.looks if look.n_rows == 400])
+    inside, n_rows = sample.rows.bands < sample.gate, np.sum(rows.places < place_after(sample.gate))
+    chances = hypergeom.cdf(np.arange(20), n_rows, sample.gate_bound + 1, inside.sum())
+    assert chance_of_few(n_rows, inside.sum(), sample.gate_bound + 1, 4) == pytest.approx(chances[4])
+    # The uniform part meets none of these, and would accept every row.
+    unnoticed, most = sample.rows.row_numbers[inside & ~sample.is_uniform], np.sum(chances <= 0.038) - 1
+    is_wrong[unnoticed[:most]] = True
+    assert judged(rows, is_wrong, sample).accepted == 9_000 - 400
+    is_wrong[unnoticed[most]] = True
+    assert judged(rows, is_wrong, sample).accepted == 0
+    assert np.sum(1 / sample.chances(sample.rows)) == pytest.approx(9_000, rel=0.06)
+
+
+@pytest.mark.parametrize(("n_rows", "n_sampled", "hits"), [(900, 300, 0), (10**6, 230, 4)])
+def test_the_bound_on_a_fixed_set_is_that_of_the_exact_test(n_rows, n_sampled, hits):
+    chances = hypergeom.cdf(
+        hits, n_rows, most_wrong(n_rows, n_sampled, hits, 0.004) + np.arange(2), n_sampled
+    )
+    assert chances[0] > 0.004 >= chances[1]

@@ -16,10 +16,12 @@ from dtmpm.labeling.audit import open_rows
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import Evidence, certificate_of, numbered
 from dtmpm.labeling.ledger import Audit
+from dtmpm.runs.progress import measure_progress
 from dtmpm.runs.run import Run
 from dtmpm.trust.draws import AuditPlan, Census, draw
 from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import Terms, next_weight
+from pipelines.benchmarks.trust.rounds import overconfident_rows
 from pipelines.benchmarks.trust.runs import (
     fitted,
     parser_for,
@@ -119,6 +121,14 @@ def on_the_edge(case: Case, folder: Path) -> Case:
     return case.rescored(np.linspace(8, 0.5, n_rows), folder, truth)
 
 
+def overconfident(case: Case, folder: Path) -> Case:
+    """A uniform audit is forecast to accept 79%. The surest third is 1% wrong, and the rest 15% to 25%."""
+    doubts, is_wrong = overconfident_rows(len(case.wrong))
+    classes = np.array(case.run.classes, object)
+    leads = np.log((1 - doubts) / doubts * (len(classes) - 1))
+    return case.rescored(leads, folder, classes[(case.rows.labels + is_wrong) % len(classes)])
+
+
 def thorough(case: Case, seed: int) -> list[Certificate]:
     audit = case.audit(seed)
     return [case.judge([audit], case.answers(audit))]
@@ -154,6 +164,7 @@ def persistent(case: Case, seed: int) -> list[Certificate]:
 SCENARIOS: dict[str, tuple[Callable[[Case, Path], Case], Callable[[Case, int], list[Certificate]]]] = {
     "plain": (as_fitted, thorough),
     "bad model": (upside_down, thorough),
+    "overconfident": (overconfident, thorough),
     "tied scores": (tied, thorough),
     "blanks on the wrong rows": (as_fitted, shy),
     "stopped halfway": (as_fitted, halfway),
@@ -180,6 +191,7 @@ def outcome(case: Case, certificates: list[Certificate]) -> dict[str, float]:
         "error": low <= error <= high,
         **covered,
         "accepted": last.accepted_share,
+        "nothing": last.accepted == 0,
         "width": high - low,
     }
 
@@ -217,7 +229,7 @@ def main() -> None:
         facts[name] = {
             "true error": original.wrong.mean(),
             "best": original.best_share,
-            "forecast": original.run.summary.get("expected_accepted_share"),
+            "forecast": measure_progress(original.run, None)["expected_accepted_share"],
             "simple width": simple_width(len(original.wrong), int(original.wrong.sum())),
         }
         for scenario in args.scenarios:

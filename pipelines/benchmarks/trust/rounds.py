@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dtmpm.core.arrays import Ints
+from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.trust.classes import ClassTerm
 from dtmpm.trust.draws import AuditPlan, Census, Draw, draw
 from dtmpm.trust.judging import judge
@@ -22,11 +22,21 @@ def counted(rows: Ranked, cuts: Ints) -> Ints:
     return np.column_stack([np.sort(rows.places[rows.labels == own]).searchsorted(cuts) for own in (0, 1)])
 
 
-def is_falsely_certified(seed: int, rounds: int = 5, sheets: int = 1, *, tied: bool = False) -> bool:
+def overconfident_rows(n_rows: int) -> tuple[Floats, Mask]:
+    """Return rising doubts that promise much, and which rows are wrong: 1% of a third, then 15% to 25%."""
+    ranks = (np.arange(n_rows) + 0.5) / n_rows
+    errors = np.where(ranks < 1 / 3, 0.01, 0.1 + 0.15 * ranks)
+    return 0.45 * 0.0014 ** (1 - ranks), np.diff(np.rint(errors.cumsum()), prepend=0) > 0
+
+
+def is_falsely_certified(
+    seed: int, rounds: int = 5, sheets: int = 1, *, tied: bool = False, gated: bool = False
+) -> bool:
     """Each refit ranks the rows anew, and is as wrong at every level of confidence: the hardest case."""
     rng, drawn = np.random.default_rng(seed), list[Draw]()
     for _ in range(rounds):
         doubts = np.full(N_ROWS, 0.03) if tied else rng.uniform(0, 0.08, N_ROWS)
+        doubts = overconfident_rows(N_ROWS)[0] if gated else doubts
         rows = Ranked(rng.permutation(N_ROWS), np.zeros(N_ROWS, np.intp), doubts.astype(np.float32))
         rows = rows.at(np.argsort(rows.places))
         places, is_wrong = rows.places, np.diff(np.ceil(WRONG * np.arange(N_ROWS + 1))) > 0
@@ -80,6 +90,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=2_000)
     parser.add_argument("--sheets", type=int, default=1, help="audits of each fit")
     parser.add_argument("--tied", action="store_true", help="give every row the same score")
+    parser.add_argument("--gated", action="store_true", help="give the rows doubts for which a gate is drawn")
     parser.add_argument(
         "--table", choices=["error", "precision", "recall"], help="try a term for the whole table"
     )
@@ -87,7 +98,7 @@ def main() -> None:
     trial = (
         partial(breaks_a_term, term=args.table)
         if args.table
-        else partial(is_falsely_certified, sheets=args.sheets)
+        else partial(is_falsely_certified, sheets=args.sheets, gated=args.gated)
     )
     false = [trial(seed, tied=args.tied) for seed in range(args.runs)]
     print(f"A false certificate in {sum(false):,} of {args.runs:,} runs ({np.mean(false):.2%}).")
