@@ -24,7 +24,7 @@ _MOST_STEPS = 64  # Counts of wrong rows with a bound of their own. The others b
 _BISECTIONS = 14
 _IMAGINED_AUDITS = 200
 _GOOD = 0.2  # Of the limit on the error.
-_NEARLY_ALWAYS = 0.96
+_WORTH_A_GATE, _NEARLY_ALWAYS = 0.75, 0.96  # Chances that good rows pass.
 
 
 @lru_cache(maxsize=1024)
@@ -136,12 +136,13 @@ def most_wrong(n_rows: int, n_sampled: int, hits: int, risk: float) -> int:
 def gate_test(n_rows: int, most_sampled: int, max_error: float, risk: float) -> tuple[int, int] | None:
     """Return the least sample of some rows that nearly always passes if they are good, and the bound to test.
 
-    The bound is fixed before the draw, so what is tested once it has passed can use the same risk again.
+    If the rows are too few for that, it is the sample that passes most often. The bound is fixed before the
+    draw, so what is tested once it has passed can use the same risk again.
 
     >>> gate_test(1_000_000, 300, 0.05, 0.038)
     (229, 48991)
     """
-    hits, n_good = -1, round(_GOOD * max_error * n_rows)
+    hits, n_good, best, found = -1, round(_GOOD * max_error * n_rows), _WORTH_A_GATE, None
     for size in np.unique(np.geomspace(most_sampled / 8 + 1, most_sampled, 100).astype(int)).tolist():
         # The sample's size varies, and the rows that this or a later sheet takes no longer bear the bound.
         fewest, left = size - size // 30, n_rows - size - max(size // 12, n_rows // 50)
@@ -150,9 +151,11 @@ def gate_test(n_rows: int, most_sampled: int, max_error: float, risk: float) -> 
         bound = allowance + most_hits(n_rows, fewest, allowance, TIGHTENING * risk) + 1
         while hits < fewest and chance_of_few(n_rows, fewest, bound + 1, hits + 1) <= risk:
             hits += 1
-        if hits >= 0 and chance_of_few(n_rows, size, n_good, hits) >= _NEARLY_ALWAYS:
-            return size, bound
-    return None
+        if (chance := chance_of_few(n_rows, size, n_good, hits)) > best:
+            best, found = chance, (size, bound)
+        if best >= _NEARLY_ALWAYS:
+            break
+    return found
 
 
 def expected_share(

@@ -74,6 +74,11 @@ def test_refits_and_second_looks_at_the_edge(rounds, sheets, tied):
     assert sum(is_falsely_certified(seed, rounds, sheets, tied=tied) for seed in range(150)) <= 12
 
 
+@pytest.mark.slow
+def test_a_gate_and_the_rows_behind_it_at_the_edge():
+    assert sum(is_falsely_certified(seed, 2, gated=True) for seed in range(150)) <= 12
+
+
 def test_a_draw_does_not_depend_on_the_blocks():
     rows, plan = ranked(30_000)[0], AuditPlan(400, Terms(), 7)
     first, second = (Census.of(rows.at(some), 2, plan) for some in np.split(np.arange(30_000), [11_111]))

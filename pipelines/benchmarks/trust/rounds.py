@@ -32,7 +32,10 @@ def overconfident_rows(n_rows: int) -> tuple[Floats, Mask]:
 def is_falsely_certified(
     seed: int, rounds: int = 5, sheets: int = 1, *, tied: bool = False, gated: bool = False
 ) -> bool:
-    """Each refit ranks the rows anew, and is as wrong at every level of confidence: the hardest case."""
+    """Each refit ranks the rows anew, and is as wrong at every level of confidence: the hardest case.
+
+    If it is `gated`, every other run has a flawless surest third, so that the rows behind the gate are tried.
+    """
     rng, drawn = np.random.default_rng(seed), list[Draw]()
     for _ in range(rounds):
         doubts = np.full(N_ROWS, 0.03) if tied else rng.uniform(0, 0.08, N_ROWS)
@@ -40,6 +43,9 @@ def is_falsely_certified(
         rows = Ranked(rng.permutation(N_ROWS), np.zeros(N_ROWS, np.intp), doubts.astype(np.float32))
         rows = rows.at(np.argsort(rows.places))
         places, is_wrong = rows.places, np.diff(np.ceil(WRONG * np.arange(N_ROWS + 1))) > 0
+        if gated and seed % 2:
+            is_wrong[: N_ROWS // 3] = False
+            is_wrong[N_ROWS // 3 + np.flatnonzero(~is_wrong[N_ROWS // 3 :])[: int(WRONG * N_ROWS / 3)]] = True
         truth, first = is_wrong[np.argsort(rows.row_numbers)], len(drawn)
         for _ in range(sheets):
             plan = AuditPlan(N_AUDITED, TERMS, int(rng.integers(2**62)), next_weight(d.looks for d in drawn))
