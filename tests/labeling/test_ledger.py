@@ -140,9 +140,9 @@ def test_stricter_terms_audit_the_accepted_rows_again(project):
 @pytest.mark.filterwarnings("ignore:Almost no")
 def test_a_certificate_does_not_cover_the_hard_rows_that_are_left(project):
     labels = project.export()
-    easy = labels.query("status == 'accepted'").nlargest(1_000, "probability").index
+    easy = labels.query("status == 'accepted'").sort_values("probability").index[100:]
     Project("p", data=TABLE[~TABLE["key"].isin(easy)], refresh=True)
-    with pytest.warns(DtmpmWarning, match="1,000 of the .* accepted rows are gone"):
+    with pytest.warns(DtmpmWarning, match=f"{len(easy):,} of the .* accepted rows are gone"):
         project.fit()
     assert "status" not in project.export()
 
