@@ -161,7 +161,7 @@ class Labeler(ClassifierMixin, BaseEstimator):
         if self.encoding_ is not None:
             offsets = [column.offset for column in self.encoding_.used if column.is_numeric]
             origin[0, : len(offsets)] -= offsets
-        return _by_sorted_class(self.model_classes_, self.model_.scores(origin)).reshape(-1)
+        return _by_sorted_class(self.model_classes_, self.model_.without_memory().scores(origin)).reshape(-1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

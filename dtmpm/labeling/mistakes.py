@@ -10,6 +10,7 @@ from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 from dtmpm.learners.base import NO_HOOKS, HeldOut
+from dtmpm.learners.memory import Memory
 from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.model import Model
 from dtmpm.runs.notes import read_held_out
@@ -55,7 +56,9 @@ def doubtful_labels(run: Run, count: int | None = None) -> list[Doubt]:
     doubts = rank_doubts(*held_out, count)
     if len(held_out.y) < run.summary["labeled"]:
         # Of very many labels only some were held out. The model leans little on any one of the others.
-        rank = partial(_doubts_in_block, scores_only(run.model), held_out.row_numbers, count)
+        rank = partial(
+            _doubts_in_block, scores_only(run.model), run.model.memory, held_out.row_numbers, count
+        )
         for found in run_tasks(rank, [(block,) for block in run.blocks], title="Checking the labels"):
             doubts = sorted([*doubts, *found], key=lambda doubt: doubt.probability)[: count or _MOST_DOUBTS]
     return doubts
@@ -68,11 +71,14 @@ def _hold_out(run: Run) -> HeldOut:
     return held_out
 
 
-def _doubts_in_block(model: Model, skipped: Ints, count: int | None, block: RunBlock) -> list[Doubt]:
+def _doubts_in_block(
+    model: Model, memory: Memory | None, skipped: Ints, count: int | None, block: RunBlock
+) -> list[Doubt]:
     rows = np.flatnonzero(block.given())
     rows = rows[~np.isin(rows + block.start, skipped)]
     if len(rows) == 0:
         return []
-    return rank_doubts(
-        rows + block.start, block.labels()[rows], model.probabilities(block.scores()[rows]), count
-    )
+    scores = block.scores()[rows]
+    if memory:  # A label that is remembered would vouch for itself.
+        memory.forget(scores)
+    return rank_doubts(rows + block.start, block.labels()[rows], model.probabilities(scores), count)

@@ -1,7 +1,7 @@
 """What every learner produces: a linear model on mapped features, to which other terms may add."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from dtmpm.features.plans import NO_TREES
 from dtmpm.features.scaling import column_plan
 from dtmpm.features.trees import TreesMap
 from dtmpm.learners.linear_part import MapByMap, OneLoop
+from dtmpm.learners.memory import Memory
 
 
 class Term(NamedTuple):
@@ -50,7 +51,7 @@ class ScoringPlan:
     """A model compiled for one kind of rows. A pass makes it once, and hands it to every block.
 
     Every row gets `linear` and the `first_terms`. Where those leave a margin under `safe_margin`, the
-    `doubtful_terms` take the place of all that was added to the linear scores.
+    `doubtful_terms` take the place of all that was added to the linear scores. The `memory` comes last.
     """
 
     linear: MapByMap | OneLoop
@@ -58,17 +59,21 @@ class ScoringPlan:
     doubtful_terms: Sequence[Term]
     safe_margin: float | None  # None if no row is scored twice.
     embeds: Embeds
+    memory: Memory | None
 
     def scores(self, X: Matrix) -> Floats:
         linear, scores = self._first(X)
         if len(doubtful := self._doubtful(scores)):
             scores[doubtful] = _with_terms(linear[doubtful], self.doubtful_terms, X[doubtful])
+        if self.memory:
+            self.memory.recall(X, scores)
         return scores
 
     def first_scores(self, X: Matrix) -> tuple[Floats, Ints]:
-        """Return the cheap scores, and the doubtful rows, for which they do not stand."""
+        """Return the cheap scores, and the rows for which they may not stand."""
         _, scores = self._first(X)
-        return scores, self._doubtful(scores)
+        doubtful = self._doubtful(scores)
+        return scores, np.union1d(doubtful, self.memory.sieve.candidates(scores)) if self.memory else doubtful
 
     def _first(self, X: Matrix) -> tuple[Floats, Floats]:
         linear, added = self.linear(X)
@@ -86,7 +91,8 @@ class Model:
 
     With two classes `weights` is a vector, `intercept` has no dimensions, and a positive score means
     class 1. With more there is a column for each class and the highest score wins. `logit_scale`
-    turns scores into log-odds, so the likeliest class is always the predicted one.
+    turns scores into log-odds, so the likeliest class is always the predicted one. Rows in the
+    `memory` have scores of their own.
     """
 
     maps: tuple[FeatureMap, ...]
@@ -95,6 +101,10 @@ class Model:
     logit_scale: float = 1.0
     terms: tuple[Term, ...] = ()
     shortcut: Shortcut | None = None
+    memory: Memory | None = None
+
+    def without_memory(self) -> "Model":
+        return replace(self, memory=None)
 
     def scores(self, X: Matrix) -> Floats:
         """Score rows at hand. Return (rows,) for two classes, and else (rows, classes)."""
@@ -105,11 +115,11 @@ class Model:
         embeds = Embeds.EVERY_ROW if is_embedded else Embeds.NOTHING
         if self.shortcut is None:
             linear, _ = self._linear_part(is_sparse, ())
-            return ScoringPlan(linear, self.terms, (), None, embeds)
+            return ScoringPlan(linear, self.terms, (), None, embeds, self.memory)
         if is_embedded and self.shortcut.spares_vectors:
             embeds = Embeds.DOUBTFUL_ROWS
         linear, first_terms = self._linear_part(is_sparse, self.shortcut.terms)
-        return ScoringPlan(linear, first_terms, self.terms, self.shortcut.safe_margin, embeds)
+        return ScoringPlan(linear, first_terms, self.terms, self.shortcut.safe_margin, embeds, self.memory)
 
     def _linear_part(
         self, is_sparse: bool, cheap: Sequence[Term]
@@ -149,6 +159,7 @@ class Model:
             "rough_terms": shortcut.terms,
             "safe_margin": shortcut.safe_margin,
             "spares_vectors": shortcut.spares_vectors,
+            "memory": asdict(self.memory) if self.memory else None,
         }
 
     @classmethod
@@ -160,7 +171,8 @@ class Model:
             shortcut = Shortcut(
                 stored["rough_terms"], stored["safe_margin"], stored.get("spares_vectors", False)
             )
-        return cls(*linear, stored.get("terms", ()), shortcut)
+        memory = Memory(**stored["memory"]) if stored.get("memory") else None
+        return cls(*linear, stored.get("terms", ()), shortcut, memory)
 
 
 def margins(scores: Floats) -> Floats:

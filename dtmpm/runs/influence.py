@@ -118,7 +118,7 @@ def _by_size(found: list[Influence]) -> list[Influence]:
 
 
 def _class_scores(model: Model, X: Matrix) -> Floats:
-    scores = model.scores(X)
+    scores = model.without_memory().scores(X)
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 

@@ -119,7 +119,9 @@ def test_estimates_and_probabilities_are_honest(n_labels):
         n_labels:
     ].mean()
     assert model.baseline_interval_[0] < supervised < model.baseline_interval_[1] < supervised + 0.15
-    assert 1 - model.predict_proba(X).max(axis=1).mean() == pytest.approx(wrong, abs=0.5 / n_labels**0.5)
+    assert 1 - model.predict_proba(X[n_labels:]).max(axis=1).mean() == pytest.approx(
+        wrong, abs=0.5 / n_labels**0.5
+    )
 
 
 @pytest.mark.parametrize("problem", [heavy_moons, documents])
@@ -181,7 +183,7 @@ def test_a_given_reg_is_used():
     X, _, y = two_gaussians(300, per_class=10)
     loose, tight = (AutoLabeler(reg=reg).fit(X, y) for reg in (0.1, 1_000))
     assert (loose.reg_, tight.reg_) == (0.1, 1_000)
-    assert tight.decision_function(X).std() < loose.decision_function(X).std() / 10
+    assert tight.decision_function(X[y < 0]).std() < loose.decision_function(X[y < 0]).std() / 10
 
 
 def test_warnings_name_the_doubt():

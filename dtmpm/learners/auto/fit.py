@@ -16,6 +16,7 @@ from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS, auditioned
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
+from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
@@ -64,6 +65,7 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
     _require_classes(source.class_counts, settings)
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
     fit = fit_on_pool(pool, examples, settings, source.names, n_labeled=source.n_labeled)
+    fit = replace(fit, model=LabeledCopies.of(fit.model, examples).model)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)
     return fit
