@@ -41,8 +41,13 @@ class NothingToAuditError(InputError):
     pass
 
 
-def draw_audit(run: Run, ledger: Ledger, size: int, terms: Terms, seed: int | None = None) -> Audit:
-    """Without a seed, every audit is a new one. With one, asking again gives the recorded audit."""
+def draw_audit(
+    run: Run, ledger: Ledger, size: int, terms: Terms, seed: int | None = None, *, reopens: bool = False
+) -> Audit:
+    """Without a seed, every audit is a new one. With one, asking again gives the recorded audit.
+
+    One that `reopens` takes in the rows that were accepted before, and so has their allowance too.
+    """
     earlier, asked = ledger.audits(), (run.fingerprint, size, seed, terms)
     for audit in earlier:
         if seed is not None and (audit.run, audit.size, audit.seed, audit.terms) == asked:
@@ -50,7 +55,7 @@ def draw_audit(run: Run, ledger: Ledger, size: int, terms: Terms, seed: int | No
     # A seed alone would draw the rows that an audit with that seed gave the model to learn from.
     name = digest([run.fingerprint, len(earlier), size, secrets.randbits(64) if seed is None else seed])[:12]
     carried = carried_certificate(run)
-    reopens = carried is not None and not carried.meets(terms)
+    reopens = carried is not None and (reopens or not carried.meets(terms))
     allowance = int(terms.max_error * run.summary["rows"]) - (
         carried.most_wrong if carried and not reopens else 0
     )

@@ -7,11 +7,22 @@ from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import numbered
 from dtmpm.labeling.ledger import Ledger, Said
+from dtmpm.runs.copies import CopiedAnswers
 from dtmpm.runs.export import Acceptance, Amendments
+from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run
 
 
 def amendments_of(run: Run, ledger: Ledger, certificate: Certificate | None = None) -> Amendments:
+    """The answers since the fit reach their rows' copies too. Earlier ones were the model's to learn."""
+    own = own_amendments(run, ledger, certificate)
+    fitted = [block.given_labels()[at] for block, at in blocks_holding(run, own.row_numbers)]
+    is_new = (own.labels != UNLABELED) & (own.labels != np.concatenate([own.labels[:0], *fitted]))
+    return own._replace(copies=CopiedAnswers.of(run, own.row_numbers[is_new], own.labels[is_new]))
+
+
+def own_amendments(run: Run, ledger: Ledger, certificate: Certificate | None) -> Amendments:
+    """Each answer is for its own row only."""
     said: dict[int, Said] = {}
     if certificate:
         certificate.require_for(run)

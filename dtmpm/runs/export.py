@@ -17,6 +17,7 @@ from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_free
 from dtmpm.runs.changes import ChangedRows, changed_rows
+from dtmpm.runs.copies import CopiedAnswers
 from dtmpm.runs.results import is_parquet, named, result_table, write_results
 from dtmpm.runs.rows import pass_bytes, reopen
 from dtmpm.runs.run import Run, RunBlock, scores_only
@@ -45,7 +46,8 @@ class Amendments(NamedTuple):
     """What has been said of a run since its fit. `names` are its classes' now, followed by any new ones.
 
     People gave the increasing `row_numbers` their `labels`, which are UNLABELED where an answer is missing
-    or was taken back. With an `acceptance`, every row gets a status.
+    or was taken back. With an `acceptance`, every row gets a status. Rows for review that are `copies` of
+    answered ones take the answer, and stay for review.
     """
 
     names: Sequence[str]
@@ -53,6 +55,7 @@ class Amendments(NamedTuple):
     labels: Ints
     is_audited: Mask
     acceptance: Acceptance | None
+    copies: CopiedAnswers | None = None
 
     @classmethod
     def none(cls, run: Run) -> "Amendments":
@@ -61,11 +64,16 @@ class Amendments(NamedTuple):
     def within(self, block: RunBlock) -> "Amendments":
         inside = slice(*np.searchsorted(self.row_numbers, [block.start, block.start + block.size]))
         rows = self.row_numbers[inside] - block.start
-        return self._replace(row_numbers=rows, labels=self.labels[inside], is_audited=self.is_audited[inside])
+        return self._replace(
+            row_numbers=rows,
+            labels=self.labels[inside],
+            is_audited=self.is_audited[inside],
+            copies=self.copies and self.copies.within(block),
+        )
 
     def applied(self, model: Model, block: RunBlock, scores: Floats) -> tuple[Ints, Ints]:
         """Return each row's label and status in the block that these are `within`. A person's answer wins."""
-        _, rows, answers, is_audited, acceptance = self
+        _, rows, answers, is_audited, acceptance, copies = self
         labels, is_given = block.labels().astype(np.int32), block.given()
         status = np.full(block.size, _REVIEW, np.int8)
         if acceptance:
@@ -74,6 +82,9 @@ class Amendments(NamedTuple):
         kinds = np.where(is_audited & ~is_given[rows], _AUDITED, _GIVEN)
         status[rows] = np.where(answers == UNLABELED, _REVIEW, kinds)
         labels[rows] = model.classes(scores[rows], answers)
+        if copies:
+            copied, taken = copies.among(block, np.flatnonzero(status == _REVIEW), scores)
+            labels[copied] = taken
         return labels, status
 
 
@@ -97,7 +108,7 @@ def export(
         require_visible(*(each.folder for each in runs))
         tabulate, calls = tabulations(run, amendments, extras)
         if since is not None:
-            tabulate = partial(_tabulate_changes, tabulate)
+            tabulate = partial(_tabulate_changes, tabulate, scores_only(run.model))
             calls = [(*call, changes) for call, changes in zip(calls, changed_rows(run, since), strict=True)]
         return write_results(out, tabulate, calls, "Exporting")
 
@@ -160,8 +171,14 @@ def _beside(table: pa.Table, originals: pa.Table) -> pa.Table:
 
 
 def _tabulate_changes(
-    tabulate: Callable[..., pa.Table], block: RunBlock, amendments: Amendments, changes: ChangedRows
+    tabulate: Callable[..., pa.Table],
+    model: Model,
+    block: RunBlock,
+    amendments: Amendments,
+    changes: ChangedRows,
 ) -> pa.Table:
     changed, rows = changes.mask, amendments.row_numbers
     changed[rows] |= (amendments.labels != UNLABELED) & (amendments.labels != block.labels()[rows])
+    if amendments.copies:
+        changed |= amendments.applied(model, block, block.scores())[0] != block.labels()
     return tabulate(block, amendments).filter(changed)

@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.trust.acceptance import most_hits
 from dtmpm.trust.classes import ClassTerm, hold
+from dtmpm.trust.risk import Terms
 
 _SIZES = np.unique(np.geomspace(20, 20_000, 50).astype(int))
 _QUANTILES = (np.arange(16) + 0.5) / 16
 _NEARLY = 1.02
+_STEPS = 24  # Counts of wrong rows at which an audit is imagined to cut.
+_KNOTS = 128  # A bound is worked out at so many counts, and interpolated between them.
 _SIMULTANEOUS = 5  # A bound that holds at every cut is about as wide as one at a fifth of the risk.
 
 
@@ -28,6 +31,19 @@ class Forecast(NamedTuple):
         return self.audit + self.review
 
 
+class Goal(NamedTuple):
+    """What an audit is to show at this `risk`. For the table, an `allowance` of the open rows may be wrong.
+
+    `classes` are the terms for a class by its number, and `known` the rows of each that count as right.
+    """
+
+    terms: Terms
+    risk: float
+    allowance: int
+    classes: Sequence[ClassTerm] = ()
+    known: Sequence[int] = ()
+
+
 class Prospects(NamedTuple):
     """A sample of `n_rows` open rows, the surest first, with their predicted `labels` and all `chances`."""
 
@@ -35,58 +51,81 @@ class Prospects(NamedTuple):
     chances: Floats
     n_rows: int
 
+    @classmethod
+    def of(cls, doubts: Floats, n_rows: int) -> "Prospects":
+        """Where the classes do not matter."""
+        return cls(np.zeros(len(doubts), np.intp), np.column_stack([1 - doubts, doubts]), n_rows)
+
     @property
     def doubts(self) -> Floats:
         return 1 - self.chances[np.arange(len(self.labels)), self.labels]
 
-    def forecast(
-        self,
-        allowance: int,
-        risk: float,
-        scale: float = 1.0,
-        terms: Sequence[ClassTerm] = (),
-        known: Sequence[int] = (),
-    ) -> Forecast:
-        """Return the cheapest way to at most `allowance` wrong rows, if errors are `scale` times as likely.
+    def scaled(self, factors: float | Floats) -> "Prospects":
+        """Multiply the doubts, all alike or row by row."""
+        chances = self.chances * np.reshape(factors, (-1, 1))
+        chances[np.arange(len(chances)), self.labels] += 1 - chances.sum(axis=1)
+        return self._replace(chances=chances)
 
-        `known` counts the rows of each class that people have labelled.
-        """
-        n_rows, weight = self.n_rows, self.n_rows / max(len(self.labels), 1)
-        sizes = weight * np.arange(len(self.labels) + 1)
-        wrong = weight * _running(np.minimum(scale * self.doubts, 1))
-        options, risk = [Forecast(n_rows, 0.0)], risk / 2 if terms else risk
-        for size in _SIZES[n_rows > _SIZES].tolist():
+    def forecast(self, goal: Goal, scale: float = 1.0) -> Forecast:
+        """Return the cheapest way to the goal, if errors are `scale` times as likely."""
+        n_rows, options = self.n_rows, [Forecast(self.n_rows, 0.0)]
+        for size in _SIZES[n_rows > _SIZES].tolist() if len(self.labels) else ():
             if size > min(option.total for option in options):
                 break
-            if (hits := most_hits(n_rows, size, allowance, risk)) < 0:
-                continue
-            # The audit cuts at the wrong row after those that it may meet.
-            accepted = np.interp(gammaincinv(hits + 1, _QUANTILES) * n_rows / size, wrong, sizes)
-            if terms:
-                accepted = np.minimum(accepted, sizes[self._last_cut(size, risk, scale, terms, known)])
-            options.append(Forecast(size, (n_rows - float(accepted.mean())) * (1 - size / n_rows)))
+            if accepted := self.accepted(goal, size, scale):
+                options.append(Forecast(size, (n_rows - accepted) * (1 - size / n_rows)))
         least = min(option.total for option in options)
         # Of audits that cost about the same, a small one wastes less if the model is better than it thinks.
         return min(option for option in options if option.total <= _NEARLY * least)
 
-    def _last_cut(
-        self, size: int, risk: float, scale: float, terms: Sequence[ClassTerm], known: Sequence[int]
-    ) -> int:
-        weight, rate = self.n_rows / len(self.labels), size / self.n_rows
-        risk /= _SIMULTANEOUS * sum(1 + term.is_recall for term in terms)
+    def accepted(self, goal: Goal, size: int, scale: float = 1.0) -> float:
+        """Return how many rows an audit of this size is expected to place before its cut."""
+        n_rows, risk = self.n_rows, goal.risk / 2 if goal.classes else goal.risk
+        sizes = np.linspace(0, n_rows, len(self.labels) + 1)
+        last = sizes[self._classes_hold(goal, size, risk, scale)].max(initial=0)
+        wrong = self._expected(scale * self.doubts)
 
-        def bound(chances: Floats) -> Floats:
-            expected = weight * _running(np.minimum(scale * chances, 1))
-            return (expected + (gammainccinv(expected * rate + 1, risk) / rate - expected)) * (1 - rate)
+        def cuts(hits: int | Floats) -> Floats:
+            """The audit cuts at the wrong row after those that it may meet, which luck moves."""
+            return np.minimum(
+                np.interp(gammaincinv(hits + 1, _QUANTILES) * n_rows / size, wrong, sizes), last
+            )
 
-        holds = np.ones(len(self.labels) + 1, bool)
-        for term in terms:
+        if goal.terms.is_table:
+            hits = most_hits(n_rows, size, goal.allowance, risk)
+            return float(cuts(hits).mean()) if hits >= 0 else 0.0
+        limit = goal.terms.max_error
+        steps = np.unique(np.linspace(0, limit * size, _STEPS).round())[:, None]
+        found, bounds = cuts(steps), gammainccinv(steps + 1, risk / _SIMULTANEOUS) * n_rows / size
+        return float(np.where(bounds <= limit * found, found, 0).max(axis=0).mean())
+
+    def _classes_hold(self, goal: Goal, size: int, risk: float, scale: float) -> Mask:
+        holds, rate = np.ones(len(self.labels) + 1, bool), size / self.n_rows
+        for term in goal.classes:
+            share = risk / (_SIMULTANEOUS * sum(1 + each.is_recall for each in goal.classes))
             is_called, chances = self.labels == term.number, self.chances[:, term.number]
-            called, seen = weight * _running(is_called) * (1 - rate), weight * chances.sum() * rate
-            extra, missed = bound(is_called * (1 - chances)), bound(~is_called * chances)
-            holds &= hold(term, called, extra, missed, known[term.number] + seen)
-        return int(np.flatnonzero(holds).max(initial=0))
+            called, seen = self._expected(is_called) * (1 - rate), size * chances.mean() * goal.terms.is_table
+            extra = self._bound(scale * is_called * (1 - chances), size, share)
+            missed = self._bound(scale * ~is_called * chances, size, share)
+            holds &= hold(term, called, extra, missed, goal.known[term.number] + seen)
+        return holds
+
+    def _expected(self, chances: np.ndarray) -> Floats:
+        """Count the rows of some kind before each cut."""
+        return self.n_rows / len(self.labels) * np.append(0, np.cumsum(np.minimum(chances, 1)))
+
+    def _bound(self, chances: Floats, size: int, risk: float) -> Floats:
+        """Return what an audit that meets its share of them shows of those that it does not meet."""
+        rate, expected = size / self.n_rows, self._expected(chances)
+        hits = np.expm1(np.linspace(0, np.log1p(expected[-1] * rate), _KNOTS))
+        return np.interp(expected * rate, hits, gammainccinv(hits + 1, risk)) / rate * (1 - rate)
 
 
-def _running(values: np.ndarray) -> Floats:
-    return np.append(0, np.cumsum(values))
+def least_for_recall(n_rows: int, share: float, least: float, risk: float) -> int:
+    """Return the audit that shows the recall of a class with this `share`, if the model misses no row of it.
+
+    >>> least_for_recall(100_000, 0.001, 0.9, 0.01)
+    29302
+    """
+    unseen = -np.log(risk)  # So many missed rows, over the sampling rate, may have gone unnoticed.
+    return int(np.ceil(n_rows * unseen / (unseen + (1 - least) / least * share * n_rows)))

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 from dtmpm import DtmpmWarning, Project
-from dtmpm.errors import JobError
+from dtmpm.errors import InputError, JobError
 from tests.projects import customers, overlapping_customers
 
 TABLE, TRUTH = overlapping_customers(2_000)
@@ -144,3 +145,44 @@ def test_new_rows_are_audited_and_not_all_reviewed(dtmpm):
     assert certificate.carried == len(before) > 0
     assert len(oracle.asked) < 700
     assert (labels["label"] != TRUTH).mean() <= 0.05
+
+
+def test_the_accepted_rows_alone_can_be_held_to_the_limit(project):
+    forecasts, oracle = [], Truth()
+
+    def ask(rows):
+        forecasts.append(len(oracle.asked) + rows.attrs["remaining"])
+        return oracle(rows)
+
+    certificate = project.finish(ask, scope="accepted", seed=1)
+    labels = project.export()
+    assert (labels["label"] != TRUTH)[labels["status"] == "accepted"].mean() <= 0.05
+    assert "review" not in set(labels["status"])
+    assert certificate.accepted > 800
+    assert np.median(forecasts) == pytest.approx(len(oracle.asked), rel=0.4)
+
+
+@pytest.mark.parametrize("n_labels", [0, 3])
+def test_the_cost_of_a_rare_class_is_told_at_the_start(dtmpm, n_labels):
+    truth, asked = TRUTH.mask(np.arange(2_000) < n_labels, "fraud"), []
+    project = Project("p", data=TABLE, id="key")
+    if n_labels:
+        project.label(truth[:40])
+
+    def ask(rows):
+        asked.extend(rows.index)
+        return truth[rows.index]
+
+    told = r"more than the .* [\d,]{3,} answers remain.*'fraud'"
+    with warnings.catch_warnings(action="error"), pytest.raises(DtmpmWarning, match=told):
+        project.finish(ask, min_recall={"fraud": 0.9}, budget=300, seed=1)
+    assert len(asked) <= (0 if n_labels else 40)
+
+
+@pytest.mark.filterwarnings("ignore:These terms")
+def test_a_class_that_is_never_met_is_named_with_its_cost(project):
+    with pytest.raises(InputError, match="no class 'fraud'"):
+        project.finish(None, min_recall={"fraud": 0.9})
+    project.add_classes("fraud")
+    with pytest.raises(InputError, match=r"None of the 60 answers is 'fraud'.* about 1,\d\d\d more"):
+        project.finish(Truth(), min_recall={"fraud": 0.9}, budget=60)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.log import Entry, require_class
 from dtmpm.labeling.project.signoff import current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import suggest_among
+from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import AutoSettings, PoolFit
 from dtmpm.learners.auto.pool import Pool
@@ -31,18 +34,23 @@ _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
 _FEW_BLOCKS = 4  # With more, reading a batch's values would be much of a pass, so the pool's are kept.
 
 
-class Refit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Refit:
     digest: str
     classes: tuple[str, ...]
-    row_numbers: Ints
+    examples: Examples
     stages: PoolFit
+
+    @cached_property
+    def copies(self) -> LabeledCopies:
+        return LabeledCopies.of(self.stages.model, self.examples)
 
     @property
     def fit(self) -> Fit:
         return self.stages.fit
 
     def probabilities(self, X: Matrix) -> Floats:
-        return self.stages.model.probabilities(self.stages.model.scores(X))
+        return self.copies.model.probabilities(self.copies.model.scores(X))
 
     def doubts(self) -> list[Doubt]:
         return rank_doubts(*self.fit.held_out) if self.fit.held_out else []
@@ -103,7 +111,7 @@ class Advisor:
             examples = Examples(self.features(rows), y, rows, labels.origins, len(labeled.classes))
             settings = AutoSettings(random_state=pool.seed)
             stages = PoolFit(pool, examples, settings, Names(labeled.classes, labeled.encoding.feature_name))
-            self._refit = Refit(digest, labeled.classes, rows, stages)
+            self._refit = Refit(digest, labeled.classes, examples, stages)
         return self._refit
 
     def suggest(
@@ -151,7 +159,7 @@ class Advisor:
             return None
         details = refit.fit.details
         return {
-            "labels": len(refit.row_numbers),
+            "labels": len(refit.examples),
             "class_shares": list(zip(refit.classes, details["class_shares"], strict=True)),
             **{name: details[name] for name in ("error_estimate", "error_interval", "learning_curve")},
             "doubtful": len(refit.doubts()),

@@ -19,6 +19,7 @@ import pyarrow as pa
 from dtmpm.data.labels.classes import find_class
 from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.header import listed
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning, InputError, JobError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.ledger import ORACLE
@@ -26,7 +27,7 @@ from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author
-from dtmpm.labeling.project.planner import DONE, NextStep, Planner
+from dtmpm.labeling.project.planner import DONE, REVIEW, NextStep, Planner
 from dtmpm.trust.risk import Terms
 
 _ROWS_AT_ONCE = 100  # What an oracle that crashes can lose.
@@ -54,12 +55,14 @@ def finish(
     if budget is not None and budget < 1:
         raise InputError(f"The budget is a number of rows to ask about, at least 1, not {budget}.")
     planner, left = Planner(space, advisor, terms, seed), math.inf if budget is None else budget
-    interview, is_warned = _Interview(space, oracle), False
+    interview = _Interview(space, oracle)
+    interview.require_classes([*terms.min_precision, *terms.min_recall])
+    warned: set[str | None] = set()  # The cost changes once a class that had no label has one.
     with space.cluster(__name__):
         while left > 0 and (step := planner.step(left)).kind != DONE:
             tell(step)
-            if step.interval[0] > left and not is_warned and step.interval[0] < step.interval[1]:
-                is_warned = True
+            if step.interval[0] > left and step.unseen not in warned and step.kind != REVIEW:
+                warned.add(step.unseen)
                 _warn(f"These terms will take more than the {left:,} answers that are left. {step.advice}")
             rows = iter(list(step.rows.items())[: int(min(left, len(step.rows)))])
             while batch := dict(islice(rows, _ROWS_AT_ONCE)):
@@ -76,6 +79,13 @@ class _Interview:
         self.refused: set[str] = set()
         # Only where no person has named the classes is it for the oracle to name them.
         self._names_classes = not space.db.fact("strict") and len(space.log.classes_named_by_people()) < 2
+
+    def require_classes(self, names: list[str]) -> None:
+        """Refuse terms for a class that no answer can have."""
+        classes = self._space.log.classes()
+        for name in () if self._names_classes else names:
+            if find_class(classes, name) is None:
+                raise InputError(f"The project has no class {quoted(name)}, only {listed(classes)}.")
 
     def ask(self, origins: Mapping[int, str], step: NextStep) -> None:
         """A row that gets no good answer in a few tries is skipped, and so is not asked about again."""

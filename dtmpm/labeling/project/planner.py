@@ -2,64 +2,65 @@
 
 The rows that the model doubts most would be reviewed anyway, so they train it for nothing. Training goes on
 while it lowers the forecast total. One audit then shows which rows can be accepted, and which need review.
+Of identical rows one is reviewed, and a further audit covers the copies if that is cheaper than asking.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtmpm.core.arrays import Ints
 from dtmpm.core.origins import AUDIT, ORIGINS, RANDOM
 from dtmpm.data.labels.classes import find_class
-from dtmpm.features.geometry import distinct_rows
+from dtmpm.data.readers.header import listed
+from dtmpm.data.readers.spelling import quoted
+from dtmpm.errors import InputError
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
-from dtmpm.labeling.certify import (
-    answered_whole,
-    certificate_of,
-    class_terms,
-    evidence_for,
-    recorded_certificate,
-)
+from dtmpm.labeling.certify import answered_whole, certificate_of, evidence_for, recorded_certificate
 from dtmpm.labeling.project import signoff
-from dtmpm.labeling.project.advisor import Advisor, Refit
+from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import SOUGHT
+from dtmpm.labeling.project.backlog import WHOLE_ROWS, Backlog, error_ratio, next_goal
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Entry
-from dtmpm.labeling.review import rows_for_review
+from dtmpm.labeling.review import OpenRows, rows_for_review
 from dtmpm.runs.run import Run
 from dtmpm.trust.draws import MAX_AUDIT_ROWS
-from dtmpm.trust.forecast import Forecast, Prospects
-from dtmpm.trust.risk import LOOKS, Terms, next_weight, percent
+from dtmpm.trust.forecast import Forecast, Goal, Prospects, least_for_recall
+from dtmpm.trust.risk import Terms, percent
 
 TRAIN, AUDITING, REVIEW, DONE = "train", "audit", "review", "done"
 
-_WHOLE_ROWS = 30_000  # Up to here every row is a candidate; beyond, those of the pool.
 _MOST_LABELS_OF_POOL = 0.5
 _LEAST_BATCH, _GROWTH = 20, 0.3  # A refit costs time, so a batch is a share of the labels so far.
 _VARIED_BATCH = 60  # Larger batches are varied enough by themselves.
 _RANDOM_ROWS = 20
-_FAIR = (ORIGINS[RANDOM], ORIGINS[AUDIT])
-_PRIOR_ERRORS = 2
 _LEAST_LABELS = 40
 _LEARNING = 0.25  # The error is taken to fall as the labels to this power.
 # Training that runs past the rows for review is wasted, so the last of them wait for the audit to show them.
 _LEFT_FOR_REVIEW, _MANY_LABELS = 0.4, 300
 _REVIEW_BATCH = 2_000
-_MOST_AUDITS = 3
+_MOST_AUDITS, _MOST_AUDITS_FOR_COPIES = 3, 5
+_LEAST_AUDIT = 100  # After the first, which takes most of the risk.
+_LONGEST_SEARCH = 1_000  # Labels without one of a class that the terms name.
 _RANGE = (0.7, 1.5)  # How much fewer or more errors than it expects a model commonly makes.
 
 
 class NextStep(NamedTuple):
-    """What to ask next, as row numbers with their origins, and about how many answers remain in all."""
+    """What to ask next, as row numbers with their origins, and about how many answers remain in all.
+
+    `reason` says what the terms for a class add to them, and `unseen` is such a class that has no label.
+    """
 
     kind: str
     rows: dict[int, str]
     remaining: int
     interval: tuple[int, int]
+    reason: str = ""
+    unseen: str | None = None
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -74,10 +75,13 @@ class NextStep(NamedTuple):
         if self.kind == DONE:
             return "The table is finished."
         doing = {TRAIN: "Label more rows", AUDITING: "Audit", REVIEW: "Review the other rows"}
-        if self.interval[0] == self.interval[1]:
-            return f"{doing[self.kind]}: {self.remaining:,} answers remain."
         low, high = self.interval
-        return f"{doing[self.kind]}: about {self.remaining:,} answers remain ({low:,} to {high:,})."
+        count = f"{self.remaining:,} answers remain"
+        count = count if low == high else f"about {count} ({low:,} to {high:,})"
+        return f"{doing[self.kind]}: {count}. {self.reason}".rstrip()
+
+
+_FINISHED = NextStep(DONE, {}, 0, (0, 0))
 
 
 class Planner:
@@ -93,7 +97,7 @@ class Planner:
         is_certified = certificate is not None and certificate.terms == self._terms
         if not (run and audit and audit.newest.terms == self._terms):
             is_settled = certificate is not None and is_certified and not _has_room(certificate)
-            return self._reviewing() if is_settled else self._training(budget, draws)
+            return self._reviewing(budget, draws) if is_settled else self._training(budget, draws)
         n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
         is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
         if is_at_look and not is_certified and self._is_too_weak(run, audit, budget):
@@ -101,17 +105,19 @@ class Planner:
         if draws and not is_certified and (size := self._further_audit(run, audit, budget)):
             signoff.start_audit(space, size, self._terms, self._seed)
             return self.step(budget)
-        return self._auditing(run, audit) or self._reviewing()
+        return self._auditing(run, audit) or self._reviewing(budget, draws)
 
     def _further_audit(self, run: Run, audit: signoff.OpenAudit, budget: float) -> int:
-        """In a large table, one unlucky row of the audit can leave more to review than a second costs."""
+        """One unlucky row of the audit can leave more to review than a second costs.
+
+        In a small table a long review is more often the model's due, so it must also be unforeseen.
+        """
         ledger, size = self._space.ledger, min(3 * len(audit.rows), MAX_AUDIT_ROWS)
-        if audit.pending or run.summary["rows"] <= _WHOLE_ROWS or len(ledger.audits()) >= _MOST_AUDITS:
+        if audit.pending or size > budget or len(ledger.audits()) >= _MOST_AUDITS:
             return 0
+        due = 0 if run.summary["rows"] > WHOLE_ROWS else 2 * self._seen_review(run, audit)
         evidence = evidence_for(run, ledger)
-        return (
-            size if evidence and size <= budget and certificate_of(run, evidence, []).review > 2 * size else 0
-        )
+        return size if evidence and certificate_of(run, evidence, []).review > 2 * size + due else 0
 
     def _auditing(self, run: Run, audit: signoff.OpenAudit) -> NextStep | None:
         """Go on to the next look, unless that would cost more than it can save."""
@@ -135,9 +141,19 @@ class Planner:
         answers = [audit.answers.get(row) for row in audit.newest.rows]
         seen = [at for at, label in enumerate(answers) if label]
         n_wrong = sum(find_class(names, answers[at] or "") != rows.labels[at] for at in seen)
-        doubts = np.sort(rows.doubts) * scale * _error_ratio(n_wrong, rows.doubts[seen].sum())
-        n_rows, hits = int(drawn.population.sum()), max(drawn.most_hits + 1, 0)
-        return float(np.mean(doubts.cumsum() > hits)) * (n_rows - len(doubts))
+        scale *= error_ratio(n_wrong, rows.doubts[seen].sum())
+        n_rows, order = int(drawn.population.sum()), np.argsort(rows.doubts)
+        if self._terms.is_table:
+            share = np.mean(scale * rows.doubts[order].cumsum() > max(drawn.most_hits + 1, 0))
+        else:  # The draw is not uniform, so each row stands for as many as it was unlikely.
+            weights = np.cumsum(1 / drawn.chances(rows)[order])
+            even = order[np.searchsorted(weights, np.linspace(0, weights[-1], len(order), endpoint=False))]
+            risk = self._terms.risk(max((look.share for look in drawn.looks), default=0))
+            accepted = Prospects.of(rows.doubts[even], n_rows).accepted(
+                Goal(self._terms, risk, 0), len(order), scale
+            )
+            share = 1 - accepted / n_rows
+        return float(share) * (n_rows - len(order))
 
     def _is_too_weak(self, run: Run, audit: signoff.OpenAudit, budget: float) -> bool:
         """Whether so much is left for review that a model trained on some of it will pay for a new audit."""
@@ -147,11 +163,37 @@ class Planner:
         is_much = self._seen_review(run, audit) > max(n_labels, 3 * len(audit.rows))
         return is_much and n_labels < self._most_labels / 2
 
-    def _reviewing(self) -> NextStep:
-        space, (run, certificate) = self._space, signoff.certify_audit(self._space)
+    def _reviewing(self, budget: float, draws: bool) -> NextStep:
+        """A certificate fixes labels and spends the allowance, so none is recorded while copies may wait."""
+        space, run = self._space, signoff.newest_run(self._space)
+        evidence = evidence_for(run, space.ledger) if run and not space.ledger.certificates(run) else None
+        if run and evidence:
+            certificate = certificate_of(run, evidence, [audit.code for audit in space.ledger.audits()])
+        else:
+            run, certificate = signoff.certify_audit(space)
         review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH)
-        rows = dict.fromkeys(review.rows.row_numbers.tolist(), SOUGHT)
-        return NextStep(REVIEW if rows else DONE, rows, review.n_open, (review.n_open, review.n_open))
+        if step := self._sparing_copies(review, budget, draws, self._terms.is_table and not evidence):
+            return step
+        if evidence:
+            space.ledger.add_certificate(certificate)
+        rows = dict.fromkeys(review.rows.tolist(), SOUGHT)
+        return NextStep(REVIEW, rows, review.n_open, (review.n_open, review.n_open)) if rows else _FINISHED
+
+    def _sparing_copies(self, review: OpenRows, budget: float, draws: bool, reopens: bool) -> NextStep | None:
+        """Review the rows that differ, and then audit a model that knows the answers, if that may pay."""
+        n_open, n_new, audits = review.n_open, review.n_new, self._space.ledger.audits()
+        if n_open - n_new <= _LEAST_AUDIT or not 0 < len(audits) < _MOST_AUDITS_FOR_COPIES:
+            return None
+        if n_new:
+            likely = min(n_new + max(2 * len(audits[-1].rows), _LEAST_AUDIT), n_open)
+            rows = dict.fromkeys(review.rows.tolist(), SOUGHT)
+            return NextStep(REVIEW, rows, likely, (n_new + _LEAST_AUDIT, n_open))
+        entries = self._space.log.current()
+        refit = self._advisor.refit(entries)
+        backlog = refit and Backlog.of(self._space, self._advisor, refit, entries, self._terms, reopens)
+        if not backlog or (wary := backlog.forecast(_RANGE[1])).total >= min(n_open, budget):
+            return None
+        return self._new_audit(wary, budget, reopens) if draws else self._foreseen(AUDITING, {}, backlog)
 
     def progress(self, entries: Mapping[int, Entry]) -> dict[str, Any] | None:
         """Return the advisor's estimates with the advice of a step that asks nothing."""
@@ -166,6 +208,8 @@ class Planner:
         space = self._space
         if not signoff.open_audit(space) and len(space.log.current()) >= space.about["rows"]:
             return answered_whole(signoff.fit_all(space), self._terms)
+        if unseen := self._unseen_class():
+            raise self._never_seen(unseen)
         run, found = signoff.certify_audit(space)
         review = rows_for_review(run, space.ledger, found, 0)
         n_left = review.n_open + review.n_skipped
@@ -177,94 +221,116 @@ class Planner:
     @property
     def _most_labels(self) -> float:
         pool = self._advisor.pool
-        return math.inf if pool.n_rows <= _WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
+        return math.inf if pool.n_rows <= WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
 
     def _training(self, budget: float, draws: bool, entries: Mapping[int, Entry] | None = None) -> NextStep:
+        """Ask for labels while they pay, and then draw an audit."""
         entries = self._space.log.current() if entries is None else entries
-        refit, n_open = self._advisor.refit(entries), self._advisor.pool.n_rows - len(entries)
-        if refit is None:
-            first = self._advisor.suggest(_LEAST_BATCH, spare=_LEAST_BATCH, entries=entries)
-            return NextStep(
-                TRAIN if first else DONE, dict(list(first.items())[:_LEAST_BATCH]), n_open, (0, n_open)
-            )
-        if n_open <= 0:
-            return NextStep(DONE, {}, 0, (0, 0))
-        rows, prospects = self._open_rows(refit, entries, n_open)
-        n_labels, now = len(refit.row_numbers), self._forecast(refit, prospects, 1.0)
-        low, high = (round(self._forecast(refit, prospects, scale).total) for scale in _RANGE)
-        size = int(
-            min(max(_LEAST_BATCH, _GROWTH * n_labels), max(now.review / 2, _LEAST_BATCH, n_labels / 20))
-        )
-        size = int(min(size, len(rows), budget - min(now.audit, budget / 2 if n_labels < budget else budget)))
-        kept = len(rows) - size
-        rest = Prospects(prospects.labels[:kept], prospects.chances[:kept], n_open - size)
-        later = self._forecast(refit, rest, (n_labels / (n_labels + max(size, 0))) ** _LEARNING)
-        pays = n_labels < _LEAST_LABELS or (size + later.total < now.total and n_labels < self._most_labels)
-        pays &= n_labels < _MANY_LABELS or now.review > _LEFT_FOR_REVIEW * n_labels
+        if len(entries) >= self._advisor.pool.n_rows:
+            return _FINISHED
+        if (unseen := self._unseen_class()) is not None:
+            return self._searching(unseen, entries)
+        if (refit := self._advisor.refit(entries)) is None:
+            rows, n_open = self._varied(_LEAST_BATCH, entries), self._advisor.pool.n_rows - len(entries)
+            return NextStep(TRAIN, rows, n_open, (0, n_open)) if rows else _FINISHED
+        if (backlog := Backlog.of(self._space, self._advisor, refit, entries, self._terms)) is None:
+            return _FINISHED
+        now, n_labels = backlog.forecast(), len(refit.examples)
+        size = min(_batch_size(now, n_labels, budget), len(backlog.worthiest))
+        pays = size > 0 and self._pays(backlog, now, n_labels, size)
         if not draws:
-            return NextStep(TRAIN if size > 0 and pays else AUDITING, {}, round(now.total), (low, high))
-        if size > 0 and pays and (batch := self._batch(rows[::-1], size, entries)):
-            return NextStep(TRAIN, batch, round(now.total), (low, high))
+            return self._foreseen(TRAIN if pays else AUDITING, {}, backlog)
+        if pays and (batch := self._batch(backlog, size, entries)):
+            return self._foreseen(TRAIN, batch, backlog)
+        return self._new_audit(now, budget)
+
+    def _pays(self, backlog: Backlog, now: Forecast, n_labels: int, size: int) -> bool:
+        """Whether so many more labels lower the total. They cost nothing while no row can be accepted."""
+        if n_labels < _LEAST_LABELS:
+            return True
+        if n_labels >= self._most_labels:
+            return False
+        if now.total >= backlog.prospects.n_rows:
+            return True
+        rest = backlog.after(backlog.worthiest[:size])
+        later = rest.forecast(backlog.goal, (n_labels / (n_labels + size)) ** _LEARNING)
+        is_early = n_labels < _MANY_LABELS or now.review > _LEFT_FOR_REVIEW * n_labels
+        return is_early and size + later.total < now.total
+
+    def _foreseen(self, kind: str, rows: dict[int, str], backlog: Backlog) -> NextStep:
+        remaining, low, high = (backlog.remaining(scale) for scale in (1, *_RANGE))
+        reason = ""
+        if backlog.goal.classes and (plain := backlog.without_classes().remaining()) < remaining:
+            names = listed(sorted({*self._terms.min_precision, *self._terms.min_recall}))
+            reason = f"Without the terms for {names} it would be about {plain:,}."
+        return NextStep(kind, rows, remaining, (low, high), reason)
+
+    def _new_audit(self, forecast: Forecast, budget: float, reopens: bool = False) -> NextStep:
+        size = int(min(max(forecast.audit, 1), budget, MAX_AUDIT_ROWS))
         try:
             signoff.fit_all(self._space)
-            signoff.start_audit(self._space, int(min(max(now.audit, 1), budget)), self._terms, self._seed)
+            signoff.start_audit(self._space, size, self._terms, self._seed, reopens=reopens)
         except NothingToAuditError:
-            return NextStep(DONE, {}, 0, (0, 0))
+            return _FINISHED
         return self.step(budget)
 
-    def _open_rows(self, refit: Refit, entries: Mapping[int, Entry], n_open: int) -> tuple[Ints, Prospects]:
-        """Return the unanswered rows at hand, the surest first, and what the model makes of them."""
-        pool = self._advisor.pool
-        at_hand = np.arange(pool.n_rows) if pool.n_rows <= _WHOLE_ROWS else pool.row_numbers
-        rows = np.setdiff1d(at_hand, np.fromiter(entries, np.int64))
-        chances = refit.probabilities(self._advisor.features(rows))
-        order = np.argsort(-chances.max(axis=1), kind="stable")
-        labels, chances = chances[order].argmax(axis=1), chances[order]
-        chances *= self._surprise(refit, entries, chances.max(axis=1).min(initial=1))
-        chances[np.arange(len(rows)), labels] += 1 - chances.sum(axis=1)
-        return rows[order], Prospects(labels, chances, n_open)
-
-    def _surprise(self, refit: Refit, entries: Mapping[int, Entry], least_chance: float) -> float:
-        """Return how many times the errors it expects the model makes, on random rows like the open ones.
-
-        Labels from the boundary alone leave it too modest about the rest, or too sure of a rare class.
-        """
-        rows, y, chances = refit.stages.held_out
-        is_random = np.array([entries[row].origin in _FAIR for row in rows.tolist()], bool)
-        alike = is_random & (chances.max(axis=1) >= least_chance)
-        made = np.count_nonzero(chances[alike].argmax(axis=1) != y[alike])
-        return _error_ratio(made, np.sum(1 - chances[alike].max(axis=1)))
-
-    def _forecast(self, refit: Refit, prospects: Prospects, scale: float) -> Forecast:
-        terms, counts = self._terms, self._space.log.counts()
-        weight = next_weight(audit.draw.looks for audit in self._space.ledger.audits())
-        n_rows = self._advisor.pool.n_rows if terms.is_table else prospects.n_rows
-        known = [counts.get(name, 0) * terms.is_table for name in refit.classes]
-        wanted = class_terms(terms, refit.classes)
-        return prospects.forecast(
-            int(terms.max_error * n_rows), terms.risk(weight * LOOKS[1]), scale, wanted, known
-        )
-
-    def _batch(self, doubtful: Ints, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
-        """A few random rows keep the model's probabilities honest. Of identical rows, one is asked about."""
+    def _batch(self, backlog: Backlog, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
+        """A few random rows keep the model's probabilities honest, and show whether copies agree."""
         if size <= _VARIED_BATCH:
             return self._advisor.suggest(size, entries=entries)
         pool = self._advisor.pool
         random = [row for row in pool.row_numbers[pool.order].tolist() if row not in entries][:_RANDOM_ROWS]
-        first = doubtful[: 4 * size]
-        chosen = first[distinct_rows(self._advisor.features(first))][: size - len(random)]
+        chosen = backlog.rows[backlog.worthiest[: size - len(random)]]
         return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
 
+    def _varied(self, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
+        return dict(list(self._advisor.suggest(size, spare=size, entries=entries).items())[:size])
 
-def _error_ratio(made: SupportsFloat, expected: SupportsFloat) -> float:
-    """Return the errors made over those expected, held towards 1 while they are few."""
-    return (float(made) + _PRIOR_ERRORS) / (float(expected) + _PRIOR_ERRORS)
+    def _unseen_class(self) -> str | None:
+        """Return a class of the terms that has no label. No audit can be drawn until it has one."""
+        names = [*self._terms.min_recall, *self._terms.min_precision]
+        seen = [name for name, count in self._space.log.counts().items() if count] if names else []
+        return next((name for name in names if find_class(seen, name) is None), None)
+
+    def _searching(self, name: str, entries: Mapping[int, Entry]) -> NextStep:
+        """Each label of another class shows this one to be rarer, and so its terms to be dearer."""
+        n_labels, n_open = len(entries), self._advisor.pool.n_rows - len(entries)
+        size = min(max(_LEAST_BATCH, int(_GROWTH * n_labels)), _LONGEST_SEARCH - n_labels)
+        if size <= 0 or not (rows := self._varied(size, entries)):
+            raise self._never_seen(name)
+        likely, least = (self._cost_of_unseen(name, n_labels, hits) for hits in (1, 3))
+        reason = f"None of the {n_labels:,} answers so far is {quoted(name)}: the rarer, the more it takes."
+        return NextStep(TRAIN, rows, likely, (least, n_open), reason, name)
+
+    def _cost_of_unseen(self, name: str, n_labels: int, hits: int) -> int:
+        """Count the answers to find a row and audit a perfect model, if `hits` were to be expected by now."""
+        n_open, share = self._advisor.pool.n_rows - n_labels, hits / (n_labels + hits)
+        risk = next_goal(self._space, self._terms, (), n_open).risk / 4
+        least = self._terms.min_recall.get(name) or self._terms.min_precision[name]
+        return min(round(1 / share) + least_for_recall(n_open, share, least, risk), n_open)
+
+    def _never_seen(self, name: str) -> InputError:
+        n_labels = len(self._space.log.current())
+        return InputError(
+            f"None of the {n_labels:,} answers is {quoted(name)}, so its terms cannot be shown. A class so "
+            f"rare would take about {self._cost_of_unseen(name, n_labels, 1):,} more. The answers are kept: "
+            "label a row of it, which a search may find, or leave its terms out."
+        )
+
+
+def _batch_size(now: Forecast, n_labels: int, budget: float) -> int:
+    """Some of the budget is kept for the audit."""
+    review = now.review or now.audit  # An audit of every row is a review.
+    size = min(max(_LEAST_BATCH, _GROWTH * n_labels), max(review / 2, _LEAST_BATCH, n_labels / 20))
+    return int(min(size, budget - min(now.audit, budget / 2 if n_labels < budget else budget)))
 
 
 def _has_room(certificate: Certificate) -> bool:
     """Whether new rows have brought enough allowance for an audit to spare most of their review."""
+    if not certificate.terms.is_table:  # Every accepted row brings its own.
+        return certificate.review > _LEAST_AUDIT
     room = certificate.max_error * certificate.rows - certificate.most_wrong
-    return certificate.terms.is_table and room > max(certificate.max_error * certificate.review / 2, 1)
+    return room > max(certificate.max_error * certificate.review / 2, 1)
 
 
 def _stops(audit: signoff.OpenAudit) -> list[int]:

@@ -155,7 +155,7 @@ def _sweep(space: Workspace) -> None:
 
 
 def start_audit(
-    space: Workspace, size: int, terms: Terms, seed: int | None = None
+    space: Workspace, size: int, terms: Terms, seed: int | None = None, *, reopens: bool = False
 ) -> tuple[Audit, dict[int, str]]:
     """Return the audit and the rows to do, from a new run if the labels have changed.
 
@@ -172,7 +172,7 @@ def start_audit(
             return audit.newest, audit.pending
         with space.cluster(draw_audit.__module__):
             run = _fit(space) if is_behind(space) else space.run_of(space.last_fit)
-            drawn = draw_audit(run, space.ledger, size, terms, seed)
+            drawn = draw_audit(run, space.ledger, size, terms, seed, reopens=reopens)
             space.rows.fetch(drawn.rows)
         if (audit := open_audit(space)) and audit.newest.code == drawn.code:
             return drawn, audit.pending
