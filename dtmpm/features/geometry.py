@@ -52,8 +52,11 @@ def distinct_rows(X: Matrix) -> Ints:
     return np.sort(np.unique(project(X, weights), axis=0, return_index=True)[1])
 
 
-def fingerprints(X: Matrix) -> Floats:
-    """Identical rows project identically, and different ones all but never do."""
+def fingerprints(X: Matrix, ignored: Ints | None = None) -> Floats:
+    """Rows that are identical but for `ignored` columns project identically, and others all but never do."""
     # Projecting the bits keeps a column of huge values from rounding the others away.
     values = X if sparse.issparse(X) else np.ascontiguousarray(X).view(np.int32)
-    return project(values, 1 + row_uniforms(np.arange(values.shape[1]), 0))
+    weights = 1 + row_uniforms(np.arange(values.shape[1]), 0)
+    if ignored is not None:
+        weights.reshape(X.shape[1], -1)[ignored] = 0
+    return project(values, weights)

@@ -51,13 +51,15 @@ def _cells(scores: Floats) -> Ints:
 class Memory:
     """The rows with these increasing `fingerprints` get the `recalled` scores in place of their `own`.
 
-    A fingerprint depends on the `form` of the rows, which is SPARSE or the name of a dtype.
+    A fingerprint depends on the `form` of the rows, which is SPARSE or the name of a dtype, and not on
+    the `ignored` columns.
     """
 
     fingerprints: Floats
     own: Floats
     recalled: Floats
     form: str
+    ignored: Ints
 
     @cached_property
     def sieve(self) -> ScoreSieve:
@@ -67,7 +69,7 @@ class Memory:
         """Change the rows' own scores, in place."""
         if len(rows := self.sieve.candidates(scores)):
             alike = sparse.csr_array(X[rows]) if self.form == SPARSE else dense(X[rows]).astype(self.form)
-            found, places = look_up(self.fingerprints, fingerprints(alike))
+            found, places = look_up(self.fingerprints, fingerprints(alike, self.ignored))
             scores[rows[found]] = self.recalled[places]
 
     def forget(self, scores: Floats) -> None:

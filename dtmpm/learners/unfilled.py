@@ -42,6 +42,13 @@ class Unfilled:
             return []
         return [f"Left out, as only the labelled rows have values there: {listed(self.columns)}."]
 
+    def left_out(self, width: int) -> Ints:
+        """Return all the features that have no say, those of texts and vectors too."""
+        is_kept = np.full(width, not self.columns)
+        for span in self.spans:
+            is_kept[span.start : span.stop] = True
+        return np.union1d(np.flatnonzero(~is_kept), self.features).astype(np.intp)
+
     def blanked(self, X: Matrix) -> Matrix:
         """Return the rows as they would be without a label."""
         if not self.columns:

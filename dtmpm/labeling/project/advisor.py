@@ -43,7 +43,7 @@ class Refit:
 
     @cached_property
     def copies(self) -> LabeledCopies:
-        return LabeledCopies.of(self.stages.model, self.examples)
+        return self.stages.copies(self.stages.model)
 
     @property
     def fit(self) -> Fit:

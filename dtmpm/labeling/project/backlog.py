@@ -67,7 +67,11 @@ class Backlog:
         X = advisor.features(rows)
         chances = refit.probabilities(X)
         order = np.argsort(-chances.max(axis=1), kind="stable")
-        labels, chances, prints = chances[order].argmax(axis=1), chances[order], fingerprints(X)[order]
+        labels, chances, prints = (
+            chances[order].argmax(axis=1),
+            chances[order],
+            fingerprints(X, refit.copies.ignored)[order],
+        )
         surprise = _surprise(refit, entries, chances.max(axis=1).min(initial=1))
         return cls(
             rows[order],

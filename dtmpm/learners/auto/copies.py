@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dtmpm.core.arrays import Floats
+from dtmpm.core.arrays import Floats, Ints
 from dtmpm.features.geometry import fingerprints
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.memory import SPARSE, Memory
@@ -22,7 +22,7 @@ _MOST_SCORES = 2**21
 
 
 class LabeledCopies(NamedTuple):
-    """The labelled rows' `fingerprints`, and the `model` that remembers them.
+    """The labelled rows' `fingerprints` without the `ignored` columns, and the `model` that remembers them.
 
     `independence` is a / (1 + a): 0 if copies always agree, and 1 if a label says nothing of a copy's.
     """
@@ -30,11 +30,12 @@ class LabeledCopies(NamedTuple):
     fingerprints: Floats
     independence: float
     model: Model
+    ignored: Ints
 
     @classmethod
-    def of(cls, model: Model, examples: Examples) -> "LabeledCopies":
+    def of(cls, model: Model, examples: Examples, ignored: Ints) -> "LabeledCopies":
         X, n_classes = examples.X, examples.n_classes
-        prints, first, sets = np.unique(fingerprints(X), return_index=True, return_inverse=True)
+        prints, first, sets = np.unique(fingerprints(X, ignored), return_index=True, return_inverse=True)
         counts = np.bincount(sets * n_classes + examples.y, minlength=len(prints) * n_classes)
         counts, own = counts.reshape(-1, n_classes), model.scores(X[first])
         chances = model.probabilities(own)
@@ -45,11 +46,13 @@ class LabeledCopies(NamedTuple):
         kept = np.argsort(-changes, kind="stable")[: _MOST_SCORES // n_classes]
         kept = np.sort(kept[changes[kept] > _LEAST_CHANGE])
         if not len(kept) or model.logit_scale <= 0:
-            return cls(prints, independence, model)
+            return cls(prints, independence, model, ignored)
         logs = np.log(np.maximum(smoothed[kept], 1e-300)) / model.logit_scale
         recalled = logs[:, 1] - logs[:, 0] if own.ndim == 1 else logs
-        memory = Memory(prints[kept], own[kept], recalled, SPARSE if sparse.issparse(X) else X.dtype.name)
-        return cls(prints, independence, replace(model, memory=memory))
+        memory = Memory(
+            prints[kept], own[kept], recalled, SPARSE if sparse.issparse(X) else X.dtype.name, ignored
+        )
+        return cls(prints, independence, replace(model, memory=memory), ignored)
 
 
 def _independence(counts: np.ndarray, chances: Floats) -> float:

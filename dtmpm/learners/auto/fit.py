@@ -64,28 +64,27 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
     _require_classes(source.class_counts, settings)
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
-    fit = fit_on_pool(pool, examples, settings, source.names, n_labeled=source.n_labeled)
-    fit = replace(fit, model=LabeledCopies.of(fit.model, examples).model)
+    stages = PoolFit(pool, examples, settings, source.names, source.n_labeled)
+    fit = replace(stages.fit, model=stages.copies(stages.fit.model).model)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)
     return fit
 
 
-def fit_on_pool(
-    pool: Pool, examples: Examples, settings: AutoSettings, names: Names = NO_NAMES, *, n_labeled: int = 0
-) -> Fit:
-    """Fit without a pass. Give `n_labeled` if the examples are only a sample of the labels.
+def fit_on_pool(pool: Pool, examples: Examples, settings: AutoSettings, names: Names = NO_NAMES) -> Fit:
+    """Fit without a pass, and without a memory of the labelled rows.
 
     Of two classes, the first may have no label.
     """
-    return PoolFit(pool, examples, settings, names, n_labeled).fit
+    return PoolFit(pool, examples, settings, names).fit
 
 
 class PoolFit:
     """A fit in two stages, each made when it is first asked for: the `model`, then the whole `fit`.
 
     The first is enough to rank the pool's rows. The second adds the learning curve, the warnings, and the
-    cheap likeness of the model that a long pass needs.
+    cheap likeness of the model that a long pass needs. Give `n_labeled` if the examples are only a sample
+    of the labels.
     """
 
     def __init__(
@@ -97,7 +96,7 @@ class PoolFit:
         n_labeled: int = 0,
     ) -> None:
         _require_classes(examples.class_counts, settings)
-        unlabeled = pool.unlabeled(examples)
+        self._given, unlabeled = examples, pool.unlabeled(examples)
         self._unfilled = found = find_unfilled(
             pool.X, unlabeled, examples.X, examples.y, pool.viewed_spans, names
         )
@@ -123,6 +122,10 @@ class PoolFit:
                 f"Only {n_fitted:,} of the {self._n_labeled:,} labels, drawn at random, were fitted."
             )
         return fit
+
+    def copies(self, model: Model) -> LabeledCopies:
+        """Have the model of either stage remember the labelled rows."""
+        return LabeledCopies.of(model, self._given, self._unfilled.left_out(self._given.X.shape[1]))
 
     @property
     def held_out(self) -> HeldOut:
