@@ -21,6 +21,7 @@ from dtmpm.labeling.subject import Subject
 from dtmpm.learners.methods import DEFAULT_METHOD
 from dtmpm.runs.fit import FitOptions
 from dtmpm.runs.run import open_run
+from dtmpm.trust.risk import WHOLE_TABLE
 
 
 def subject_at(url: str, args: argparse.Namespace) -> Subject:
@@ -64,8 +65,16 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
     else:
         record_sheets(space, args.labels, COMMAND, args.charset)
         run = signoff.fit_all(space)
-    print_result(args, run.summary, describe_run(run.summary))
-    print_warnings(run.summary)
+    summary, lines = run.summary, [describe_run(run.summary)]
+    if not args.out:
+        from dtmpm.labeling.project.advisor import Advisor
+        from dtmpm.labeling.project.planner import Planner
+
+        with space.cluster():
+            step = Planner(space, Advisor(space), WHOLE_TABLE).step(draws=False)
+        summary, lines = summary | {"plan": step.to_json()}, [*lines, f"To finish the table: {step.advice}"]
+    print_result(args, summary, "\n".join(lines))
+    print_warnings(summary)
 
 
 def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""When to stop labelling: whether labels still help, what they changed, and what an audit would give."""
+"""What the last labels did: how the error fell, which rows changed, and what an audit would give."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,10 +26,6 @@ _SAMPLE_ROWS = 20_000
 _SAMPLE_SCORES = 2**21
 _FORECAST_BLOCKS = 8
 _NEIGHBOURS = 8
-
-_CLEAR_GAIN = 1.0  # In standard errors. Wrongly going on costs less than wrongly stopping.
-_WORTHWHILE_GAIN = 0.01
-_TELLING_LABELS = 100  # With fewer, a flat curve is more often noise than a plateau.
 
 
 def sample_probabilities(run: Run, most_blocks: int, *, unlabeled_only: bool = False) -> Floats:
@@ -87,18 +83,6 @@ def last_run(out: str, urls: Sequence[str]) -> Run | None:
     return None
 
 
-def labels_still_help(curve: Sequence[Mapping[str, float]]) -> bool | None:
-    """Judge a learning curve. None means that it cannot tell."""
-    if len(curve) < 2:
-        return None
-    gains = [(point["error"] - curve[-1]["error"], point["standard_error"]) for point in curve[:-1]]
-    gain, noise = gains[-1]
-    if gain >= max(_WORTHWHILE_GAIN, _CLEAR_GAIN * noise):
-        return True
-    is_flat = all(gain < _WORTHWHILE_GAIN * doublings for doublings, (gain, _) in enumerate(gains[::-1], 1))
-    return False if is_flat and curve[-1]["labels"] >= _TELLING_LABELS else None
-
-
 def progress_line(summary: Mapping[str, Any]) -> str:
     """Say what is known, from a run's summary or a fit's details.
 
@@ -106,14 +90,10 @@ def progress_line(summary: Mapping[str, Any]) -> str:
     312 rows (3.1%) changed since the last run. An audit might accept roughly 60% of the rows at 5% error.
     """
     sentences = []
-    if (curve := summary.get("learning_curve")) is not None:
-        helps = labels_still_help(curve)
-        verdicts = {True: "More labels are still helping", False: "More labels seem to add little"}
-        sentence = "It is too early to tell whether more labels help" if helps is None else verdicts[helps]
-        if len(curve) > 1:
-            points = ", ".join(f"{point['error']:.0%} with {point['labels']:,}" for point in curve[-2:])
-            sentence += f" (error about {points})"
-        sentences.append(sentence + ".")
+    # A flat curve says little of what more labels would do, so only the planner gives advice.
+    if len(curve := summary.get("learning_curve") or ()) > 1:
+        points = " and ".join(f"{point['error']:.0%} with {point['labels']:,}" for point in curve[-2:])
+        sentences.append(f"The error is about {points} labels.")
     if (changed := summary.get("changed")) is not None:
         name = os.path.basename(summary.get("changed_since") or "")
         rows = f"{changed:,} row{'s' * (changed != 1)} ({changed / summary['rows']:.1%})"

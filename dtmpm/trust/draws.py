@@ -136,7 +136,7 @@ class Draw(NamedTuple):
         return np.minimum(self.by_band[rows.bands] + self.by_class[rows.labels], 1)
 
 
-class Design(NamedTuple):
+class SheetDesign(NamedTuple):
     """How a sheet is spent, and the `share` of the rows that it should accept. The rest is as in `Draw`."""
 
     n_uniform: int
@@ -189,7 +189,7 @@ def draw(plan: AuditPlan, census: Census) -> Draw:
     )
 
 
-def design(plan: AuditPlan, population: Ints, doubts: Floats) -> Design:
+def design(plan: AuditPlan, population: Ints, doubts: Floats) -> SheetDesign:
     """Plan a sheet for some rows, from their counts by band and class, and their doubt by band."""
     rows = _Outlook(population, doubts)
     size = min(plan.size, rows.n_rows)
@@ -200,7 +200,9 @@ def design(plan: AuditPlan, population: Ints, doubts: Floats) -> Design:
         or plan.terms.has_classes
         or size < 2 * plan.least_size(rows.n_rows)
     ):
-        return Design(size, np.zeros(N_BANDS), np.zeros(population.shape[1]), _expected(plan, rows, size))
+        return SheetDesign(
+            size, np.zeros(N_BANDS), np.zeros(population.shape[1]), _expected(plan, rows, size)
+        )
     usual = _spread(plan, rows)
     if not plan.aims:
         return usual
@@ -229,7 +231,7 @@ def _expected(
     return share * float(counts.sum() / rows.n_rows)
 
 
-def _spread(plan: AuditPlan, rows: _Outlook) -> Design:
+def _spread(plan: AuditPlan, rows: _Outlook) -> SheetDesign:
     """Draw from all the rows, and give what can be spared to rare classes and to the unsure end."""
     n_rows, by_class = rows.n_rows, rows.population.sum(axis=0)
     wanted = _rare_class_rows(by_class, plan.size)
@@ -242,12 +244,12 @@ def _spread(plan: AuditPlan, rows: _Outlook) -> Design:
     ]
     boosts = {n: _unsure_boosts(rows, n / n_rows, available - n) for n in sizes}
     n_uniform = min(boosts, key=lambda n: _expected_width(rows, n / n_rows + boosts[n]))
-    return Design(
+    return SheetDesign(
         n_uniform, boosts[n_uniform], wanted / np.maximum(by_class, 1), _expected(plan, rows, n_uniform)
     )
 
 
-def _aimed(plan: AuditPlan, rows: _Outlook, usual: Design) -> Design | None:
+def _aimed(plan: AuditPlan, rows: _Outlook, usual: SheetDesign) -> SheetDesign | None:
     """Keep the uniform part to the surest rows, if that accepts more."""
 
     def expected(n_uniform: int, reach: int) -> float:
@@ -266,10 +268,12 @@ def _aimed(plan: AuditPlan, rows: _Outlook, usual: Design) -> Design | None:
     if reach is None or shares[reach] <= to_beat:
         return None
     beyond = (np.arange(N_BANDS) >= reach) * (plan.size - n_uniform) / rows.counts[reach:].sum()
-    return Design(n_uniform, beyond, 0 * usual.by_class, _expected(plan, rows, n_uniform, reach=reach), reach)
+    return SheetDesign(
+        n_uniform, beyond, 0 * usual.by_class, _expected(plan, rows, n_uniform, reach=reach), reach
+    )
 
 
-def _gated(plan: AuditPlan, rows: _Outlook, base: Design) -> Design | None:
+def _gated(plan: AuditPlan, rows: _Outlook, base: SheetDesign) -> SheetDesign | None:
     """Move enough of the uniform part to the surest third for that to pass, however bad the rest is."""
     shares, least = rows.counts.cumsum() / rows.n_rows, max(1 / 6, plan.size / rows.n_rows)
     ends = np.flatnonzero((rows.counts > 0) & (shares >= least) & (shares < _GATED_SHARES[0]))
@@ -286,7 +290,7 @@ def _gated(plan: AuditPlan, rows: _Outlook, base: Design) -> Design | None:
     n_uniform = min(int((base.n_uniform - test[0]) / (1 - within)), base.n_uniform)
     by_band = base.by_band + (np.arange(N_BANDS) < gate) * (base.n_uniform - n_uniform) / n_rows
     share = _expected(plan, rows, n_uniform, reach=base.reach, gate=gate)
-    return Design(n_uniform, by_band, 0 * base.by_class, share, base.reach, gate, test[1])
+    return SheetDesign(n_uniform, by_band, 0 * base.by_class, share, base.reach, gate, test[1])
 
 
 def _expected_width(rows: _Outlook, chances: Floats) -> float:
