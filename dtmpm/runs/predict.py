@@ -1,8 +1,8 @@
 """The predict job: label any rows with the model of a run, in one pass, and say if they have drifted."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
@@ -12,31 +12,24 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm import files
-from dtmpm.core.arrays import UNLABELED, Floats, Ints
-from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
+from dtmpm.data.dataset import Dataset, NamedPart
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.inputs import RUN_STORE, Input, chosen_options, open_dataset, opened
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
-from dtmpm.engine.source import Block, require_finite
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DriftError, InputError
-from dtmpm.learners.base import Sink
-from dtmpm.learners.model import Model, ScoringPlan
-from dtmpm.learners.scoring import embed_needed, plan_pass, read_scores
+from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_apart, require_free
 from dtmpm.runs.export import Amendments, tabulations
-from dtmpm.runs.notes import read_profile, write_notes
-from dtmpm.runs.progress import sample_probabilities
+from dtmpm.runs.notes import write_notes
 from dtmpm.runs.results import is_parquet, result_table, write_results
-from dtmpm.runs.rows import reopen, run_encoding
+from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import Run
+from dtmpm.runs.watch import Glimpse, Scorer, drifts_in, profile_of
 from dtmpm.runs.writer import RunWriter, writing_run
-from dtmpm.trust.drift import Drift, class_drifts, column_drifts
-from dtmpm.trust.profile import Cells, Profile, cells_of, joined, sample_rate, sampled, take_profile
+from dtmpm.trust.drift import Drift
 
-_COMPARED_BLOCKS = 64
-_SAMPLE_SCORES = 20_000
 # What a prediction's summary takes from the fit's. The rest, such as the error, is about other rows.
 _INHERITED = (
     "features",
@@ -78,7 +71,7 @@ def predict(
     if encoding.embedding:
         encoding.embedding.load()  # A changed model is refused before any row is read.
     with placing(out), connect(workers, scheduler, size=data.size(), preload=[__name__]):
-        watch = _Watch(run, _profile_of(run), fail_on_drift)
+        watch = _Watch(run, fail_on_drift)
         if save_run is not None:
             require_apart(save_run, [*inputs, out])
             with placing(save_run), writing_run(save_run, overwrite=overwrite) as writer:
@@ -92,63 +85,25 @@ def predict(
             return Prediction(write_results(out, tabulate, calls, "Predicting", watch.review), watch.drifts)
 
 
-def _profile_of(run: Run) -> Profile | None:
-    """A run of the first release has none, but its input may still be there."""
-    if (profile := read_profile(run)) is not None:
-        return profile
-    try:
-        return take_profile(reopen(run)[0].source(), run_encoding(run))
-    except InputError:
-        return None
-
-
-class _Glimpse(NamedTuple):
-    """A sample of a block's columns, and one of its scores."""
-
-    cells: Cells
-    scores: Floats
-
-
 class _Watch:
     """Holds the new rows against the run's, before anything is put in place."""
 
-    def __init__(self, run: Run, profile: Profile | None, fails: bool) -> None:
-        self.run, self.profile, self.fails = run, profile, fails
+    def __init__(self, run: Run, fails: bool) -> None:
+        self.run, self.fails = run, fails
         self.drifts: list[Drift] = []
 
-    def review(self, glimpses: Sequence[_Glimpse]) -> None:
-        run = self.run
-        if self.profile is not None:
-            self.drifts += column_drifts(self.profile, run_encoding(run), joined([g.cells for g in glimpses]))
-        now = run.model.probabilities(np.concatenate([glimpse.scores for glimpse in glimpses]))
-        self.drifts += class_drifts(run.classes, sample_probabilities(run, _COMPARED_BLOCKS), now)
-        if self.fails and self.drifts:
-            found = " ".join(drift.message for drift in self.drifts)
-            raise DriftError(f"The new rows have drifted, so nothing was written. {found}")
-
-
-@dataclass(frozen=True, eq=False)
-class _Scorer:
-    model: Model
-    plan: ScoringPlan
-    encoding: Encoding
-    n_rows: int
-
-    def __call__(self, part: NamedPart, start: int, size: int) -> tuple[Floats, _Glimpse]:
-        with np.errstate(invalid="ignore", over="ignore"):
-            scores = read_scores(self.plan, Block(part, 0, start, size))
-        require_finite(scores, np.arange(start, start + size))
-        cells = cells_of(self.encoding, part, sampled(start, size, sample_rate(self.encoding, self.n_rows)))
-        return scores, _Glimpse(cells, scores[sampled(start, size, _SAMPLE_SCORES / self.n_rows)])
+    def review(self, glimpses: Sequence[Glimpse]) -> None:
+        self.drifts = drifts_in(self.run, glimpses)
+        if self.fails and (harms := [drift.message for drift in self.drifts if drift.is_harmful]):
+            raise DriftError(f"The new rows have drifted, so nothing was written. {' '.join(harms)}")
 
 
 def _scorer(
     model: Model, encoding: Encoding, data: Input, dataset: Dataset
-) -> tuple[_Scorer, list[tuple[Any, ...]]]:
+) -> tuple[Scorer, list[tuple[Any, ...]]]:
     source = dataset.source(encoding)
     if source.n_rows == 0:
         raise InputError(f"{data.urls[0]} has no rows.")
-    embed_needed(source, plan := plan_pass(model, source))
     places = zip(
         source.parts,
         range(len(source.parts)),
@@ -156,21 +111,14 @@ def _scorer(
         source.sizes,
         strict=False,
     )
-    return _Scorer(model, plan, encoding, source.n_rows), [place for place in places if place[3]]
+    return Scorer.of(model, encoding, source), [place for place in places if place[3]]
 
 
 def _tabulate(
-    scorer: _Scorer, classes: Sequence[str], part: NamedPart, _: int, start: int, size: int
-) -> tuple[pa.Table, _Glimpse]:
-    scores, glimpse = scorer(part, start, size)
+    scorer: Scorer, classes: Sequence[str], part: NamedPart, _: int, start: int, size: int
+) -> tuple[pa.Table, Glimpse]:
+    scores, glimpse = scorer.score(part, start, size)
     return result_table(scorer.model, classes, part.ids(), scorer.model.classes(scores), scores), glimpse
-
-
-def _store(scorer: _Scorer, sink: Sink, part: NamedPart, index: int, start: int, size: int) -> _Glimpse:
-    scores, glimpse = scorer(part, start, size)
-    no_labels: Callable[[], Ints] = partial(np.full, size, UNLABELED)
-    sink(Block(Relabelled(part, no_labels), index, start, size), scorer.model, scores)
-    return glimpse
 
 
 def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, writer: RunWriter) -> Run:
@@ -179,7 +127,7 @@ def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, w
     dataset = open_dataset(data, table, files.join(writer.folder, RUN_STORE), encoding)
     scorer, calls = _scorer(run.model, encoding, data, dataset)
     writer.begin({"data": dataset.identity, "options": {"predicted_by": run.fingerprint}})
-    watch.review(list(run_tasks(partial(_store, scorer, writer.sink), calls, title="Predicting")))
+    watch.review(list(run_tasks(partial(scorer.store, writer.sink), calls, title="Predicting")))
     blocks = writer.blocks(dataset.source(scorer.encoding).sizes)
     summary = {
         **{name: run.summary[name] for name in _INHERITED},
@@ -197,7 +145,7 @@ def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, w
         "options": {**run.summary["options"], "labels": [], "table": chosen_options(table)},
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-    write_notes(writer.folder, watch.profile, None)
+    write_notes(writer.folder, profile_of(run), None)
     about = {name: value for name, value in run.model_file[1].items() if name != "origins"}
     about["encoding"] = encoding.to_json()
     content = {"summary": summary, "blocks": blocks, "tables": getattr(dataset, "sources", [])}

@@ -28,19 +28,17 @@ _FORECAST_BLOCKS = 8
 _NEIGHBOURS = 8
 
 
-def sample_probabilities(run: Run, most_blocks: int, *, unlabeled_only: bool = False) -> Floats:
-    """Return the class probabilities of a sample of a run's rows, from evenly spaced blocks."""
-    blocks = [run.blocks[at] for at in spread(len(run.blocks), most_blocks)]
+def _sample_probabilities(run: Run) -> Floats:
+    """Return the class probabilities of a sample of a run's unlabelled rows, from evenly spaced blocks."""
+    blocks = [run.blocks[at] for at in spread(len(run.blocks), _FORECAST_BLOCKS)]
     rate = min(_SAMPLE_ROWS, _SAMPLE_SCORES // len(run.classes)) / sum(block.size for block in blocks)
-    scores = run_tasks(
-        partial(_sample_scores, rate, unlabeled_only), [(b,) for b in blocks], title=None, most_per_task=8
-    )
+    scores = run_tasks(partial(_sample_scores, rate), [(b,) for b in blocks], title=None, most_per_task=8)
     return run.model.probabilities(np.concatenate(list(scores)))
 
 
-def _sample_scores(rate: float, unlabeled_only: bool, block: RunBlock) -> Floats:
+def _sample_scores(rate: float, block: RunBlock) -> Floats:
     rows = sampled(block.start, block.size, rate)
-    return block.scores()[rows[~block.given()[rows]] if unlabeled_only else rows]
+    return block.scores()[rows[~block.given()[rows]]]
 
 
 def _expected_share(probabilities: Floats, n_rows: int) -> float | None:
@@ -55,7 +53,7 @@ def _expected_share(probabilities: Floats, n_rows: int) -> float | None:
 
 def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
     """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
-    probabilities = sample_probabilities(run, _FORECAST_BLOCKS, unlabeled_only=True)
+    probabilities = _sample_probabilities(run)
     changed = None
     if earlier is not None:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from dtmpm.core.arrays import Floats
+from dtmpm.core.arrays import Floats, Ints
 from dtmpm.data.encoding import CATEGORY, NUMBER, TEXT, Column, Encoding
 from dtmpm.data.readers.spelling import category_key, quoted
 from dtmpm.trust.profile import N_QUANTILES, Cells, ColumnProfile, Profile, profiled_columns
@@ -39,6 +39,7 @@ class Drift(NamedTuple):
     column: str | None
     kind: str
     message: str
+    is_harmful: bool = True
 
 
 def column_drifts(profile: Profile, encoding: Encoding, cells: Cells) -> list[Drift]:
@@ -58,18 +59,22 @@ def _needed_evidence(n_tests: int) -> float:
     return float(np.log(2 * max(n_tests, 1) / _FALSE_ALARMS))
 
 
+def _differ(old: Sequence[float], new: Sequence[float], evidence: float) -> bool:
+    """Test whether two tallies of the same things have different shares."""
+    table = np.array([old, new], float)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
+    freedom = int(np.count_nonzero(table.sum(axis=0))) - 1
+    ratio = xlogy(table, table / np.maximum(expected, 1e-300)).sum()
+    return bool(ratio > evidence + max(freedom - 1, 0))
+
+
 class _Pair(NamedTuple):
     old: ColumnProfile
     new: ColumnProfile
     evidence: float
 
     def differ(self, old: Sequence[float], new: Sequence[float]) -> bool:
-        """Test whether two tallies of the same things have different shares."""
-        table = np.array([old, new], float)
-        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
-        freedom = int(np.count_nonzero(table.sum(axis=0))) - 1
-        ratio = xlogy(table, table / np.maximum(expected, 1e-300)).sum()
-        return bool(ratio > self.evidence + max(freedom - 1, 0))
+        return _differ(old, new, self.evidence)
 
     def share_differs(self, old: float, old_total: float, new: float, new_total: float) -> bool:
         return self.differ([old, old_total - old], [new, new_total - new])
@@ -194,34 +199,20 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:_LISTED])) + (" and others" if len(names) > _LISTED else "")
 
 
-def class_drifts(classes: Sequence[str], old: Floats, new: Floats) -> list[Drift]:
-    """Compare two samples of class probabilities.
-
-    A model that is unsure follows a change in the true shares only in part. If it is calibrated, the part
-    is the variance of its probabilities over that of the truth, and dividing by it restores the whole.
-    """
-    before, now = old.mean(axis=0), new.mean(axis=0)
-    spread = np.maximum(old.var(axis=0), 1e-12)
-    followed = np.clip(spread / np.maximum(before * (1 - before), 1e-12), 0.1, 1)
-    implied = np.clip(before + (now - before) / followed, 0, 1)
-    # Bernstein's bound, since the probabilities of a rare class are far from normal.
-    evidence, inverse = _needed_evidence(len(classes) if len(classes) > 2 else 1), 1 / len(old) + 1 / len(new)
-    variance = np.concatenate([old, new]).var(axis=0)
-    reach = max(np.ptp(old, axis=0).max(), np.ptp(new, axis=0).max()) / min(len(old), len(new))
-    is_sure = (now - before) ** 2 > 2 * evidence * (variance * inverse + reach * np.abs(now - before) / 3)
-    is_large = (np.abs(implied - before) >= _CLASS_CHANGE) | (
-        np.maximum(implied, before) >= _CLASS_FACTOR * np.minimum(implied, before)
+def class_drifts(classes: Sequence[str], old: Ints, new: Ints) -> list[Drift]:
+    """Compare two counts of labels by class. Another mix of known classes does no harm."""
+    before, now = old / old.sum(), new / new.sum()
+    is_large = (np.abs(now - before) >= _CLASS_CHANGE) | (
+        np.maximum(now, before) >= _CLASS_FACTOR * np.minimum(now, before)
     )
-    moved = np.flatnonzero(is_sure & is_large)
+    evidence = _needed_evidence(len(classes) if len(classes) > 2 else 1)
+    is_sure = [
+        _differ([a, old.sum() - a], [b, new.sum() - b], evidence) for a, b in zip(old, new, strict=True)
+    ]
+    moved = np.flatnonzero(is_large & is_sure)
     if len(moved) == 0:
         return []
     moved = moved[np.argsort(before[moved] - now[moved], kind="stable")]
     shown = moved[np.sort(np.argsort(-np.abs(now - before)[moved])[:_LISTED])]
     changes = ", ".join(f"{quoted(classes[k])} from {before[k]:.1%} to {now[k]:.1%}" for k in shown)
-    return [
-        Drift(
-            None,
-            CLASS_SHARES,
-            f"The class shares have shifted: {changes}, by the model's mean probabilities.",
-        )
-    ]
+    return [Drift(None, CLASS_SHARES, f"The class shares have shifted: {changes}.", is_harmful=False)]

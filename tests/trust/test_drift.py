@@ -44,5 +44,5 @@ def test_a_changed_column_is_named(drifts, column, values):
     ("n_rows", "share", "is_named"), [(5_000, 0.6, True), (5_000, 0.31, False), (6, 0.5, False)]
 )
 def test_a_shift_in_the_classes_must_be_both_real_and_large(n_rows, share, is_named):
-    before, now = (np.eye(2)[1 * (np.arange(n) < part * n)] for n, part in ((5_000, 0.3), (n_rows, share)))
+    before, now = (np.bincount(np.arange(n) < part * n) for n, part in ((5_000, 0.3), (n_rows, share)))
     assert bool(list(class_drifts(("no", "yes"), before, now))) == is_named
