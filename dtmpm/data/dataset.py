@@ -55,8 +55,11 @@ class Dataset(Protocol):
     @property
     def encoding(self) -> Encoding: ...
 
-    def source(self, encoding: Encoding | None = None) -> Source:
-        """Return the rows as `NamedPart` blocks, in their own encoding or, by column name, in another."""
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
+        """Return the rows as `NamedPart` blocks, in their own encoding or, by column name, in another.
+
+        With `cut_as`, a store's blocks are cut as that encoding cuts them.
+        """
 
     def originals(self, row_numbers: Ints) -> pa.Table:
         """Return the values of a few rows as they were read, in the order asked, without id or label."""

@@ -4,19 +4,19 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dtmpm import files
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.encoding import Encoding
-from dtmpm.data.ingest.job import ingest, ingest_table, work_of_parsing
+from dtmpm.data.encoding import EMPTY, Encoding
+from dtmpm.data.ingest.job import append_table, ingest, ingest_table, work_of_parsing
 from dtmpm.data.ingest.summary import IngestSummary
 from dtmpm.data.labels.keeper import Keeper
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.foreign import ForeignGroup, is_foreign
 from dtmpm.data.store.manifest import is_marked
-from dtmpm.data.store.tables import is_store, open_store
+from dtmpm.data.store.tables import Store, is_store, open_store
 from dtmpm.engine.cluster import require_visible
 from dtmpm.errors import InputError
 
@@ -96,6 +96,39 @@ def open_dataset(
     return ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
 
 
+def add_rows(store_url: str, data: Any, table: TableOptions = _NO_OPTIONS) -> Store:
+    """Add tables or held rows to a store, and return it as it then is. With ids, changed rows are replaced.
+
+    `table` may repeat the options that the store was made with.
+    """
+    store = open_store(store_url)
+    update = store.manifest["id_type"] is not None
+    if isinstance(data, str | os.PathLike):
+        data = Input.of([os.fspath(data)])
+    if not isinstance(data, Input):
+        summary = _add_held(store, data, table, update)
+    elif data.kind == TABLES:
+        summary = ingest(data.urls, store.url, table, append=True, update=update)
+    else:
+        kind = "zarr group" if data.kind == ZARR else data.kind
+        raise InputError(
+            f"{data.urls[0]} is a {kind}, and only tables can be added. Give the new rows as a table."
+        )
+    return _warned(summary, None) if summary.files else summary.store
+
+
+def _add_held(store: Store, data: Any, table: TableOptions, update: bool) -> IngestSummary:
+    from dtmpm.data.readers.frames import has_no_rows, open_held, recognised
+
+    if has_no_rows(data := recognised(data)):
+        return IngestSummary(store, [])
+    held, typed = open_held(data, table)
+    # A frame's types decide only what the store has left open.
+    undecided = {column.name for column in store.encoding.columns if column.kind == EMPTY}
+    categorical = (*table.categorical, *undecided.intersection(typed.categorical))
+    return append_table(held, store.url, replace(table, categorical=categorical), update=update)
+
+
 def _open_mail(folder: str, copy: str = "") -> Dataset:
     # Mail is built on this layer. The import contract lists this as its one exception.
     from dtmpm.mail.dataset import open_mail_dataset
@@ -112,7 +145,7 @@ def keeper_of(url: str) -> Keeper | None:
     return open_keeper(url)
 
 
-def _warned(summary: IngestSummary, encoding: Encoding | None) -> Dataset:
+def _warned(summary: IngestSummary, encoding: Encoding | None) -> Store:
     for caveat in summary.caveats(learning=encoding is None):
         warnings.warn(caveat, stacklevel=3)
     return summary.store

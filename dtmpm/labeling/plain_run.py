@@ -111,7 +111,7 @@ class _DrawnRows:
     def label_rule(self) -> LabelRule:
         return getattr(self.whole, "label_rule", LabelRule())
 
-    def source(self, encoding: Encoding | None = None) -> Source:
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
         return Source([self], [len(self.names)], 0, (0,) * len(self.classes), in_memory=True)
 
     def originals(self, row_numbers: Ints) -> pa.Table:

@@ -70,7 +70,7 @@ class MailDataset:
         """Changes with the messages only, since a project hears of new labels without reading them again."""
         return hashlib.sha256(b"".join(sorted(self._rows.keys))).hexdigest()
 
-    def source(self, encoding: Encoding | None = None) -> Source:
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
         if encoding is not None and encoding.columns != ENCODING.columns:
             raise InputError(f"{self._state.folder} holds mail, and the model was not fitted on mail.")
         return self._rows.source(self._labels, len(self.classes))

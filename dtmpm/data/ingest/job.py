@@ -78,7 +78,8 @@ def ingest(
         earlier = old.encoding if old else encoding
         expected = expected_names(options, earlier)
         with watch.reading():
-            tables = open_tables(inputs, options, expected, earlier.form if earlier else NO_FORM)
+            form = earlier.form if earlier else NO_FORM
+            tables = open_tables(inputs, options, expected, form, skips_empty=old is not None)
         if old is not None:
             return _append(Intake(change, tables, watch), options, old, update)
         return _create(Intake(change, tables, watch), options, encoding, lasting)
@@ -108,6 +109,12 @@ def ingest_table(
     with transaction(files.absolute(out), STORE_KIND, STORE_VERSION) as change:
         _require_free(change, False)
         return _create(Intake(change, [table]), options, encoding)
+
+
+def append_table(table: TableFile, out: str, options: TableOptions, *, update: bool) -> IngestSummary:
+    """Add a table that is already open to a store that exists."""
+    with transaction(files.absolute(out), STORE_KIND, STORE_VERSION, lasting=True) as change:
+        return _append(Intake(change, [table]), options, open_store(change.url), update)
 
 
 def _require_free(change: Transaction, may_exist: bool) -> None:
@@ -159,15 +166,11 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     plan = plan_append(tables, options, encoding, old.url, empty_columns(old))
     plan, findings = _read(intake, plan, range(len(tables)))
     repeats = [number for number, written in findings.by_file().items() if _is_stored(old, written, update)]
-    notes = plan.notes + [
-        f"{tables[number].url} is already in the store, and was skipped." for number in repeats
-    ]
-    if len(repeats) == len(tables):
-        return IngestSummary(old, [], notes=notes)
+    outcome = [f"{tables[number].url} is already in the store, and was skipped." for number in repeats]
+    if len(repeats) == len(findings.by_file()):
+        return IngestSummary(old, [], outcome=outcome or ["There are no rows to add."])
     if repeats:
         plan, findings = _read(intake, plan, sorted(set(range(len(tables))) - set(repeats)))
-    if not findings.segments:
-        return IngestSummary(old, [], notes=notes or ["There are no rows to add."])
     rule, (counts, doubts) = appended_classes(old, tables, findings, options)
     segments, n_replaced, added = old.segments + findings.in_order(), 0, _entries(tables, findings)
     new = {tables[number].url: written for number, written in findings.by_file().items()}
@@ -176,19 +179,19 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
             intake.change, old, findings.in_order(), overlap, list(counts), rule
         )
         counts = recount(count_spellings(old.url, segments), list(counts), rule)
-        notes += [f"Replaced rows that came with another label: {n_relabelled:,}."] * bool(n_relabelled)
+        outcome += [f"Replaced rows that came with another label: {n_relabelled:,}."] * bool(n_relabelled)
     elif old.manifest["id_type"] is None and (known := find_known_rows(old, new)):
         segments, n_relabelled = skip_known_rows(intake.change, old, new, known, list(counts), rule)
         for entry in added:
             if n_known := len(known[entry["url"]].own) if entry["url"] in known else 0:
                 entry["rows"] -= n_known
-                notes.append(
+                outcome.append(
                     f"{n_known:,} rows of {entry['url']} are already in the store, and were skipped."
                 )
         if segments == old.segments:
-            return IngestSummary(old, [], notes=notes)
+            return IngestSummary(old, [], outcome=outcome)
         counts = recount(count_spellings(old.url, segments), list(counts), rule)
-        notes += [f"Stored rows that came with a new label: {n_relabelled:,}."] * bool(n_relabelled)
+        outcome += [f"Stored rows that came with a new label: {n_relabelled:,}."] * bool(n_relabelled)
     if plan.header:
         encoding = relearned(encoding, plan, findings.tallies, old.url, segments)
     else:
@@ -201,12 +204,12 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
         "files": old.manifest["files"],
         "keeps_embeddings": old.manifest.get("keeps_embeddings", False),
     }
-    summary = _commit(intake.change, content, segments, added, findings, notes)
+    summary = _commit(intake.change, content, segments, added, findings, plan.notes)
     unused = {each.path for each in old.segments + findings.in_order()} - {each.path for each in segments}
     with suppress(OSError):  # They only take up room.
         for path in unused:
             files.remove(files.join(old.url, path))
-    return replace(summary, label_doubts=doubts, n_replaced=n_replaced)
+    return replace(summary, label_doubts=doubts, n_replaced=n_replaced, outcome=outcome)
 
 
 def _is_stored(old: Store, written: list[Segment], update: bool) -> bool:

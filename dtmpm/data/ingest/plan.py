@@ -119,15 +119,16 @@ def _require_same_roles(header: Header, encoding: Encoding, options: TableOption
         "--id": asked.id in (None, header.id),
         "--drop": set(asked.dropped) <= set(header.dropped),
     }
-    for flag, columns, kind in (
-        ("--categorical", options.categorical, CATEGORY),
-        ("--text", options.text, TEXT),
+    texts = {header.find(column, "--text", store) for column in options.text}
+    embed = {header.find(column, "--embed", store) for column in options.embed}
+    categories = {header.find(column, "--categorical", store) for column in options.categorical}
+    for flag, names, kind in (
+        ("--categorical", categories - texts - embed, CATEGORY),
+        ("--text", texts, TEXT),
     ):
-        agreements[flag] = all(
-            kinds.get(header.find(column, flag, store)) in (kind, EMPTY) for column in columns
-        )
-    embedded = {column.name for column in encoding.columns if column.is_embedded}
-    agreements["--embed"] = {header.find(column, "--embed", store) for column in options.embed} <= embedded
+        agreements[flag] = all(kinds.get(name, EMPTY) in (kind, EMPTY) for name in names)
+    embedded = {c.name for c in encoding.columns if c.is_embedded or (encoding.embedding and c.kind == EMPTY)}
+    agreements["--embed"] = embed <= embedded
     is_sparing = bool(encoding.embedding and encoding.embedding.sparing)
     agreements["--embed-all"] = not options.embed_all or bool(embedded and not is_sparing)
     agreements["--embed-sparingly"] = not options.embed_sparingly or is_sparing

@@ -23,7 +23,10 @@ _DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 @dataclass(frozen=True)
 class IngestSummary:
-    """`files` holds the url, format and rows of each file. The counts by column cover the new rows."""
+    """`files` holds the url, format and rows of each file. The counts by column cover the new rows.
+
+    `notes` say how the input was read, and `outcome` what became of rows that the store already had.
+    """
 
     store: Store
     files: list[dict[str, Any]]
@@ -32,6 +35,7 @@ class IngestSummary:
     embedded: Embedded = field(default_factory=Embedded)
     label_doubts: list[DtmpmWarning] = field(default_factory=list)
     n_replaced: int = 0
+    outcome: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -41,7 +45,7 @@ class IngestSummary:
             "files": self.files,
             "columns": self._columns(),
             "skipped": dict(+self.findings.skipped),
-            "notes": self.notes + self._embedding_notes() + self._remarks(),
+            "notes": self.notes + self.outcome + self._embedding_notes() + self._remarks(),
             **({"embedded": self.embedded._asdict()} if self.store.encoding.embedding else {}),
         }
 

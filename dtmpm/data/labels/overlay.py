@@ -70,8 +70,8 @@ class _Labeled:
     def encoding(self) -> Encoding:
         return self.dataset.encoding
 
-    def source(self, encoding: Encoding | None = None) -> Source:
-        source = self.dataset.source(encoding)
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
+        source = self.dataset.source(encoding, cut_as)
         renumbered = np.append(class_numbers(self.dataset.classes, self.classes), np.int32(UNLABELED))
         if not self.keeps_own:
             renumbered[:] = UNLABELED

@@ -95,5 +95,9 @@ class TableFile:
     index_columns: tuple[str, ...] = ()
 
 
+class EmptyFile(InputError):
+    """A file has neither rows nor columns."""
+
+
 class CutInsideQuotes(Exception):
     """A file was cut at a line break that turned out to be part of a quoted value."""

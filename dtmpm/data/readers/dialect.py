@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from dtmpm.data.readers.base import Request
+from dtmpm.data.readers.base import EmptyFile, Request
 from dtmpm.data.readers.decimal_mark import decimal_mark
 from dtmpm.data.readers.header import MAX_COLUMNS, Header
 from dtmpm.data.readers.layout import SAMPLE_CELLS, Layout, Row, find_layout
 from dtmpm.data.readers.lines import MAX_LINE_BYTES
 from dtmpm.data.readers.spelling import MISSING
-from dtmpm.errors import InputError
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
@@ -55,7 +54,7 @@ def sniff(head: bytes, url: str, request: Request) -> Dialect:
     if delimiter == " " and rows and rows[0][:1] == ["#"] and len(rows[0]) == width + 1:
         del rows[0][0]  # NumPy writes a header as a comment.
     if not width:
-        raise InputError(f"{url} is empty.")
+        raise EmptyFile(f"{url} is empty.")
     if width > MAX_COLUMNS:
         Header.of([""] * width, url)
     layout = find_layout(rows, [lines[end] for end in ends[:-1]], width, url, request)

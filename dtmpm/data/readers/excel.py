@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from dtmpm.data.readers.base import Request, TableFile
+from dtmpm.data.readers.base import EmptyFile, Request, TableFile
 from dtmpm.data.readers.delimited import open_delimited
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.input_file import InputFile
@@ -105,7 +105,7 @@ def _choose(book: _Book, url: str, request: Request) -> tuple[Any, list[DtmpmWar
         return sheet, _unread(url, name, twins)
     sheets = [sheet for sheet in map(book.sheet, visible) if sheet.height]
     if not sheets:
-        raise InputError(f"{url} is empty.")
+        raise EmptyFile(f"{url} is empty.")
     hits = {sheet.name: len(request.keys & _top_cells(sheet)) for sheet in sheets}
     fitting = [sheet for sheet in sheets if hits[sheet.name] == max(hits.values())]
     fullest = max(fitting, key=lambda sheet: sheet.height * sheet.width)

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from dtmpm.data.readers.arrow import open_arrow
-from dtmpm.data.readers.base import Batch, Piece, Request, TableFile
+from dtmpm.data.readers.base import Batch, EmptyFile, Piece, Request, TableFile
 from dtmpm.data.readers.decimal_mark import DecimalDoubt
 from dtmpm.data.readers.delimited import open_delimited
 from dtmpm.data.readers.excel import open_workbook
@@ -57,11 +57,16 @@ _LEAST_FILES_FOR_TASKS = 8
 
 
 def open_tables(
-    inputs: Sequence[InputFile], options: TableOptions, expected: Collection[str] = (), known: Form = NO_FORM
+    inputs: Sequence[InputFile],
+    options: TableOptions,
+    expected: Collection[str] = (),
+    known: Form = NO_FORM,
+    *,
+    skips_empty: bool = False,
 ) -> list[TableFile]:
     """Read the top of each file. One that does not show its decimal mark takes that of another."""
     keep = len(inputs) <= _MOST_TOPS_KEPT
-    opener = partial(_table_or_doubt, Request(options, expected, known), keep)
+    opener = partial(_table_or_doubt, Request(options, expected, known), keep, skips_empty)
     local = len(inputs) < _LEAST_FILES_FOR_TASKS
     opened = list(run_tasks(opener, [(file,) for file in inputs], title=None, local=local))
     shown = form_of([table for table in opened if isinstance(table, TableFile)], known)
@@ -70,6 +75,7 @@ def open_tables(
         if isinstance(table, TableFile) and (table.form.decimal or shown.decimal in (None, table.decimal))
         else _open(Request(options, expected, shown), keep, file)
         for file, table in zip(inputs, opened, strict=True)
+        if table is not None
     ]
 
 
@@ -86,11 +92,18 @@ def form_of(tables: Sequence[TableFile], known: Form = NO_FORM) -> Form:
     return known
 
 
-def _table_or_doubt(request: Request, keep: bool, file: InputFile) -> TableFile | DecimalDoubt:
+def _table_or_doubt(
+    request: Request, keep: bool, skips_empty: bool, file: InputFile
+) -> TableFile | DecimalDoubt | None:
     try:
-        return _open(request, keep, file)
+        table = _open(request, keep, file)
+    except EmptyFile:
+        if skips_empty:
+            return None
+        raise
     except DecimalDoubt as doubt:
         return doubt
+    return None if skips_empty and table.header and not table.header.names else table
 
 
 def _open(request: Request, keep: bool, file: InputFile) -> TableFile:
@@ -151,6 +164,8 @@ def _open_text(file: TextFile, request: Request) -> TableFile:
     for kind, opening in _NO_TABLES.items():
         if re.match(opening, head):
             raise InputError(f"{file.url} is {kind}, not a table. Save it as CSV or Parquet.")
+    if re.fullmatch(rb"\s*\[\s*\]\s*", head):  # JSON without records.
+        raise EmptyFile(f"{file.url} is empty.")
     if is_svmlight(head):
         return open_svmlight(file, head)
     file.require_text(head)

@@ -146,6 +146,13 @@ def arrow_column(column: pd.Series) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
+def has_no_rows(data: Any) -> bool:
+    """Whether `recognised` data is empty, as far as that shows without computing any values."""
+    if is_frame(data) and not len(data.columns):
+        return not len(data)
+    return not dask.is_dask_collection(data) and (getattr(data, "shape", None) or np.shape(data))[:1] == (0,)
+
+
 def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions]:
     """Return what `ingest` needs to store the data."""
     if sparse.issparse(data):

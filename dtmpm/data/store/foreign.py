@@ -154,7 +154,7 @@ class ForeignGroup:
     def classes(self) -> tuple[str, ...]:
         return tuple(str(int(value) if isinstance(value, float) else value) for value in self._classes.counts)
 
-    def source(self, encoding: Encoding | None = None) -> Source:
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
         """With an `encoding` the rows are to be predicted, and `y` is left unread."""
         n_columns = self.n_columns
         if encoding is not None and encoding.n_features != n_columns:

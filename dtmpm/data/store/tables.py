@@ -162,7 +162,7 @@ class Store:
         encoding = {key: value for key, value in self.manifest["encoding"].items() if key != "form"}
         return digest([[s.digest for s in self.segments], encoding, self.manifest["classes"]])
 
-    def source(self, encoding: Encoding | None = None) -> Source:
+    def source(self, encoding: Encoding | None = None, cut_as: Encoding | None = None) -> Source:
         encoding = encoding or self.encoding
         if any(column.buckets for column in encoding.used):
             prefer_processes()
@@ -181,7 +181,9 @@ class Store:
             embeddings,
         )
         is_sparse = first_index is not None or encoding.is_sparse
-        parts = list(self._parts(view, block_rows(1 if first_index is not None else encoding.row_cost)))
+        parts = list(
+            self._parts(view, block_rows(1 if first_index is not None else (cut_as or encoding).row_cost))
+        )
         sizes = [part.stop - part.start for part in parts]
         counts = tuple(self.class_counts.values())
         return Source(parts, sizes, encoding.n_features, counts, is_sparse, spans=encoding.spans)
