@@ -78,7 +78,7 @@ def draw_pool_and_examples(source: Source, seed: int, is_read_again: bool = Fals
 
 
 def _draw(source: Source, seed: int, rates: Floats, is_read_again: bool = False) -> tuple[Pool, Examples]:
-    rate = _pool_rows(source) / max(source.n_rows, 1)
+    rate = pool_rows(source) / max(source.n_rows, 1)
     embed_rows(source, partial(_drawn, rate, np.append(rates, 0), seed))
     found = source.scan(partial(_draw_block, rate, np.append(rates, 0), seed, is_read_again), "Sampling")
     X, y, numbers = map(stack_rows, zip(*found, strict=True))
@@ -102,7 +102,7 @@ def _draw_block(
     return block.sampled(rows, is_read_again), y[rows], rows + block.start
 
 
-def _pool_rows(source: Source) -> int:
+def pool_rows(source: Source) -> int:
     if source.is_sparse and source.n_outputs > WIDE_COLUMNS:
         return POOL_ROWS
     rows = int(np.clip(_POOL_VALUES // source.n_outputs, _LEAST_ROWS, POOL_ROWS))

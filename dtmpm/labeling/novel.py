@@ -1,0 +1,142 @@
+"""Find the rows that are like nothing labelled, and choose one of each cluster to ask about."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from dtmpm import __version__, files
+from dtmpm.core.arrays import Floats, Ints, Mask, Matrix, stack_rows
+from dtmpm.core.hashing import row_uniforms
+from dtmpm.data.embedding.demand import read_unembedded
+from dtmpm.data.encoding import DATE
+from dtmpm.engine.source import Block, Source, apply_maps, require_finite
+from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.learners.auto.pool import Pool, pool_rows
+from dtmpm.runs.archives import read_archive, write_archive
+from dtmpm.runs.rows import run_encoding
+from dtmpm.runs.run import Run
+from dtmpm.trust.chart import Chart
+from dtmpm.trust.novelty import Coverage, Landmarks, Questions, Sighting, sample_rate
+
+__all__ = ["Atlas", "Questions", "Sighting", "atlas_of", "novel_rows", "sample_rate"]
+
+_ATLAS_FILE, _ATLAS_FORMAT, _ATLAS_VERSION = "atlas.zip", "dtmpm-atlas", 1
+_ORDINARY_ROWS = 2_000
+_SEED = 0
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Where the labelled rows lie. With `spares_vectors`, rows are read without embedding their text."""
+
+    chart: Chart
+    coverage: Coverage
+    spares_vectors: bool
+
+    def sighting(self, block: Block, rows: Ints, rate: float) -> Sighting:
+        """Sum up the rows at these increasing positions of a block."""
+        return self.coverage.sighting(rows + block.start, self._points(block, rows), rate)
+
+    def questions(
+        self, sighting: Sighting, count: int, waiting: Ints, source: Source, *, fills: bool = False
+    ) -> Questions:
+        """Choose up to `count` rows. Those `waiting` for an answer keep their clusters held, and unasked."""
+        points = sighting.points[:0]
+        if len(waiting):
+            found = source.scan(partial(self._points_among, np.sort(waiting)), None, reads_features=False)
+            points = np.concatenate(list(found))
+        return self.coverage.questions(sighting, count, points, fills)
+
+    def is_held(self, questions: Questions, block: Block, rows: Ints) -> Mask:
+        return self.coverage.is_held(questions, self._points(block, rows))
+
+    def _points(self, block: Block, rows: Ints) -> Floats:
+        return _points(self.chart, self.spares_vectors, block, rows)
+
+    def _points_among(self, row_numbers: Ints, block: Block) -> Floats:
+        return self._points(block, _positions(row_numbers, block))
+
+
+def atlas_of(run: Run, source: Source, labeled: Ints) -> Atlas:
+    """`source` has the run's encoding and begins with its rows. `labeled` are increasing row numbers.
+
+    The first call samples the run's rows. Later ones read only the labelled rows that are new.
+    """
+    file, spares_vectors = files.join(run.folder, _ATLAS_FILE), any(span.optional for span in source.spans)
+    kept = _kept(file) or _charted(run, source, spares_vectors)
+    chart = Chart.from_saved(kept["chart"])
+    if "met" in kept and np.isin(kept["met"], labeled).all():
+        landmarks, new = Landmarks(*kept["landmarks"]), np.setdiff1d(labeled, kept["met"])
+    else:  # A label that was taken back may have stood for others.
+        landmarks, new = Landmarks(np.zeros(0, np.int64), kept["points"][:0]), labeled
+    if len(new):
+        found = source.scan(partial(_landmarks, chart, spares_vectors, new), None, reads_features=False)
+        landmarks = reduce(Landmarks.joined, found, landmarks)
+    if "met" not in kept or not np.array_equal(kept["met"], labeled):
+        with suppress(OSError):  # The run may be someone else's.
+            content = kept | {"met": labeled, "landmarks": list(landmarks)}
+            write_archive(file, _ATLAS_FORMAT, _ATLAS_VERSION, content)
+    return Atlas(chart, Coverage.of(landmarks, kept["rows"], kept["points"]), spares_vectors)
+
+
+def novel_rows(run: Run, source: Source, labeled: Ints, closed: Ints, count: int) -> Ints:
+    """Return the `count` rows least like the `labeled` ones, from one pass. None is among the `closed`."""
+    atlas, closed = atlas_of(run, source, labeled), np.union1d(labeled, closed)
+    sight = partial(_sight_open_rows, atlas, closed, sample_rate(source.n_rows - len(closed)))
+    sighting = reduce(Sighting.merged, source.scan(sight, "Looking for novel rows"))
+    return atlas.questions(sighting, count, np.zeros(0, np.int64), source, fills=True).rows
+
+
+def _sight_open_rows(atlas: Atlas, closed: Ints, rate: float, block: Block) -> Sighting:
+    return atlas.sighting(block, np.delete(np.arange(block.size), _positions(closed, block)), rate)
+
+
+def _kept(file: str) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, DamagedDataError, InputError):  # It is only a cache.
+        if (kept := read_archive(file, _ATLAS_FORMAT, _ATLAS_VERSION))["release"] == __version__:
+            return kept
+    return None
+
+
+def _charted(run: Run, source: Source, spares_vectors: bool) -> dict[str, Any]:
+    """Fit a chart on a sample, but for some ordinary rows, which then show how far new ones tend to lie."""
+    n_rows = run.summary["rows"]
+    draw = partial(_draw, spares_vectors, n_rows, pool_rows(source) / n_rows)
+    X, rows = map(stack_rows, zip(*filter(None, source.scan(draw, "Sampling")), strict=True))
+    pool = Pool(X, rows, source.spans, n_rows, _SEED)
+    ordinary, fitted = map(np.sort, np.split(pool.order, [min(_ORDINARY_ROWS, len(rows) // 3)]))
+    dates = np.flatnonzero([column.kind == DATE for column in run_encoding(run).used])
+    chart = Chart.of(X[fitted], [span for span in pool.viewed_spans if not span.optional], dates, _SEED)
+    points = apply_maps([chart], X[ordinary])
+    return {"release": __version__, "chart": chart.to_saved(), "rows": rows[ordinary], "points": points}
+
+
+def _draw(spares_vectors: bool, n_rows: int, rate: float, block: Block) -> tuple[Matrix, Ints] | None:
+    rows = np.flatnonzero((row_uniforms(block.row_numbers, _SEED) < rate) & (block.row_numbers < n_rows))
+    return (_features(spares_vectors, block, rows), rows + block.start) if len(rows) else None
+
+
+def _landmarks(chart: Chart, spares_vectors: bool, row_numbers: Ints, block: Block) -> Landmarks:
+    rows = _positions(row_numbers, block)
+    return Landmarks(rows + block.start, _points(chart, spares_vectors, block, rows)).thinned()
+
+
+def _positions(row_numbers: Ints, block: Block) -> Ints:
+    inside = np.searchsorted(row_numbers, [block.start, block.start + block.size])
+    return row_numbers[slice(*inside)] - block.start
+
+
+def _points(chart: Chart, spares_vectors: bool, block: Block, rows: Ints) -> Floats:
+    if len(rows) == 0:
+        return np.zeros((0, chart.n_outputs), np.float32)
+    return apply_maps([chart], _features(spares_vectors, block, rows))
+
+
+def _features(spares_vectors: bool, block: Block, rows: Ints) -> Matrix:
+    wanted = None if len(rows) == block.size else rows
+    X = read_unembedded(block.part, wanted).X if spares_vectors else block.features(wanted)
+    require_finite(X, rows + block.start)
+    return X

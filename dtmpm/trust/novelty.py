@@ -1,0 +1,185 @@
+"""Which points lie far from every labelled one, and which few of them to ask about.
+
+A point's novelty is its distance to the nearest labelled point. Questions are chosen one at a time, each the
+one whose answer would remove the most novelty, so a large and distant cluster comes first and gets one.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dtmpm.core.arrays import Floats, Ints, Mask, slabs
+from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.ranking import best, leading
+from dtmpm.features.geometry import squared_distances, squared_norms
+
+MAX_LANDMARKS = 1_024
+
+_SAMPLE_ROWS = 3_000
+_WORST_ROWS = 1_000
+_CANDIDATES = 1_000
+_SAMPLE_SEED = 0x6E6F76  # Apart from the seeds of pools and audits.
+_USUAL_SHARE = 0.75
+_BOUND_SHARE = 0.99
+_LEAST_DISTANCE = 0.05
+_UNCHARTED = 4.0  # The distance to a label when there is none.
+_NEARER = 0.7
+_LEAST_GAIN = 5.0
+
+
+def sample_rate(n_rows: int) -> float:
+    return min(_SAMPLE_ROWS / max(n_rows, 1), 1.0)
+
+
+def nearest_distances(points: Floats, others: Floats) -> Floats:
+    if len(others) == 0:
+        return np.full(len(points), np.inf, np.float32)
+    # With the norms as one more coordinate, a single product gives all but the points' own norms.
+    right = np.vstack([-2 * others.T, squared_norms(others)])
+    left = np.column_stack([points, np.ones(len(points), np.float32)])
+    nearest = squared_norms(points)
+    for rows in slabs(len(points), len(others)):
+        nearest[rows] += (left[rows] @ right).min(axis=1)
+    return np.sqrt(np.maximum(nearest, 0))
+
+
+class Landmarks(NamedTuple):
+    """Labelled rows and their points. Others were left out for lying within `radius` of one."""
+
+    rows: Ints
+    points: Floats
+    radius: float = 0.0
+
+    def joined(self, other: "Landmarks") -> "Landmarks":
+        rows = np.concatenate([self.rows, other.rows])
+        order = np.argsort(rows)
+        points = np.concatenate([self.points, other.points])[order]
+        return Landmarks(rows[order], points, max(self.radius, other.radius)).thinned()
+
+    def thinned(self) -> "Landmarks":
+        """Keep the farthest from each other, so that a lone label of a rare kind is the last to go."""
+        if len(self.rows) <= MAX_LANDMARKS:
+            return self
+        kept, radius = _farthest_first(self.points, np.full(len(self.rows), np.inf), MAX_LANDMARKS)
+        kept = np.sort(kept)
+        return Landmarks(self.rows[kept], self.points[kept], max(self.radius, radius))
+
+
+def _farthest_first(points: Floats, distances: Floats, count: int) -> tuple[Ints, float]:
+    """Return up to `count` positions, no two at one place, and the largest distance that they leave."""
+    squares, norms, chosen = np.square(distances), squared_norms(points), list[int]()
+    while len(chosen) < count and squares.max(initial=0) > 0:
+        chosen.append(at := int(squares.argmax()))
+        new = norms + norms[at] - 2 * (points @ points[at])
+        np.minimum(squares, np.where(new > 1e-6 * norms[at], new, 0), out=squares)
+        squares[at] = 0
+    return np.array(chosen, np.intp), float(np.sqrt(squares.max(initial=0)))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Some of the rows seen, in row order: a uniform sample at `rate`, and those farthest from a label."""
+
+    rows: Ints
+    points: Floats
+    distances: Floats
+    rate: float
+
+    def merged(self, other: "Sighting") -> "Sighting":
+        rows = np.concatenate([self.rows, other.rows])
+        order = np.argsort(rows)
+        points = np.concatenate([self.points, other.points])[order]
+        distances = np.concatenate([self.distances, other.distances])[order]
+        return Sighting(rows[order], points, distances, min(self.rate, other.rate)).bounded()
+
+    def bounded(self) -> "Sighting":
+        kept = leading(self.distances, _WORST_ROWS) | (row_uniforms(self.rows, _SAMPLE_SEED) < self.rate)
+        return Sighting(self.rows[kept], self.points[kept], self.distances[kept], self.rate)
+
+    @property
+    def weights(self) -> Floats:
+        """How many rows each stands for."""
+        return np.where(leading(self.distances, _WORST_ROWS), 1, 1 / self.rate).astype(np.float32)
+
+
+class Questions(NamedTuple):
+    """Rows to ask about, the most useful first, and about how many rows each stands for.
+
+    `centers` are their points, after those of the questions that still wait for an answer.
+    """
+
+    rows: Ints
+    sizes: Ints
+    centers: Floats
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The labelled points. No point within `usual` of one is novel, and every point beyond `bound` is."""
+
+    points: Floats
+    usual: float
+    bound: float
+
+    @classmethod
+    def of(cls, labeled: Landmarks, rows: Ints, points: Floats) -> "Coverage":
+        """Take the scale from a sample of ordinary rows, none of which counts as its own neighbour."""
+        squares = squared_distances(points, labeled.points)
+        squares[rows[:, None] == labeled.rows] = np.inf
+        distances = np.sqrt(squares.min(axis=1, initial=np.inf))
+        distances = distances[np.isfinite(distances)]
+        usual, bound = np.quantile(distances, [_USUAL_SHARE, _BOUND_SHARE]) if len(distances) else (0, 0)
+        usual = max(float(usual), labeled.radius, _LEAST_DISTANCE)
+        return cls(labeled.points, usual, max(float(bound), usual))
+
+    def distances(self, points: Floats) -> Floats:
+        if len(self.points) == 0:
+            return np.full(len(points), _UNCHARTED, np.float32)
+        return nearest_distances(points, self.points)
+
+    def sighting(self, rows: Ints, points: Floats, rate: float) -> Sighting:
+        return Sighting(rows, points, self.distances(points), rate).bounded()
+
+    def questions(self, seen: Sighting, count: int, waiting: Floats, fills: bool = False) -> Questions:
+        """Ask about no cluster that has a `waiting` point. With `fills`, go on to the least covered rows."""
+        left = np.minimum(seen.distances, nearest_distances(seen.points, waiting))
+        far = np.flatnonzero(left > self.usual)
+        chosen = far[self._most_useful(seen.rows[far], seen.points[far], left[far], seen.weights[far], count)]
+        if fills:
+            left = np.minimum(left, nearest_distances(seen.points, seen.points[chosen]))
+            left[chosen] = 0
+            more = _farthest_first(seen.points, left, count - len(chosen))[0]
+            chosen = np.concatenate([chosen, more])
+        centers = np.concatenate([waiting, seen.points[chosen]])
+        return Questions(seen.rows[chosen], self._sizes(seen, centers)[len(waiting) :], centers)
+
+    def _most_useful(self, rows: Ints, points: Floats, left: Floats, weights: Floats, count: int) -> Ints:
+        candidates = best(left * weights / (1 - row_uniforms(rows, _SAMPLE_SEED + 1)), rows, _CANDIDATES)
+        after = np.sqrt(squared_distances(points[candidates], points))
+        after = np.maximum(after / _NEARER, self.usual)
+        gains, chosen = np.maximum(left - after, 0) @ weights, list[int]()
+        while len(chosen) < count and gains.max(initial=0) >= _LEAST_GAIN * self.bound:
+            chosen.append(at := int(gains.argmax()))
+            served = np.flatnonzero(after[at] < left)
+            gains -= np.maximum(left[served] - after[:, served], 0) @ weights[served]
+            left[served] = after[at, served]
+            gains += np.maximum(left[served] - after[:, served], 0) @ weights[served]
+            gains[at] = 0
+        return candidates[chosen]
+
+    def _sizes(self, seen: Sighting, centers: Floats) -> Ints:
+        if len(centers) == 0:
+            return np.zeros(0, np.int64)
+        squares = squared_distances(seen.points, centers)
+        near = np.sqrt(squares.min(axis=1))
+        members = self._is_held(seen.distances, near) & (near < seen.distances)
+        sizes = np.bincount(squares.argmin(axis=1)[members], seen.weights[members], len(centers))
+        return np.maximum(sizes.round(), 1).astype(np.int64)
+
+    def is_held(self, questions: Questions, points: Floats) -> Mask:
+        """Mark the points beyond the bound, and unusual ones much nearer to a question than to a label."""
+        return self._is_held(self.distances(points), nearest_distances(points, questions.centers))
+
+    def _is_held(self, to_label: Floats, to_question: Floats) -> Mask:
+        return (to_label > self.bound) | ((to_label > self.usual) & (to_question < _NEARER * to_label))
