@@ -107,14 +107,25 @@ class Project:
 
     @_in_python
     def suggest(
-        self, n: int = 20, *, find: Any = None, review: bool = False, out: Path | None = None
+        self,
+        n: int = 20,
+        *,
+        find: Any = None,
+        review: bool = False,
+        novel: bool = False,
+        out: Path | None = None,
     ) -> pd.DataFrame:
         """Return the rows most worth labelling or, with `find`, the likeliest to be of that class.
 
         With `review`, return the most doubtful of the rows that are neither answered nor accepted.
+        With `novel`, return the rows least like any that has a label, one for each cluster.
         The model is first brought up to date on a kept sample. `out` also writes the rows as a sheet.
         """
-        if review:
+        if novel and (review or find is not None):
+            raise InputError("novel=True cannot go with find or review. Ask for one kind of rows at a time.")
+        if novel:
+            origins = self._advisor.novel(n)
+        elif review:
             with self._space.cluster(next_for_review.__module__):
                 rows = next_for_review(signoff.results(self._space)[0], self._space.ledger, n)
             origins = dict.fromkeys(rows.tolist(), answers.SOUGHT)

@@ -91,11 +91,12 @@ def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:
         rows = [doubt.row_number for doubt in doubts]
         marks = doubt_marks(doubts, refit.classes if refit else ())
     else:
-        origins = (
-            advisor.suggest(args.n, seed=args.seed or None)
-            if args.find is None
-            else advisor.find(args.find, args.n)
-        )
+        if args.novel:
+            origins = advisor.novel(args.n)
+        elif args.find is not None:
+            origins = advisor.find(args.find, args.n)
+        else:
+            origins = advisor.suggest(args.n, seed=args.seed or None)
         if not origins:
             raise InputError("There is nothing to suggest: every row of the sample has an answer.")
         space.rows.offer(origins)

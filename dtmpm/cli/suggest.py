@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     purpose.add_argument(
         "--review", action="store_true", help="for a RUN: rows that no certificate has accepted"
     )
+    purpose.add_argument(
+        "--novel", action="store_true", help="rows like nothing labelled, one for each cluster"
+    )
     purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
     purpose.add_argument(
         "--find", action=Once, metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
@@ -66,7 +69,9 @@ def run(args: argparse.Namespace) -> None:
             flag = "--mistakes" if args.mistakes else "--find"
             raise InputError(f"{flag} needs a run, and {first} is not one. Give the --out of a `dtmpm fit`.")
         data = Input.of(args.inputs)
-        n_rows = suggest_for_input(data, args.out, args.n, table, args.labels, seed=args.seed, **options)
+        n_rows = suggest_for_input(
+            data, args.out, args.n, table, args.labels, seed=args.seed, novel=args.novel, **options
+        )
     elif args.labels or chosen_options(table):
         raise InputError(
             f"{first} is a run, whose rows and labels are settled. Give --labels and the options for tables "
@@ -77,7 +82,9 @@ def run(args: argparse.Namespace) -> None:
     elif args.find is not None:
         n_rows = suggest_class(open_run(first), args.out, args.n, args.find, **options)
     else:
-        n_rows = suggest_for_run(open_run(first), args.out, args.n, seed=args.seed, **options)
+        n_rows = suggest_for_run(
+            open_run(first), args.out, args.n, seed=args.seed, novel=args.novel, **options
+        )
     print_written(args, n_rows)
     if args.mistakes and not args.json:
         say(_CORRECTING if n_rows else "No given label looks wrong.")

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dtmpm import __version__, files
 from dtmpm.core.arrays import Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.data.embedding.demand import read_unembedded
-from dtmpm.data.encoding import DATE
+from dtmpm.data.encoding import DATE, Encoding
 from dtmpm.engine.source import Block, Source, apply_maps, require_finite
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.learners.auto.pool import Pool, pool_rows
@@ -21,7 +21,16 @@ from dtmpm.runs.run import Run
 from dtmpm.trust.chart import Chart
 from dtmpm.trust.novelty import Coverage, Landmarks, Questions, Sighting, sample_rate
 
-__all__ = ["Atlas", "Questions", "Sighting", "atlas_of", "novel_rows", "sample_rate"]
+__all__ = [
+    "Atlas",
+    "Questions",
+    "Sighting",
+    "Territory",
+    "atlas_of",
+    "atlas_over",
+    "novel_questions",
+    "sample_rate",
+]
 
 _ATLAS_FILE, _ATLAS_FORMAT, _ATLAS_VERSION = "atlas.zip", "dtmpm-atlas", 1
 _ORDINARY_ROWS = 2_000
@@ -60,13 +69,48 @@ class Atlas:
         return self._points(block, _positions(row_numbers, block))
 
 
+class Territory(NamedTuple):
+    """The first `n_rows` of some data, on which a chart is made. `folder` keeps it while `identity` holds."""
+
+    encoding: Encoding
+    n_rows: int
+    folder: str | None = None
+    identity: str = ""
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Territory":
+        return cls(run_encoding(run), run.summary["rows"], run.folder)
+
+
 def atlas_of(run: Run, source: Source, labeled: Ints) -> Atlas:
     """`source` has the run's encoding and begins with its rows. `labeled` are increasing row numbers.
 
     The first call samples the run's rows. Later ones read only the labelled rows that are new.
     """
-    file, spares_vectors = files.join(run.folder, _ATLAS_FILE), any(span.optional for span in source.spans)
-    kept = _kept(file) or _charted(run, source, spares_vectors)
+    return atlas_over(Territory.of_run(run), source, labeled)
+
+
+def novel_questions(
+    territory: Territory, source: Source, labeled: Ints, closed: Ints, count: int
+) -> Questions:
+    """Return the `count` rows least like the `labeled` ones, and like the `closed` ones, from one pass."""
+    atlas, taken = atlas_over(territory, source, labeled), np.union1d(labeled, closed)
+    sight = partial(_sight_open_rows, atlas, taken, sample_rate(source.n_rows - len(taken)))
+    sighting = reduce(Sighting.merged, source.scan(sight, "Looking for novel rows"))
+    return atlas.questions(sighting, count, np.setdiff1d(closed, labeled), source, fills=True)
+
+
+def _sight_open_rows(atlas: Atlas, taken: Ints, rate: float, block: Block) -> Sighting:
+    return atlas.sighting(block, np.delete(np.arange(block.size), _positions(taken, block)), rate)
+
+
+def atlas_over(territory: Territory, source: Source, labeled: Ints) -> Atlas:
+    file, key = (
+        territory.folder and files.join(territory.folder, _ATLAS_FILE),
+        [territory.identity, __version__],
+    )
+    spares_vectors = any(span.optional for span in source.spans)
+    kept = (file and _kept(file, key)) or _charted(territory, source, spares_vectors)
     chart = Chart.from_saved(kept["chart"])
     if "met" in kept and np.isin(kept["met"], labeled).all():
         landmarks, new = Landmarks(*kept["landmarks"]), np.setdiff1d(labeled, kept["met"])
@@ -75,43 +119,29 @@ def atlas_of(run: Run, source: Source, labeled: Ints) -> Atlas:
     if len(new):
         found = source.scan(partial(_landmarks, chart, spares_vectors, new), None, reads_features=False)
         landmarks = reduce(Landmarks.joined, found, landmarks)
-    if "met" not in kept or not np.array_equal(kept["met"], labeled):
+    if file and ("met" not in kept or not np.array_equal(kept["met"], labeled)):
         with suppress(OSError):  # The run may be someone else's.
-            content = kept | {"met": labeled, "landmarks": list(landmarks)}
+            content = kept | {"key": key, "met": labeled, "landmarks": list(landmarks)}
             write_archive(file, _ATLAS_FORMAT, _ATLAS_VERSION, content)
     return Atlas(chart, Coverage.of(landmarks, kept["rows"], kept["points"]), spares_vectors)
 
 
-def novel_rows(run: Run, source: Source, labeled: Ints, closed: Ints, count: int) -> Ints:
-    """Return the `count` rows least like the `labeled` ones, from one pass. None is among the `closed`."""
-    atlas, closed = atlas_of(run, source, labeled), np.union1d(labeled, closed)
-    sight = partial(_sight_open_rows, atlas, closed, sample_rate(source.n_rows - len(closed)))
-    sighting = reduce(Sighting.merged, source.scan(sight, "Looking for novel rows"))
-    return atlas.questions(sighting, count, np.zeros(0, np.int64), source, fills=True).rows
-
-
-def _sight_open_rows(atlas: Atlas, closed: Ints, rate: float, block: Block) -> Sighting:
-    return atlas.sighting(block, np.delete(np.arange(block.size), _positions(closed, block)), rate)
-
-
-def _kept(file: str) -> dict[str, Any] | None:
+def _kept(file: str, key: list[str]) -> dict[str, Any] | None:
     with suppress(FileNotFoundError, DamagedDataError, InputError):  # It is only a cache.
-        if (kept := read_archive(file, _ATLAS_FORMAT, _ATLAS_VERSION))["release"] == __version__:
+        if (kept := read_archive(file, _ATLAS_FORMAT, _ATLAS_VERSION)).get("key") == key:
             return kept
     return None
 
 
-def _charted(run: Run, source: Source, spares_vectors: bool) -> dict[str, Any]:
+def _charted(territory: Territory, source: Source, spares_vectors: bool) -> dict[str, Any]:
     """Fit a chart on a sample, but for some ordinary rows, which then show how far new ones tend to lie."""
-    n_rows = run.summary["rows"]
-    draw = partial(_draw, spares_vectors, n_rows, pool_rows(source) / n_rows)
+    draw = partial(_draw, spares_vectors, territory.n_rows, pool_rows(source) / territory.n_rows)
     X, rows = map(stack_rows, zip(*filter(None, source.scan(draw, "Sampling")), strict=True))
-    pool = Pool(X, rows, source.spans, n_rows, _SEED)
+    pool = Pool(X, rows, source.spans, territory.n_rows, _SEED)
     ordinary, fitted = map(np.sort, np.split(pool.order, [min(_ORDINARY_ROWS, len(rows) // 3)]))
-    dates = np.flatnonzero([column.kind == DATE for column in run_encoding(run).used])
+    dates = np.flatnonzero([column.kind == DATE for column in territory.encoding.used])
     chart = Chart.of(X[fitted], [span for span in pool.viewed_spans if not span.optional], dates, _SEED)
-    points = apply_maps([chart], X[ordinary])
-    return {"release": __version__, "chart": chart.to_saved(), "rows": rows[ordinary], "points": points}
+    return {"chart": chart.to_saved(), "rows": rows[ordinary], "points": apply_maps([chart], X[ordinary])}
 
 
 def _draw(spares_vectors: bool, n_rows: int, rate: float, block: Block) -> tuple[Matrix, Ints] | None:

@@ -44,7 +44,7 @@ def suggest_rows(
 
     No row is a copy of another or of a labelled one. Without a model, typical rows count as useful.
     """
-    _require_count(count)
+    require_count(count)
     rate, size = _budget(source.n_labeled)
     skipped = np.fromiter(skip, np.int64)
     # Embedding is too slow for every row of a large table, so look among those that a fit has embedded.
@@ -67,7 +67,7 @@ def suggest_among(
     skip: Collection[int] = (),
 ) -> Suggestions:
     """Do the same for rows at hand, in row order, such as a kept pool with the labelled rows."""
-    _require_count(count)
+    require_count(count)
     rate, size = _budget(int(labeled.sum()))
     found = _shortlists(model, rate, size, seed, np.fromiter(skip, np.int64), X, row_numbers, labeled)
     return _choose(found, model, count, size)
@@ -80,7 +80,7 @@ class _Shortlists(NamedTuple):
     random: Scored
 
 
-def _require_count(count: int) -> None:
+def require_count(count: int) -> None:
     if not 1 <= count <= MAX_SUGGESTIONS:
         raise InputError(f"Ask for 1 to {MAX_SUGGESTIONS:,} suggestions at a time, not {count:,}.")
 

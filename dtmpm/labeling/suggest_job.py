@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.origins import ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.ids import find_ids
@@ -16,11 +17,14 @@ from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.labels.overlay import with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
+from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
 from dtmpm.labeling.find import find_rows
+from dtmpm.labeling.ledger import RunLedger
 from dtmpm.labeling.mistakes import doubt_marks, doubtful_labels
+from dtmpm.labeling.novel import Territory, novel_questions
 from dtmpm.labeling.sheets import require_sheet, write_sheet
-from dtmpm.labeling.suggest import Suggestions, suggest_rows
+from dtmpm.labeling.suggest import Suggestions, require_count, suggest_rows
 from dtmpm.runs.rows import pass_bytes, reopen, score_bytes
 from dtmpm.runs.run import Run
 
@@ -31,15 +35,19 @@ def suggest_for_run(
     count: int,
     *,
     seed: int = 0,
+    novel: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> int:
-    """Write the rows that the run is unsure of, and return their number."""
+    """Write the rows that the run is unsure of, or else the `novel` ones, and return their number."""
     require_sheet(out, overwrite, [run.url, *run.sources])
     with connect(workers, scheduler, size=pass_bytes(run), preload=[__name__]):
         dataset, source = reopen(run)
         skip = _passed_over(dataset, run.summary["options"]["labels"])
+        if novel:
+            answered = [row for row, said in RunLedger(run).answers().items() if said.label]
+            return _write(out, dataset, _novel(Territory.of_run(run), source, answered, skip, count))
         return _write(out, dataset, suggest_rows(source, run.model, count, seed=seed, skip=skip))
 
 
@@ -90,11 +98,12 @@ def suggest_for_input(
     labels: Sequence[str] = (),
     *,
     seed: int = 0,
+    novel: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> int:
-    """Write typical rows, unlike any that have a label, and return their number."""
+    """Write typical rows unlike any that have a label, or else the `novel` ones, and return their number."""
     require_sheet(out, overwrite, [*data.urls, *labels])
     with (
         connect(workers, scheduler, size=data.size(), preload=[__name__]),
@@ -102,7 +111,25 @@ def suggest_for_input(
     ):
         source = with_labels(stored, labels, table).source()
         skip = _passed_over(stored, labels)
+        if novel:
+            return _write(
+                out, stored, _novel(Territory(stored.encoding, source.n_rows), source, [], skip, count)
+            )
         return _write(out, stored, suggest_rows(source, None, count, seed=seed, skip=skip))
+
+
+def _novel(
+    territory: Territory, source: Source, answered: list[int], skip: list[int], count: int
+) -> Suggestions:
+    require_count(count)
+    given = source.scan(_labeled_rows, None, reads_features=False)
+    labeled = np.unique(np.concatenate([np.array(answered, np.int64), *given]))
+    rows = novel_questions(territory, source, labeled, np.array(skip, np.int64), count).rows
+    return Suggestions(rows, np.full(len(rows), SUGGESTED))
+
+
+def _labeled_rows(block: Block) -> Ints:
+    return block.row_numbers[block.labels() != UNLABELED]
 
 
 def _passed_over(dataset: Dataset, sheets: Sequence[str]) -> list[int]:

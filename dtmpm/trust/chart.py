@@ -22,9 +22,8 @@ _LEAST_COORDINATES = 16  # For each of many spans.
 _SKETCH_SHARE = 0.25
 _WHITENING = 0.5  # 1 would give the Mahalanobis distance, in which noise counts as much as structure.
 _RIDGE = 0.1
-_COLUMN_SCALING = 0.5
-_LEAST_DEVIATION = 0.05
-_FARTHEST = 8.0
+_FARTHEST = 8.0  # In a compressed column: 1,500 widths.
+_EDGE = 100.0
 _UNKNOWN_WORDS = 3.0
 _CLOCK_VALUES = 10
 
@@ -34,32 +33,29 @@ class NumberChart:
     """Rows less `center`, times `basis`: leading axes, then random directions among all the others.
 
     The last coordinate is the length of what the `axes` lose, times `lost`. A table's columns are first
-    compressed, as `weights` times asinh((x - `medians`) / `widths`); a vector has none of these three.
+    compressed, as asinh((x - `medians`) / `widths`); a vector has neither.
     """
 
     medians: Floats
     widths: Floats
-    weights: Floats
     center: Floats
     axes: Floats
     basis: Floats
     lost: float
 
     def __call__(self, X: Floats) -> Floats:
-        rows = _compressed(X, self.medians, self.widths) * self.weights if len(self.weights) else X
+        rows = _compressed(X, self.medians, self.widths) if len(self.widths) else X
         rows = (rows - self.center).astype(np.float32, copy=False)
         lost = np.sqrt(np.maximum(squared_norms(rows) - squared_norms(rows @ self.axes), 0))
         return np.column_stack([rows @ self.basis, lost * np.float32(self.lost)])
 
     @classmethod
     def of(cls, X: Floats, is_table: bool, ignored: Ints, size: int, seed: int) -> "NumberChart":
-        medians = widths = weights = np.zeros(0, np.float32)
+        medians = widths = np.zeros(0, np.float32)
         if is_table:
             medians, widths = _middles(X)
+            widths[ignored] = np.inf
             X = _compressed(X, medians, widths)
-            weights = np.maximum(X.std(axis=0), _LEAST_DEVIATION) ** -np.float32(_COLUMN_SCALING)
-            weights[ignored] = 0
-            X *= weights
         center, rng = X.mean(axis=0, dtype=np.float64).astype(np.float32), np.random.default_rng(seed)
         rows, width = (X - center).astype(np.float32), X.shape[1]
         n_random = int(size * _SKETCH_SHARE)
@@ -75,7 +71,7 @@ class NumberChart:
         basis = np.hstack([axes * scales, random * lost])
         spread = float(np.sqrt((rows @ basis).var(axis=0).sum())) or 1.0
         basis, lost = (basis / spread).astype(np.float32), float(lost / spread) if n_rest else 0.0
-        return cls(medians, widths, weights, center, axes, basis, lost)
+        return cls(medians, widths, center, axes, basis, lost)
 
 
 def _middles(X: Floats) -> tuple[Floats, Floats]:
@@ -143,8 +139,9 @@ class Chart:
         return sum(part.basis.shape[1] + 1 for part in self.parts)
 
     def __call__(self, X: Matrix) -> Floats:
-        points = [part(span.of(X)) for span, part in zip(self.spans, self.parts, strict=True)]
-        return np.hstack(points, dtype=np.float32)
+        with np.errstate(all="ignore"):  # A row so wild that it overflows lies at the edge.
+            points = [part(span.of(X)) for span, part in zip(self.spans, self.parts, strict=True)]
+            return np.fmin(np.fmax(np.hstack(points, dtype=np.float32), -_EDGE), _EDGE)
 
     def to_saved(self) -> list[Any]:
         return [[list(span), asdict(part)] for span, part in zip(self.spans, self.parts, strict=True)]

@@ -24,8 +24,9 @@ _USUAL_SHARE = 0.75
 _BOUND_SHARE = 0.99
 _LEAST_DISTANCE = 0.05
 _UNCHARTED = 4.0  # The distance to a label when there is none.
-_NEARER = 0.7
-_LEAST_GAIN = 5.0
+_NEARER = 0.8
+_LEAST_GAIN = 7.0  # A question removes as much novelty as this many rows at the bound have.
+_ROUNDING = 1e-5  # Of a squared distance in float32, over the squared norm.
 
 
 def sample_rate(n_rows: int) -> float:
@@ -57,6 +58,13 @@ class Landmarks(NamedTuple):
         points = np.concatenate([self.points, other.points])[order]
         return Landmarks(rows[order], points, max(self.radius, other.radius)).thinned()
 
+    def gaps(self, rows: Ints, points: Floats) -> Floats:
+        """Return the distances from some rows to the nearest other landmark, or one zero if there is none."""
+        squares = squared_distances(points, self.points)
+        squares[rows[:, None] == self.rows] = np.inf
+        nearest = squares.min(axis=1, initial=np.inf)
+        return np.sqrt(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else np.zeros(1)
+
     def thinned(self) -> "Landmarks":
         """Keep the farthest from each other, so that a lone label of a rare kind is the last to go."""
         if len(self.rows) <= MAX_LANDMARKS:
@@ -69,10 +77,11 @@ class Landmarks(NamedTuple):
 def _farthest_first(points: Floats, distances: Floats, count: int) -> tuple[Ints, float]:
     """Return up to `count` positions, no two at one place, and the largest distance that they leave."""
     squares, norms, chosen = np.square(distances), squared_norms(points), list[int]()
+    squares[squares <= _ROUNDING * norms] = 0
     while len(chosen) < count and squares.max(initial=0) > 0:
         chosen.append(at := int(squares.argmax()))
         new = norms + norms[at] - 2 * (points @ points[at])
-        np.minimum(squares, np.where(new > 1e-6 * norms[at], new, 0), out=squares)
+        np.minimum(squares, np.where(new > _ROUNDING * norms[at], new, 0), out=squares)
         squares[at] = 0
     return np.array(chosen, np.intp), float(np.sqrt(squares.max(initial=0)))
 
@@ -124,14 +133,12 @@ class Coverage:
 
     @classmethod
     def of(cls, labeled: Landmarks, rows: Ints, points: Floats) -> "Coverage":
-        """Take the scale from a sample of ordinary rows, none of which counts as its own neighbour."""
-        squares = squared_distances(points, labeled.points)
-        squares[rows[:, None] == labeled.rows] = np.inf
-        distances = np.sqrt(squares.min(axis=1, initial=np.inf))
-        distances = distances[np.isfinite(distances)]
-        usual, bound = np.quantile(distances, [_USUAL_SHARE, _BOUND_SHARE]) if len(distances) else (0, 0)
+        """Take the scale from a sample of ordinary rows."""
+        ordinary = labeled.gaps(rows, points)
+        # A large cluster that has no label would make its own distance the usual one.
+        usual = min(np.quantile(each, _USUAL_SHARE) for each in (ordinary, labeled.gaps(*labeled[:2])))
         usual = max(float(usual), labeled.radius, _LEAST_DISTANCE)
-        return cls(labeled.points, usual, max(float(bound), usual))
+        return cls(labeled.points, usual, max(float(np.quantile(ordinary, _BOUND_SHARE)), usual))
 
     def distances(self, points: Floats) -> Floats:
         if len(self.points) == 0:
@@ -155,11 +162,15 @@ class Coverage:
         return Questions(seen.rows[chosen], self._sizes(seen, centers)[len(waiting) :], centers)
 
     def _most_useful(self, rows: Ints, points: Floats, left: Floats, weights: Floats, count: int) -> Ints:
+        """Solve facility location greedily, on the distance that is `left` beyond the usual.
+
+        A question serves only the points that it would hold, so a thin spread of them gains little.
+        """
         candidates = best(left * weights / (1 - row_uniforms(rows, _SAMPLE_SEED + 1)), rows, _CANDIDATES)
-        after = np.sqrt(squared_distances(points[candidates], points))
-        after = np.maximum(after / _NEARER, self.usual)
+        after = np.maximum(np.sqrt(squared_distances(points[candidates], points)) / _NEARER, self.usual)
+        least = _LEAST_GAIN * max(self.bound - self.usual, _LEAST_DISTANCE)
         gains, chosen = np.maximum(left - after, 0) @ weights, list[int]()
-        while len(chosen) < count and gains.max(initial=0) >= _LEAST_GAIN * self.bound:
+        while len(chosen) < count and gains.max(initial=0) >= least:
             chosen.append(at := int(gains.argmax()))
             served = np.flatnonzero(after[at] < left)
             gains -= np.maximum(left[served] - after[:, served], 0) @ weights[served]

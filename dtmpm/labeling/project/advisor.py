@@ -1,6 +1,6 @@
 """Refit on the kept pool, with no pass over the rows, and say what to label or look at next."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +17,12 @@ from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.find import find_rows
 from dtmpm.labeling.mistakes import Doubt, rank_doubts
+from dtmpm.labeling.novel import Territory, novel_questions
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.log import Entry, require_class
 from dtmpm.labeling.project.signoff import current_run, labels_digest, open_audit, training_entries
-from dtmpm.labeling.suggest import suggest_among
+from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import AutoSettings, PoolFit
@@ -32,6 +33,8 @@ from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
 _FEW_BLOCKS = 4  # With more, reading a batch's values would be much of a pass, so the pool's are kept.
+_SPARE_KINDS, _LEAST_OF_KIND = 50, 3
+_ROWS_PER_RARE = 10  # Of a batch.
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +130,8 @@ class Advisor:
         refit, pool, audit = self.refit(entries), self.pool, open_audit(self._space)
         labeled = [row for row, entry in entries.items() if entry.label]
         closed = {*entries, *(audit.rows if audit else ())}
+        rare = self.rare(count, closed)
+        closed.update(rare)
         rows = np.union1d(pool.row_numbers, np.array(labeled, np.int64))
         model, skip = refit.stages.model if refit else None, closed.difference(labeled)
         found = suggest_among(
@@ -134,15 +139,39 @@ class Advisor:
             rows,
             np.isin(rows, labeled),
             model,
-            count,
+            count - len(rare),
             seed=pool.seed if seed is None else seed,
             skip=skip,
         )
-        chosen = {int(row): ORIGINS[origin] for row, origin in zip(*found, strict=True)}
+        chosen = rare | {int(row): ORIGINS[origin] for row, origin in zip(*found, strict=True)}
         rest = [
             row for row in pool.row_numbers[pool.order].tolist() if row not in closed and row not in chosen
         ]
         return chosen | dict.fromkeys(rest[:spare], ORIGINS[RANDOM])
+
+    def novel(self, count: int) -> dict[int, str]:
+        """Return the rows least like any that has a label, from all the rows. It needs no model."""
+        require_count(count)
+        space = self._space
+        space.catch_up()
+        known, entries, audit = space.rows, space.log.current(), open_audit(space)
+        dataset, source = known.dataset, known.dataset.source()
+        labeled = np.array(sorted(row for row, entry in entries.items() if entry.label), np.int64)
+        closed = np.array([*entries, *(audit.rows if audit else ())], np.int64)
+        territory = Territory(dataset.encoding, source.n_rows, space.folder, dataset.identity)
+        with space.cluster(novel_questions.__module__):
+            found = novel_questions(territory, source, labeled, closed, count + _SPARE_KINDS)
+            known.fetch(kinds := found.rows[found.sizes >= _LEAST_OF_KIND].tolist())
+        space.db.note(novel={"data": dataset.identity, "rows": kinds})
+        return dict.fromkeys(found.rows[:count].tolist(), SOUGHT)
+
+    def rare(self, batch_size: int, closed: Collection[int]) -> dict[int, str]:
+        """Return a batch's share of the kinds of rows that `novel` last found. The pool may have none."""
+        found = self._space.db.fact("novel")
+        rows = found["rows"] if found and found["data"] == self._space.dataset.identity else []
+        return dict.fromkeys(
+            [row for row in rows if row not in closed][: batch_size // _ROWS_PER_RARE], SOUGHT
+        )
 
     def find(self, name: str, count: int) -> dict[int, str]:
         """Return the unanswered rows most likely to be of a class. A rare one needs all the rows' scores."""

@@ -280,8 +280,9 @@ class Planner:
             return self._advisor.suggest(size, entries=entries)
         pool = self._advisor.pool
         random = [row for row in pool.row_numbers[pool.order].tolist() if row not in entries][:_RANDOM_ROWS]
-        chosen = backlog.rows[backlog.worthiest[: size - len(random)]]
-        return dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
+        rare = self._advisor.rare(size, entries)
+        chosen = backlog.rows[backlog.worthiest[: size - len(random) - len(rare)]]
+        return rare | dict.fromkeys(chosen.tolist(), SOUGHT) | dict.fromkeys(random, ORIGINS[RANDOM])
 
     def _varied(self, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
         return dict(list(self._advisor.suggest(size, spare=size, entries=entries).items())[:size])
