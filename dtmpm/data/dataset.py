@@ -10,6 +10,7 @@ from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.embedding.demand import Unembedded, read_unembedded
 from dtmpm.data.encoding import Encoding
+from dtmpm.data.ids import IdRanges, known_ranges
 from dtmpm.engine.source import Part, Source, peek, stored_moments
 
 
@@ -38,6 +39,10 @@ class Relabelled:
 
     def ids(self) -> pa.Array:
         return self.part.ids()
+
+    @property
+    def id_ranges(self) -> IdRanges | None:
+        return known_ranges(self.part)
 
     def moments(self) -> Moments | None:
         return stored_moments(self.part)

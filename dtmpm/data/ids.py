@@ -1,10 +1,11 @@
 """Find rows by their ids: a few that a person gave, or all those of another table."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,10 @@ from dtmpm.engine.source import Block, Source
 _SPREADSHEET_DIGITS = 15
 _LONG_NUMBER = r"^[1-9]\d{15,38}$"
 _LEAST_BATCH = 2**20
+_MOST_LENGTHS, _LONGEST_KEPT = 8, 100  # Ids beyond these would swell the manifest, and seldom sort by time.
+
+# The least and the greatest of some whole numbers or, for each length, of some `loose_ids`.
+IdRanges = Sequence[Sequence[Any]]
 
 
 class Found(NamedTuple):
@@ -29,26 +34,96 @@ def loose_ids(ids: pa.Array) -> pa.Array:
     >>> loose_ids(pa.array(["007", "'007", '="007"', "7.0", "1,007", "A07"])).to_pylist()
     ['7', '7', '7', '7', '1007', 'a07']
     """
-    ids = pc.replace_substring_regex(pc.utf8_lower(ids), '^\'+|^="(.*)"$', r"\1")
+    ids = pc.utf8_lower(ids)
+    if not pc.any(pc.match_substring_regex(ids, r"^(['=+]|[\d,.]+$)")).as_py():
+        return ids
+    ids = pc.replace_substring_regex(ids, '^\'+|^="(.*)"$', r"\1")
     grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+(\.0+)?$")
     ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
     return pc.replace_substring_regex(ids, r"^\+?0*(\d+?)(\.0*|,00?)?$", r"\1")
 
 
+def ranges_of(ids: pa.Array) -> IdRanges | None:
+    """Lengths are kept apart, as a counter without leading zeros sorts by time only within each.
+
+    >>> ranges_of(pa.array(["C-8", "C-9", "C-10", "C-11"]))
+    [('c-8', 'c-9'), ('c-10', 'c-11')]
+    """
+    groups = [ids]
+    if not pa.types.is_integer(ids.type):
+        lengths = pc.utf8_length(keys := loose_ids(ids))
+        distinct = sorted(pc.unique(lengths).to_pylist())
+        if len(distinct) > _MOST_LENGTHS or distinct[-1] > _LONGEST_KEPT:
+            return None
+        groups = [keys.filter(pc.equal(lengths, length)) for length in distinct]
+    return [(ends["min"], ends["max"]) for ends in (pc.min_max(group).as_py() for group in groups)]
+
+
+def known_ranges(part: object) -> IdRanges | None:
+    """Some parts know what their ids lie between, without reading them."""
+    return getattr(part, "id_ranges", None)
+
+
+class WantedIds:
+    """Ids in order, to tell which blocks need not be read for them."""
+
+    def __init__(self, ids: pa.Array | pa.ChunkedArray) -> None:
+        self._ids = ids
+
+    @cached_property
+    def keys(self) -> pa.Array:
+        return loose_ids(self._ids.cast(pa.large_string()))
+
+    @cached_property
+    def whole(self) -> Ints:
+        """Those that are whole numbers, increasing."""
+        if pa.types.is_integer(self._ids.type):
+            return np.sort(self._ids.to_numpy())
+        digits = self.keys.filter(pc.match_substring_regex(self.keys, r"^-?\d{1,19}$")).to_pylist()
+        return np.sort(
+            np.array([number for number in map(int, digits) if -(2**63) <= number < 2**63], np.int64)
+        )
+
+    @cached_property
+    def _by_length(self) -> pa.ChunkedArray:
+        table = pa.table({"length": pc.utf8_length(self.keys), "key": self.keys})
+        return table.sort_by([("length", "ascending"), ("key", "ascending")])["key"]
+
+    def may_be_in(self, ranges: IdRanges | None) -> bool:
+        return ranges is None or any(self._reach(least, greatest) for least, greatest in ranges)
+
+    def _reach(self, least: Any, greatest: Any) -> bool:
+        if isinstance(least, int):
+            return bool(self.whole.searchsorted(least) < self.whole.searchsorted(greatest, "right"))
+        keys, low, high = self._by_length, _length_first(least), _length_first(greatest)
+        if not len(keys) or high < self._lowest:  # As earlier ids mostly are.
+            return False
+        at = bisect_left(keys, low, key=lambda key: _length_first(key.as_py()))
+        return at < len(keys) and _length_first(keys[at].as_py()) <= high
+
+    @cached_property
+    def _lowest(self) -> tuple[int, str]:
+        return _length_first(self._by_length[0].as_py())
+
+
+def _length_first(key: str) -> tuple[int, str]:
+    return len(key), key
+
+
 def find_ids(source: Source, ids: Collection[str]) -> dict[str, list[Found]]:
     """Return the rows that have each id or, failing that, the id as a spreadsheet may have spelt it."""
-    wanted = loose_ids(pa.array(list(ids), pa.string()))
-    numbers = [int(key) for key in wanted.to_pylist() if re.fullmatch(r"-?[0-9]{1,19}", key)]
-    whole = pa.array([number for number in numbers if abs(number) < 2**63], pa.int64())
+    wanted = WantedIds(pa.array(list(ids), pa.string()))
+    near = {index for index, part in enumerate(source.parts) if wanted.may_be_in(known_ranges(part))}
+    find = partial(_find, wanted.keys.cast(pa.string()), pa.array(wanted.whole))
     alike = defaultdict(list)
-    for found in source.scan(partial(_find, wanted, whole), "Finding ids", reads_features=False):
+    for found in source.scan(find, "Finding ids", reads_features=False, only=near):
         for key, row in found:
             alike[key].append(row)
     return {
         id_: [row for row in alike[key] if row.id == id_]
         or [row for row in alike[key] if f"'{row.id}" == id_]
         or alike[key]
-        for id_, key in zip(ids, wanted.to_pylist(), strict=True)
+        for id_, key in zip(ids, wanted.keys.to_pylist(), strict=True)
     }
 
 

@@ -1,6 +1,6 @@
 """Rows in blocks, wherever they live, and the pass that visits each block once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -218,24 +218,34 @@ class Source:
         return replace(self, class_map=class_map, class_counts=(self.n_labeled - count, count))
 
     def scan(
-        self, step: Callable[[Block], T], title: str | None, *, reads_features: bool = True
+        self,
+        step: Callable[[Block], T],
+        title: str | None,
+        *,
+        reads_features: bool = True,
+        only: Container[int] | None = None,
     ) -> Iterator[T]:
-        """Make one pass: yield step(block) for every block that has rows, in row order."""
-        return self._pass(run_tasks, step, title, reads_features)
+        """Make one pass: yield step(block) for every block that has rows, or `only` some, in row order."""
+        return self._pass(run_tasks, step, title, reads_features, only)
 
     def sum(self, step: Callable[[Block], Any], title: str | None, held: Held[Any] | None = None) -> Any:
         """Make one pass, and return the sum of step(block), as `sum_tasks` does."""
         return self._pass(partial(sum_tasks, held=held), step, title, True)
 
     def _pass(
-        self, run: Callable[..., Any], step: Callable[[Block], Any], title: str | None, reads_features: bool
+        self,
+        run: Callable[..., Any],
+        step: Callable[[Block], Any],
+        title: str | None,
+        reads_features: bool,
+        only: Container[int] | None = None,
     ) -> Any:
         self.meter.passes += reads_features
         starts = accumulate(self.sizes, initial=0)
         calls = [
             (part, index, start, size)
             for index, (part, start, size) in enumerate(zip(self.parts, starts, self.sizes, strict=False))
-            if size
+            if size and (only is None or index in only)
         ]
         visit = partial(_visit, step, self.maps, self.class_map)
         most = _BLOCKS_PER_TASK if self.n_outputs <= _NARROW_COLUMNS else 1

@@ -96,15 +96,14 @@ def score_bytes(run: Run) -> int:
 def ids_of(source: Source, rows: Ints) -> list[str]:
     """Return the ids of a few rows, reading only the blocks that hold them."""
     found: dict[int, object] = {}
-    for ids in source.scan(partial(_ids_in_block, rows), None, reads_features=False):
+    holders = set(np.searchsorted(np.cumsum(source.sizes), rows, "right").tolist())
+    for ids in source.scan(partial(_ids_in_block, rows), None, reads_features=False, only=holders):
         found |= ids
     return [str(found[row]) for row in rows]
 
 
 def _ids_in_block(rows: Ints, block: Block) -> dict[int, object]:
     inside = rows[(rows >= block.start) & (rows < block.start + block.size)]
-    if len(inside) == 0:
-        return {}
     ids = block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]
     return dict(zip(inside.tolist(), ids.to_pylist(), strict=True))
 

@@ -1,14 +1,17 @@
 """Rows are added night after night, from files and from what a program holds."""
 
 import gzip
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
+from dtmpm.data.ids import find_ids
 from dtmpm.data.inputs import add_rows, open_dataset
 from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.store.segments import SegmentRows
 from dtmpm.data.store.tables import open_store
 from dtmpm.errors import DtmpmWarning, InputError
 from tests.tabular import contents, saved
@@ -75,3 +78,84 @@ def test_a_source_is_cut_as_another_encoding_cuts_it(tmp_path, monkeypatch):
     source = store.source(before.encoding, cut_as=store.encoding)
     assert store.source().sizes == source.sizes != store.source(before.encoding).sizes
     assert source.n_features == before.encoding.n_features
+
+
+@pytest.mark.parametrize("options", [OPTIONS, TableOptions(label="label", drop=("id",))], ids=["ids", "none"])
+def test_rows_that_come_again_stay_where_they_are(tmp_path, options):
+    store = made(tmp_path, TABLE[:20], options)
+    for rows in (TABLE[:33], TABLE[:35], TABLE[:40], TABLE[20:]):
+        before, store = store, add_rows(store.url, rows, options)
+        assert store.segments[:-1] == before.segments
+        assert add_rows(store.url, rows, options) == store == add_rows(store.url, TABLE[:33], options)
+    np.testing.assert_equal(contents(store), contents(made(tmp_path, TABLE, options, "whole")))
+    assert len(list(Path(store.url, "segments").glob("*/*-*"))) == len(store.segments)
+
+
+def test_only_changed_rows_move_and_a_new_label_is_taken_in_place(tmp_path):
+    url = made(tmp_path, TABLE[:30]).url
+    table = TABLE[:40].astype({"label": object})
+    table.loc[[4, 9], ["x", "label"]] = [[-1.0, None], [-2.0, "b"]]
+    table.loc[[0, 2], "label"] = [None, "c"]
+    store = add_rows(url, table, OPTIONS)
+    table.loc[[0, 4], "label"] = ["a", "b"]
+    order = [*sorted(set(range(30)) - {4, 9}), 4, 9, *range(30, 40)]
+    whole = made(tmp_path, table.loc[order], name="whole")
+    np.testing.assert_equal(contents(store), contents(whole))
+    assert store.manifest["totals"] == whole.manifest["totals"]
+    assert store.class_counts == table["label"].value_counts().to_dict()
+    assert len(list(Path(url, "segments").glob("*/*-*"))) == len(store.segments)
+
+
+def flood(rng, size, share):
+    """Copies of one row, and a `share` of others."""
+    return pd.DataFrame({"x": np.where(rng.random(size) < share, rng.integers(2, 9, size), 1)})
+
+
+@pytest.mark.parametrize("way", ["days", "grown", "days, then grown"])
+def test_days_of_copies_are_neither_lost_nor_doubled(tmp_path, way):
+    rng, options = np.random.default_rng(0), TableOptions()
+    plan = [(50, 0.1), (30, 0), (50, 0.1), (30, 0), (1, 0), (60, 0.05), (40, 0)]
+    days = [flood(rng, *day) for day in plan[way == "days, then grown" :]]
+    url = made(tmp_path, days[0], options).url
+    for night in range(1, len(days)):
+        is_grown = way == "grown" or (way != "days" and night > 2)
+        rows = pd.concat(days[: night + 1]) if is_grown else days[night]
+        assert (store := add_rows(url, rows)) == add_rows(url, rows)
+        assert contents(store).X.tolist() == pd.concat(days[: night + 1]).to_numpy().tolist()
+
+
+def test_copies_of_one_row_under_another_name_are_another_day(tmp_path):
+    first, second = (saved(tmp_path, "x\n" + "1\n" * 20) for _ in range(2))
+    url = made(tmp_path, first, TableOptions()).url
+    assert [add_rows(url, path).n_rows for path in (second, first, second)] == [40, 40, 40]
+
+
+@pytest.mark.parametrize("spell", [int, "C-{}".format, None])
+def test_a_night_opens_no_earlier_segment(tmp_path, monkeypatch, spell):
+    def day(night):
+        rows = np.arange(40) + 40 * night
+        columns = {
+            "x": np.where(rows % 40 == night, rows, 0) if night % 2 else rows * 1.5,
+            "town": f"town {night}",
+            "note": "a few words",
+            "never": np.nan,
+            "label": f"class {night}",
+        }
+        return pd.DataFrame(columns | ({"id": list(map(spell, rows))} if spell else {}))
+
+    options = TableOptions(id=spell and "id", label="label", text=("note",), categorical=("town",))
+    store = made(tmp_path, day(0), options)
+    for night in (1, 2, 3):
+        store = add_rows(store.url, day(night), options)
+    opened, open_segment = set(), SegmentRows.__post_init__
+    monkeypatch.setattr(
+        SegmentRows, "__post_init__", lambda rows: opened.add(rows.segment.path) or open_segment(rows)
+    )
+    later = add_rows(store.url, day(4), options)
+    name = str((spell or int)(170))
+    assert find_ids(later.source(), [name.lower()]) == {name.lower(): [(170, name)]}
+    assert opened == {later.segments[-1].path}
+    whole = made(tmp_path, pd.concat(map(day, range(5))), options, "whole")
+    assert (later.encoding, later.class_counts) == (whole.encoding, whole.class_counts)
+    names = [str((spell or int)(row)) for row in (0, 9, 10, 39, 40, 99, 100, 199)]
+    assert all(find_ids(later.source(), [name])[name] for name in names)

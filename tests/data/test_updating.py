@@ -100,7 +100,7 @@ def test_a_daily_job_exports_what_changed_by_id(dtmpm, monkeypatch, batch):
     assert "--update" in dtmpm.fails("ingest tuesday.csv --out store --append")
     printed = dtmpm("ingest tuesday.csv --out store --append --update").out
     assert "'remark'" in printed
-    assert "100 rows, 10 of them new and 90 replaced, 1 features, 6 labelled" in printed
+    assert "100 rows, 10 of them new and 2 replaced, 1 features, 6 labelled" in printed
     dtmpm("fit store --like run-1 --out run-2")
     assert sorted(dtmpm.export("run-2", "--since", "run-1")["id"].astype(int)) == [520, 521, *range(590, 600)]
 

@@ -11,13 +11,15 @@ from dtmpm import files
 from dtmpm.data.embedding.job import FEW_ROWS, Embedded, embed_rows
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.encoding_fit import fit_encoding, settle_all
-from dtmpm.data.ingest.grown import find_known_rows, skip_known_rows
+from dtmpm.data.ingest.grown import is_one_row_repeated
+from dtmpm.data.ingest.merging import merge
 from dtmpm.data.ingest.plan import Plan, expected_names, plan_append, plan_new, plan_predict
-from dtmpm.data.ingest.relearning import empty_columns, relearned
+from dtmpm.data.ingest.relearning import relearned
 from dtmpm.data.ingest.summary import IngestSummary
-from dtmpm.data.ingest.updating import count_spellings, find_overlap, recount, replace_rows
+from dtmpm.data.ingest.totals import Totals, other_segments
+from dtmpm.data.ingest.updating import recount
 from dtmpm.data.ingest.writing import Findings, Intake, Watch
-from dtmpm.data.labels.column import appended_classes, new_classes
+from dtmpm.data.labels.column import all_spellings, appended_classes, new_classes
 from dtmpm.data.readers.base import TableFile
 from dtmpm.data.readers.files import form_of, open_tables
 from dtmpm.data.readers.generated import LABEL, open_generated
@@ -61,7 +63,7 @@ def ingest(
 
     A `lasting` store is synced to the disk and keeps its own embeddings. One that a job makes on its way
     uses the user's cache.
-    With `update`, appended rows replace those that have their ids.
+    With `update`, appended rows replace those that have their ids and other values.
     """
     if append and overwrite:
         raise InputError("--append and --overwrite contradict each other. Give one.")
@@ -146,6 +148,7 @@ def _create(
             plan.embedding,
         )
     rule, classes = new_classes(tables, findings, options)
+    totals = Totals(all_spellings(tables, findings), {}, list(plan.readings)).with_tallies(findings.tallies)
     content = {
         "encoding": _with_form(encoding, tables).to_json(),
         "classes": list(classes.counts.items()),
@@ -153,6 +156,7 @@ def _create(
         "id_type": None if plan.roles[0].id is None else "string" if findings.has_text_ids else "int64",
         "files": [],
         "keeps_embeddings": lasting and encoding.embedding is not None,
+        "totals": totals.to_json(encoding),
     }
     added = _entries(tables, findings)
     summary = _commit(intake.change, content, findings.in_order(), added, findings, plan.notes)
@@ -163,60 +167,64 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     if update and old.manifest["id_type"] is None:
         raise InputError(f"--update finds rows by id, and {old.url} has none. Make it again with --id.")
     tables, encoding = intake.tables, old.encoding.with_model_at(options.embedding_model)
-    plan = plan_append(tables, options, encoding, old.url, empty_columns(old))
+    totals = Totals.of(old)
+    plan = plan_append(tables, options, encoding, old.url, totals.empty)
     plan, findings = _read(intake, plan, range(len(tables)))
-    repeats = [number for number, written in findings.by_file().items() if _is_stored(old, written, update)]
+    written = findings.by_file()
+    repeats = [number for number in written if _is_stored(old, tables[number].url, written[number], update)]
     outcome = [f"{tables[number].url} is already in the store, and was skipped." for number in repeats]
-    if len(repeats) == len(findings.by_file()):
+    if len(repeats) == len(written):
         return IngestSummary(old, [], outcome=outcome or ["There are no rows to add."])
     if repeats:
-        plan, findings = _read(intake, plan, sorted(set(range(len(tables))) - set(repeats)))
-    rule, (counts, doubts) = appended_classes(old, tables, findings, options)
-    segments, n_replaced, added = old.segments + findings.in_order(), 0, _entries(tables, findings)
-    new = {tables[number].url: written for number, written in findings.by_file().items()}
-    if old.manifest["id_type"] is not None and (overlap := find_overlap(old, new, update=update)):
-        segments, n_replaced, n_relabelled = replace_rows(
-            intake.change, old, findings.in_order(), overlap, list(counts), rule
-        )
-        counts = recount(count_spellings(old.url, segments), list(counts), rule)
-        outcome += [f"Replaced rows that came with another label: {n_relabelled:,}."] * bool(n_relabelled)
-    elif old.manifest["id_type"] is None and (known := find_known_rows(old, new)):
-        segments, n_relabelled = skip_known_rows(intake.change, old, new, known, list(counts), rule)
-        for entry in added:
-            if n_known := len(known[entry["url"]].own) if entry["url"] in known else 0:
-                entry["rows"] -= n_known
-                outcome.append(
-                    f"{n_known:,} rows of {entry['url']} are already in the store, and were skipped."
-                )
-        if segments == old.segments:
-            return IngestSummary(old, [], outcome=outcome)
-        counts = recount(count_spellings(old.url, segments), list(counts), rule)
-        outcome += [f"Stored rows that came with a new label: {n_relabelled:,}."] * bool(n_relabelled)
+        plan, findings = _read(intake, plan, sorted(set(written) - set(repeats)))
+    rule, (classes, doubts) = appended_classes(old, totals.labels, tables, findings, options)
+    new = {tables[number].url: segments for number, segments in findings.by_file().items()}
+    merged = merge(intake.change, old, new, _entries(tables, findings), list(classes), rule, update=update)
+    segments, outcome = merged.segments, outcome + merged.outcome
+    if segments == old.segments:
+        return IngestSummary(old, [], outcome=outcome)
+    totals = totals.after(old, segments)
+    if merged.outcome or merged.n_replaced:
+        classes = recount(totals.labels, list(classes), rule)
     if plan.header:
-        encoding = relearned(encoding, plan, findings.tallies, old.url, segments)
+        encoding, totals = relearned(encoding, plan, findings.tallies, old.url, segments, totals)
     else:
         encoding = _sparse_encoding(findings, old.encoding)
     content = {
         "encoding": _with_form(encoding, tables).to_json(),
-        "classes": list(counts.items()),
+        "classes": list(classes.items()),
         **rule._asdict(),
         "id_type": "string" if findings.has_text_ids else old.manifest["id_type"],
-        "files": old.manifest["files"],
+        "files": merged.stored_files,
         "keeps_embeddings": old.manifest.get("keeps_embeddings", False),
+        "totals": totals.to_json(encoding),
     }
-    summary = _commit(intake.change, content, segments, added, findings, plan.notes)
-    unused = {each.path for each in old.segments + findings.in_order()} - {each.path for each in segments}
+    _remove_drafts(intake.change, segments)
+    summary = _commit(intake.change, content, segments, merged.new_files, findings, plan.notes, old)
     with suppress(OSError):  # They only take up room.
-        for path in unused:
-            files.remove(files.join(old.url, path))
-    return replace(summary, label_doubts=doubts, n_replaced=n_replaced, outcome=outcome)
+        for segment in other_segments(old.segments, segments):
+            files.remove(files.join(old.url, segment.path))
+    return replace(summary, label_doubts=doubts, n_replaced=merged.n_replaced, outcome=outcome)
 
 
-def _is_stored(old: Store, written: list[Segment], update: bool) -> bool:
+def _remove_drafts(change: Transaction, segments: Sequence[Segment]) -> None:
+    """Remove what this job wrote and then replaced. A kill after the commit would leave it for good."""
+    kept = {segment.path for segment in segments}
+    for folder in change.folders:
+        for name in files.names_in(files.join(change.url, folder)):
+            if name != "zarr.json" and f"{folder}/{name}" not in kept:
+                files.remove(files.join(change.url, folder, name))
+
+
+def _is_stored(old: Store, url: str, written: list[Segment], update: bool) -> bool:
     """A file is known by its rows, under any name. To update, it must not have been updated itself."""
     if update:
         return {segment.digest for segment in written} <= {segment.digest for segment in old.segments}
-    return _file_digest(written) in {file["digest"] for file in old.manifest["files"]}
+    own, stored = _file_digest(written), old.manifest["files"]
+    if all(file["digest"] != own for file in stored):
+        return False
+    is_latest = {file["url"]: file["digest"] for file in stored}.get(url) == own
+    return is_latest or old.manifest["id_type"] is not None or not is_one_row_repeated(old.url, written)
 
 
 def _read(intake: Intake, plan: Plan, numbers: Sequence[int]) -> tuple[Plan, Findings]:
@@ -273,18 +281,26 @@ def _commit(
     added: list[dict[str, Any]],
     findings: Findings,
     notes: list[str],
+    old: Store | None = None,
 ) -> IngestSummary:
     listed = [segment._asdict() for segment in segments]
     content = {**content, "files": content["files"] + added, "segments": listed}
-    embedded = _prepare_texts(Store(change.url, content))
+    embedded = _prepare_texts(Store(change.url, content), old)
     change.commit(content, {posixpath.dirname(segment.path) for segment in segments})
     return IngestSummary(open_store(change.url), added, findings, notes, embedded)
 
 
-def _prepare_texts(store: Store) -> Embedded:
+def _prepare_texts(store: Store, old: Store | None) -> Embedded:
     """Texts that are to be embedded sparingly are left for a fit, which needs only some of them."""
+    model, n_rows = store.encoding.embedding, store.n_rows
+    if old is not None and "totals" in old.manifest and _texts(old.encoding) == _texts(store.encoding):
+        listed = [segment._asdict() for segment in other_segments(store.segments, old.segments)]
+        store = Store(store.url, {**store.manifest, "segments": listed})  # The others are ready.
     store.hash_texts()
-    model = store.encoding.embedding
-    if model and store.manifest["keeps_embeddings"] and (not model.sparing or store.n_rows <= FEW_ROWS):
+    if model and store.manifest["keeps_embeddings"] and (not model.sparing or n_rows <= FEW_ROWS):
         return embed_rows(store.source())
     return Embedded()
+
+
+def _texts(encoding: Encoding) -> list[tuple[str, str]]:
+    return [(column.name, column.hashing) for column in encoding.used if column.has_words]

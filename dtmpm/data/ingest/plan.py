@@ -1,6 +1,6 @@
 """Before any row is read: which column of which file plays what part, and how it is to be read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
@@ -91,7 +91,7 @@ def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> E
 
 
 def plan_append(
-    tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str, empty: Sequence[str]
+    tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str, empty: Collection[str]
 ) -> Plan:
     """The `empty` columns have no stored value, so the new rows decide what they are."""
     header = encoding.header

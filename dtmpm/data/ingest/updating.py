@@ -1,6 +1,5 @@
 """New rows whose ids a store already has: refuse them, or let them replace the stored ones."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,15 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.ids import first_repeat, joined, loose_ids, positions_among
-from dtmpm.data.ingest.writing import count_labels
+from dtmpm.data.ids import WantedIds, first_repeat, joined, loose_ids, positions_among
 from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.columns import Words
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segment_writer import copy_rows
-from dtmpm.data.store.segments import Segment, SegmentRows
+from dtmpm.data.store.segments import Segment, SegmentRows, first_rows
 from dtmpm.data.store.tables import Store
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
@@ -52,9 +50,11 @@ def find_overlap(old: Store, new: Mapping[str, Sequence[Segment]], *, update: bo
                 f"Id {quoted(str(ids[repeat[0]]))} is {where}. Keep one of the rows, or add one file at a "
                 "time with --append --update."
             )
-    overlap = _matches(old, ids, loosely=False)
+    wanted = WantedIds(ids)
+    near = [number for number, segment in enumerate(old.segments) if wanted.may_be_in(segment.id_ranges)]
+    overlap = _matches(old, near, ids, loosely=False)
     if len(set(are_text)) > 1:  # As when a spreadsheet has made 7 of 007.
-        for number, (rows, places) in _matches(old, ids, loosely=True).items():
+        for number, (rows, places) in _matches(old, near, ids, loosely=True).items():
             respelt = np.isin(places, np.concatenate([[], *(at for _, at in overlap.values())]), invert=True)
             if respelt.any():
                 stored = SegmentRows(old.url, old.segments[number], rows[respelt]).ids()[0]
@@ -80,30 +80,37 @@ def _ids(url: str, segment: Segment) -> pa.Array:
     return SegmentRows(url, segment, slice(None)).ids()
 
 
-def _matches(old: Store, ids: pa.ChunkedArray, *, loosely: bool) -> Overlap:
-    blocks = run_tasks(partial(_ids, old.url), [(each,) for each in old.segments], title="Matching ids")
+def _matches(old: Store, numbers: list[int], ids: pa.ChunkedArray, *, loosely: bool) -> Overlap:
+    if not numbers:
+        return {}
+    blocks = run_tasks(partial(_ids, old.url), [(old.segments[at],) for at in numbers], title="Matching ids")
     if loosely:
         ids, blocks = loose_ids(ids), (loose_ids(block.cast(pa.string())) for block in blocks)
     return {
         number: (rows, places[rows])
-        for number, places in enumerate(positions_among(ids, blocks))
+        for number, places in zip(numbers, positions_among(ids, blocks), strict=True)
         if len(rows := np.flatnonzero(places >= 0))
     }
 
 
 def replace_rows(
-    change: Transaction, old: Store, new: list[Segment], overlap: Overlap, classes: list[str], rule: LabelRule
+    change: Transaction,
+    old: list[Segment],
+    new: list[Segment],
+    overlap: Overlap,
+    classes: list[str],
+    rule: LabelRule,
 ) -> Update:
     """Take the replaced rows out of their segments. A new row without a label gets that of the old one.
 
     The new rows go at the end, so each segment is read once, in whatever order the rows come.
     """
     folder = change.new_folder()
-    starts = np.cumsum([0, *(segment.n_rows for segment in new)])
+    starts = first_rows(new)
     carried = np.full(starts[-1], UNLABELED, np.int16)
-    calls = [(old.segments[number], rows, f"{folder}/old-{number}") for number, (rows, _) in overlap.items()]
-    results = run_tasks(partial(without_rows, old.url, classes, rule), calls, title="Replacing rows")
-    kept: list[Segment | None] = list(old.segments)
+    calls = [(old[number], rows, f"{folder}/old-{number}") for number, (rows, _) in overlap.items()]
+    results = run_tasks(partial(without_rows, change.url, classes, rule), calls, title="Replacing rows")
+    kept: list[Segment | None] = list(old)
     for (number, (_, places)), (rest, labels) in zip(overlap.items(), results, strict=True):
         kept[number] = rest
         carried[places[labels != UNLABELED]] = labels[labels != UNLABELED]
@@ -111,7 +118,7 @@ def replace_rows(
         (segment, carried[starts[number] : starts[number + 1]], f"{folder}/new-{number}")
         for number, segment in enumerate(new)
     ]
-    labelled = list(run_tasks(partial(_with_labels, old.url, classes, rule), calls, title=None))
+    labelled = list(run_tasks(partial(_with_labels, change.url, classes, rule), calls, title=None))
     return Update(
         [*filter(None, kept), *(segment for segment, _ in labelled)],
         sum(len(rows) for rows, _ in overlap.values()),
@@ -147,15 +154,6 @@ def relabelled(rows: SegmentRows, numbers: Ints, classes: list[str], path: str) 
     codes = np.where(numbers != UNLABELED, numbers.astype(np.int64) + len(spellings), codes)
     labels = pa.concat_arrays([spellings, pa.array(classes, pa.string())]).take(codes)
     return copy_rows(rows, path, Words.of(labels))
-
-
-def count_spellings(url: str, segments: Sequence[Segment]) -> Counter[str]:
-    calls = [(segment,) for segment in segments]
-    return sum(run_tasks(partial(_spellings, url), calls, title=None), Counter())
-
-
-def _spellings(url: str, segment: Segment) -> Counter[str]:
-    return count_labels(SegmentRows(url, segment, slice(None)).spellings())
 
 
 def recount(spellings: Mapping[str, int], classes: list[str], rule: LabelRule) -> dict[str, int]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dtmpm.core.arrays import UNLABELED
-from dtmpm.data.ingest.updating import count_spellings
 from dtmpm.data.ingest.writing import Findings
 from dtmpm.data.labels.classes import Classes, class_numbers, find_class, settle_classes
 from dtmpm.data.labels.gaps import LabelRule, unlabeled_marker
@@ -23,9 +22,9 @@ def new_classes(
 
 
 def appended_classes(
-    old: Store, tables: Sequence[TableFile], findings: Findings, options: TableOptions
+    old: Store, stored: Counter[str], tables: Sequence[TableFile], findings: Findings, options: TableOptions
 ) -> tuple[LabelRule, Classes]:
-    """One rule holds for the whole store, so under a new one the stored spellings are read anew."""
+    """One rule holds for the whole store, so under a new one the `stored` spellings are read anew."""
     rule = LabelRule(options.unlabeled, options.spellings).over(old.label_rule)
     rule = _with_marker(rule, findings, old.class_counts, tables)
     marker, before = rule.unlabeled, old.label_rule.unlabeled
@@ -36,12 +35,16 @@ def appended_classes(
             f"{quoted(marker)} would mean unlabelled in the new rows, but does not in {old.url}. "
             "Spell the labels as they are there, or make the store again with --unlabeled."
         )
-    stored, sources = count_spellings(old.url, old.segments), _by_file(tables, findings)
+    sources = _by_file(tables, findings)
     if rule.spellings != old.label_rule.spellings or (marker == "" and before is None):
         return rule, settle_classes({old.url: stored, **sources}, rule, dict.fromkeys(old.classes, 0))
     numbers = class_numbers(stored, old.classes, rule)
     gaps = [spelling for spelling, number in zip(stored, numbers, strict=True) if number == UNLABELED]
     return rule, settle_classes(sources, rule, old.class_counts, gaps)
+
+
+def all_spellings(tables: Sequence[TableFile], findings: Findings) -> Counter[str]:
+    return sum(_by_file(tables, findings).values(), Counter())
 
 
 def _with_marker(

@@ -14,6 +14,8 @@ from dtmpm.data.readers.options import NO_FORM, Form, TableOptions
 from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.errors import DtmpmWarning, InputError
 
+HELD = "the data"  # In place of a URL, for all the rows that programs hold.
+
 
 @dataclass(frozen=True)
 class Request:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED
 from dtmpm.data.readers.arrow import array_of, plain
-from dtmpm.data.readers.base import Batch, Piece, TableFile
+from dtmpm.data.readers.base import HELD, Batch, Piece, TableFile
 from dtmpm.data.readers.generated import open_generated
 from dtmpm.data.readers.header import Header
 from dtmpm.data.readers.options import TableOptions
@@ -24,7 +24,6 @@ from dtmpm.engine.source import block_rows, row_spans
 from dtmpm.errors import InputError, Remedy
 
 TEXT_COLUMN = "text"
-_WHERE = "the data"
 _SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
@@ -115,7 +114,7 @@ def _frame_of_matrix(X: Any) -> Any:
     return dd.from_dask_array(da.asarray(X).rechunk({1: -1}))
 
 
-def frame_header(frame: Any, where: str = _WHERE) -> Header:
+def frame_header(frame: Any, where: str = HELD) -> Header:
     named = all(isinstance(name, str) for name in frame.columns)
     return Header.of([str(name) for name in frame.columns], where, named=named)
 
@@ -158,7 +157,7 @@ def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions
     if sparse.issparse(data):
         X = sparse.csr_array(data)
         spans = row_spans(X.shape[0], block_rows()) or [(0, 0)]
-        return replace(open_generated(_unlabeled, [(X[a:b],) for a, b in spans]), url=_WHERE), options
+        return replace(open_generated(_unlabeled, [(X[a:b],) for a, b in spans]), url=HELD), options
     frame, options = as_frame(recognised(data), options)
     if options.id is None and not has_fixed_order(frame):
         raise InputError(
@@ -168,7 +167,7 @@ def open_held(data: Any, options: TableOptions) -> tuple[TableFile, TableOptions
         )
     make = _piece if isinstance(frame, pd.DataFrame) else dask.delayed(_piece, pure=False)
     pieces = [make(number, part) for number, part in enumerate(partitions(frame))]
-    return TableFile(_WHERE, "frame", frame_header(frame), lambda readers, in_order: pieces), options
+    return TableFile(HELD, "frame", frame_header(frame), lambda readers, in_order: pieces), options
 
 
 def _unlabeled(X: Any) -> tuple[Any, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
+from dtmpm.data.ids import IdRanges, ranges_of
 from dtmpm.data.readers.columns import Numbers, Values, Words, side_by_side
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store import schema
@@ -33,6 +34,7 @@ class SegmentWriter:
         self._layout: dict[str, Any] = {"arrays": self._arrays}
         self._matrices: list[Floats] = []
         self._codes: list[Ints] = []
+        self._id_ranges: IdRanges | None = None
         write_group(self._url)
 
     def add_columns(self, columns: Mapping[str, Values]) -> None:
@@ -54,6 +56,7 @@ class SegmentWriter:
         self._write(schema.LABELS, _narrow(labels.codes, len(labels.spellings)))
 
     def add_ids(self, ids: pa.Array) -> None:
+        self._id_ranges = ranges_of(ids)
         if pa.types.is_integer(ids.type):
             self._write(schema.IDS, ids.to_numpy())
         else:
@@ -64,7 +67,7 @@ class SegmentWriter:
         spec = write_array(join(self._url, schema.LAYOUT), np.frombuffer(content, np.uint8))
         digest = hashlib.sha256(content).hexdigest()
         SegmentMoments(self._url, digest, self._n_rows, self._layout).write(self._matrices, self._codes)
-        return Segment(self._path, self._n_rows, spec, digest)
+        return Segment(self._path, self._n_rows, spec, digest, self._id_ranges)
 
     def _add_numbers(self, columns: dict[str, Numbers]) -> None:
         values = {name: column.values for name, column in columns.items()}

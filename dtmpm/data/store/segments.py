@@ -12,6 +12,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, slabs
 from dtmpm.core.moments import Moments
 from dtmpm.data.encoding import Column
+from dtmpm.data.ids import IdRanges
 from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.columns import Numbers, Values, Words
@@ -34,6 +35,12 @@ class Segment(NamedTuple):
     n_rows: int
     layout: ArraySpec
     digest: str
+    id_ranges: IdRanges | None = None
+
+
+def first_rows(segments: Sequence[Segment]) -> Ints:
+    """Return the number of each segment's first row, and then that of all their rows."""
+    return np.cumsum([0, *(segment.n_rows for segment in segments)])
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.embedding.demand import Unembedded
 from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
+from dtmpm.data.ids import IdRanges
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec
 from dtmpm.data.store.manifest import digest, is_marked, read_manifest
 from dtmpm.data.store.schema import EMBEDDINGS, STORE_KIND, STORE_VERSION
-from dtmpm.data.store.segments import Segment, SegmentRows
+from dtmpm.data.store.segments import Segment, SegmentRows, first_rows
 from dtmpm.engine.cluster import prefer_processes
 from dtmpm.engine.source import Source, block_rows
 from dtmpm.engine.tasks import run_tasks
@@ -96,6 +97,12 @@ class StorePart:
 
     def labels(self) -> Ints:
         return self._rows().labels(self.view.classes, self.view.label_rule)
+
+    @property
+    def id_ranges(self) -> IdRanges | None:
+        if self.view.id_type is None:
+            return [(self.first_row, self.first_row + self.stop - self.start - 1)]
+        return self.segment.id_ranges
 
     def ids(self) -> pa.Array:
         if self.view.id_type is None:
@@ -190,8 +197,7 @@ class Store:
 
     def _parts(self, view: _View, usual_rows: int) -> Iterator[StorePart]:
         """Cut a segment into several blocks where indicators make it much wider than it is stored."""
-        first_rows = accumulate((segment.n_rows for segment in self.segments), initial=0)
-        for segment, first_row in zip(self.segments, first_rows, strict=False):
+        for segment, first_row in zip(self.segments, first_rows(self.segments).tolist(), strict=False):
             count = max(round(segment.n_rows / usual_rows), 1)
             for start, stop in pairwise(segment.n_rows * cut // count for cut in range(count + 1)):
                 yield StorePart(view, segment, start, stop, first_row + start)
@@ -232,7 +238,7 @@ class Store:
     def originals(self, row_numbers: Ints, *, abridged: bool = True) -> pa.Table:
         """Rows of one segment are read in this process, so a task may ask for its block's."""
         row_numbers = np.asarray(row_numbers, np.int64)
-        starts = np.cumsum([0, *(segment.n_rows for segment in self.segments)])
+        starts = first_rows(self.segments)
         owners = np.searchsorted(starts, row_numbers, side="right") - 1
         calls = [
             (self.url, self.segments[owner], row_numbers[owners == owner] - starts[owner], self.encoding)
