@@ -114,7 +114,7 @@ def add_rows(store_url: str, data: Any, table: TableOptions = _NO_OPTIONS) -> St
         raise InputError(
             f"{data.urls[0]} is a {kind}, and only tables can be added. Give the new rows as a table."
         )
-    return _warned(summary, None) if summary.files else summary.store
+    return _warned(summary, None) if summary.files or summary.notes else summary.store
 
 
 def _add_held(store: Store, data: Any, table: TableOptions, update: bool) -> IngestSummary:

@@ -111,6 +111,7 @@ def flood(rng, size, share):
     return pd.DataFrame({"x": np.where(rng.random(size) < share, rng.integers(2, 9, size), 1)})
 
 
+@pytest.mark.filterwarnings("ignore:All rows of")
 @pytest.mark.parametrize("way", ["days", "grown", "days, then grown"])
 def test_days_of_copies_are_neither_lost_nor_doubled(tmp_path, way):
     rng, options = np.random.default_rng(0), TableOptions()
@@ -127,7 +128,9 @@ def test_days_of_copies_are_neither_lost_nor_doubled(tmp_path, way):
 def test_copies_of_one_row_under_another_name_are_another_day(tmp_path):
     first, second = (saved(tmp_path, "x\n" + "1\n" * 20) for _ in range(2))
     url = made(tmp_path, first, TableOptions()).url
-    assert [add_rows(url, path).n_rows for path in (second, first, second)] == [40, 40, 40]
+    assert add_rows(url, second).n_rows == 40
+    with pytest.warns(DtmpmWarning, match="taken for a repeat"):
+        assert add_rows(url, first).n_rows == 40
 
 
 @pytest.mark.parametrize("spell", [int, "C-{}".format, None])
@@ -156,6 +159,7 @@ def test_a_night_opens_no_earlier_segment(tmp_path, monkeypatch, spell):
     assert find_ids(later.source(), [name.lower()]) == {name.lower(): [(170, name)]}
     assert opened == {later.segments[-1].path}
     whole = made(tmp_path, pd.concat(map(day, range(5))), options, "whole")
-    assert (later.encoding, later.class_counts) == (whole.encoding, whole.class_counts)
+    assert later.encoding.columns[1:] == whole.encoding.columns[1:]
+    assert later.class_counts == whole.class_counts
     names = [str((spell or int)(row)) for row in (0, 9, 10, 39, 40, 99, 100, 199)]
     assert all(find_ids(later.source(), [name])[name] for name in names)

@@ -173,8 +173,16 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     written = findings.by_file()
     repeats = [number for number in written if _is_stored(old, tables[number].url, written[number], update)]
     outcome = [f"{tables[number].url} is already in the store, and was skipped." for number in repeats]
+    plan.notes.extend(
+        f"All rows of {tables[number].url} are equal, and as many were added before, so they were taken for "
+        "a repeat and skipped. Only ids can tell such rows apart."
+        for number in repeats
+        if old.manifest["id_type"] is None and is_one_row_repeated(old.url, written[number])
+    )
     if len(repeats) == len(written):
-        return IngestSummary(old, [], outcome=outcome or ["There are no rows to add."])
+        return IngestSummary(
+            old, [], notes=plan.notes if repeats else [], outcome=outcome or ["There are no rows to add."]
+        )
     if repeats:
         plan, findings = _read(intake, plan, sorted(set(written) - set(repeats)))
     rule, (classes, doubts) = appended_classes(old, totals.labels, tables, findings, options)
