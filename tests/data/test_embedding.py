@@ -260,11 +260,13 @@ def test_a_large_table_embeds_the_pool_and_the_rows_in_doubt(dtmpm, model, embed
     command = f"fit a.csv --label topic --embed text --embedding-model {model}"
     summary = dtmpm.json(command, "--out", "run", "--embed-sparingly")
     dtmpm("suggest run --out sheet.csv")
+    dtmpm("suggest run --novel --out novel.csv")
     dtmpm("predict run a.csv --out p.csv")
     assert 1_900 < summary["embedded_rows"] < 4_500
     assert 0 <= len(embedded) - summary["embedded_rows"] <= 400  # A glance, to name the leading features.
     assert pd.read_csv("p.csv")["label"][30:].tolist() == dtmpm.export("run")["label"][30:].tolist()
     assert dtmpm.json(command, "--out", "all")["embedded_rows"] == len(embedded) == 8_000
+    dtmpm("suggest all --novel --out more.csv")
     assert error(dtmpm, "run", truth) < error(dtmpm, "all", truth) + 0.015
 
 

@@ -12,7 +12,6 @@ from dtmpm.engine.source import Source
 from dtmpm.errors import InputError
 from dtmpm.labeling.novel import Territory, atlas_over, novel_questions
 from dtmpm.learners.auto import pool
-from tests.shell import Shell
 
 N_ROWS, N_LABELS = 3000, 100
 
@@ -38,9 +37,8 @@ def table():
 
 
 @pytest.mark.parametrize("subject", ["run", "rows.csv --text note --labels labels.csv", "project"])
-def test_the_command_asks_about_each_new_kind_once(table, subject, tmp_path, monkeypatch, capsys):
-    (frame, kind), dtmpm = table, Shell(capsys)
-    monkeypatch.chdir(tmp_path)
+def test_the_command_asks_about_each_new_kind_once(dtmpm, table, subject):
+    frame, kind = table
     frame.to_csv("rows.csv", index=False)
     pd.DataFrame({"id": range(N_LABELS), "label": kind[:N_LABELS]}).to_csv("labels.csv", index=False)
     if subject == "run":
@@ -54,6 +52,19 @@ def test_the_command_asks_about_each_new_kind_once(table, subject, tmp_path, mon
     assert set(sheet["dtmpm_origin"]) == {"suggested"}
     assert {"huge", "boat", "foreign"} <= set(kind[sheet["id"][:5]])
     assert "1,000" in dtmpm.fails(f"suggest {subject} --novel -n 1001 --out more.csv")
+
+
+def test_workers_find_sparse_rows_with_unseen_columns(dtmpm, cluster):
+    rng = np.random.default_rng(0)
+    firsts = np.where(np.arange(900) < 890, 30 * (np.arange(900) % 2), 9000)
+    rows = [" ".join(f"{first + at}:1" for at in np.sort(rng.permutation(30)[:8]) + 1) for first in firsts]
+    labels = [(-1, 1)[at % 2] if at < 40 else 0 for at in range(900)]
+    Path("rows.svmlight").write_text(
+        "".join(f"{label} {row}\n" for label, row in zip(labels, rows, strict=True))
+    )
+    dtmpm("fit rows.svmlight --unlabeled 0 --method mpm --reg 1 --out run")
+    dtmpm("suggest run --novel -n 1 --out sheet.csv --scheduler", cluster.scheduler_address)
+    assert pd.read_csv("sheet.csv")["id"][0] >= 890
 
 
 def test_a_project_needs_no_label_and_moves_on_from_answered_and_skipped_kinds(table, tmp_path):
