@@ -17,7 +17,8 @@ from dtmpm.features.geometry import squared_distances, squared_norms
 MAX_LANDMARKS = 1_024
 
 _SAMPLE_ROWS = 3_000
-_WORST_ROWS = 1_000
+_FAR_ROWS = 2_000
+_FOCUS = 4  # The power of the distance by which rows are sampled and clusters ranked.
 _CANDIDATES = 1_000
 _SAMPLE_SEED = 0x6E6F76  # Apart from the seeds of pools and audits.
 _USUAL_SHARE = 0.75
@@ -88,7 +89,10 @@ def _farthest_first(points: Floats, distances: Floats, count: int) -> tuple[Ints
 
 @dataclass(frozen=True)
 class Sighting:
-    """Some of the rows seen, in row order: a uniform sample at `rate`, and those farthest from a label."""
+    """Some of the rows seen, in row order: a uniform sample at `rate`, and one that favours the novel.
+
+    The second is a priority sample, so that a large and distant cluster does not crowd out a small one.
+    """
 
     rows: Ints
     points: Floats
@@ -103,13 +107,23 @@ class Sighting:
         return Sighting(rows[order], points, distances, min(self.rate, other.rate)).bounded()
 
     def bounded(self) -> "Sighting":
-        kept = leading(self.distances, _WORST_ROWS) | (row_uniforms(self.rows, _SAMPLE_SEED) < self.rate)
+        kept = leading(self._priorities, _FAR_ROWS) | (row_uniforms(self.rows, _SAMPLE_SEED) < self.rate)
         return Sighting(self.rows[kept], self.points[kept], self.distances[kept], self.rate)
 
     @property
     def weights(self) -> Floats:
         """How many rows each stands for."""
-        return np.where(leading(self.distances, _WORST_ROWS), 1, 1 / self.rate).astype(np.float32)
+        if len(self.rows) < _FAR_ROWS:
+            return np.ones(len(self.rows))
+        return 1 / np.clip(self._importance / np.sort(self._priorities)[-_FAR_ROWS], self.rate, 1)
+
+    @property
+    def _importance(self) -> Floats:
+        return self.distances.astype(np.float64) ** _FOCUS + 1e-30
+
+    @property
+    def _priorities(self) -> Floats:
+        return self._importance / (row_uniforms(self.rows, _SAMPLE_SEED) + 1e-30)
 
 
 class Questions(NamedTuple):
@@ -149,34 +163,47 @@ class Coverage:
         return Sighting(rows, points, self.distances(points), rate).bounded()
 
     def questions(self, seen: Sighting, count: int, waiting: Floats, fills: bool = False) -> Questions:
-        """Ask about no cluster that has a `waiting` point. With `fills`, go on to the least covered rows."""
+        """Ask about no cluster that has a `waiting` point.
+
+        With `fills`, the least covered rows take every other place, and those that no cluster wants. In a
+        large table the gaps between labels hold more rows than a rare class does, and would take them all.
+        """
         left = np.minimum(seen.distances, nearest_distances(seen.points, waiting))
-        far = np.flatnonzero(left > self.usual)
-        chosen = far[self._most_useful(seen.rows[far], seen.points[far], left[far], seen.weights[far], count)]
+        far, most = np.flatnonzero(left > self.usual), -(-count // 2) if fills else count
+        chosen = far[self._most_useful(seen.rows[far], seen.points[far], left[far], seen.weights[far], most)]
         if fills:
             left = np.minimum(left, nearest_distances(seen.points, seen.points[chosen]))
             left[chosen] = 0
-            more = _farthest_first(seen.points, left, count - len(chosen))[0]
-            chosen = np.concatenate([chosen, more])
+            lone = _farthest_first(seen.points, left, count - len(chosen))[0]
+            turns = np.concatenate([np.arange(len(chosen)), np.arange(len(lone))])
+            chosen = np.concatenate([chosen, lone])[np.argsort(turns, kind="stable")]
         centers = np.concatenate([waiting, seen.points[chosen]])
         return Questions(seen.rows[chosen], self._sizes(seen, centers)[len(waiting) :], centers)
 
     def _most_useful(self, rows: Ints, points: Floats, left: Floats, weights: Floats, count: int) -> Ints:
         """Solve facility location greedily, on the distance that is `left` beyond the usual.
 
-        A question serves only the points that it would hold, so a thin spread of them gains little.
+        A question serves only the points that it would hold. It must remove enough distance, and of those
+        that do, the best removes the most of its power `_FOCUS`.
         """
+        left, powers = left.astype(np.float64) - self.usual, (1, _FOCUS)
         candidates = best(left * weights / (1 - row_uniforms(rows, _SAMPLE_SEED + 1)), rows, _CANDIDATES)
-        after = np.maximum(np.sqrt(squared_distances(points[candidates], points)) / _NEARER, self.usual)
-        least = _LEAST_GAIN * max(self.bound - self.usual, _LEAST_DISTANCE)
-        gains, chosen = np.maximum(left - after, 0) @ weights, list[int]()
-        while len(chosen) < count and gains.max(initial=0) >= least:
-            chosen.append(at := int(gains.argmax()))
-            served = np.flatnonzero(after[at] < left)
-            gains -= np.maximum(left[served] - after[:, served], 0) @ weights[served]
-            left[served] = after[at, served]
-            gains += np.maximum(left[served] - after[:, served], 0) @ weights[served]
-            gains[at] = 0
+        after = np.maximum(np.sqrt(squared_distances(points[candidates], points)) / _NEARER - self.usual, 0)
+
+        def gains_from(at: Ints) -> Floats:
+            # The rows that a candidate was sampled for need not lie near it.
+            counts = np.where(candidates[:, None] == at, 1, weights[at])
+            removed = (np.maximum(left[at] ** p - after[:, at].astype(np.float64) ** p, 0) for p in powers)
+            return np.array([np.vecdot(each, counts) for each in removed])
+
+        least, chosen = _LEAST_GAIN * max(self.bound - self.usual, _LEAST_DISTANCE), list[int]()
+        gains = gains_from(np.arange(len(rows)))
+        while len(chosen) < count and (gains[0] >= least).any():
+            chosen.append(winner := int(np.where(gains[0] >= least, gains[1], -np.inf).argmax()))
+            served = np.flatnonzero(after[winner] < left)
+            gains -= gains_from(served)
+            left[served] = after[winner, served]
+            gains += gains_from(served)
         return candidates[chosen]
 
     def _sizes(self, seen: Sighting, centers: Floats) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from dtmpm import Project
 from dtmpm.core.arrays import UNLABELED, Ints, Mask, stack_rows
 from dtmpm.data.inputs import open_dataset
 from dtmpm.data.readers.options import TableOptions
@@ -108,6 +109,17 @@ def in_file_order(kddcup: pd.DataFrame, seed: int) -> pd.Series:
     return pd.Series({name: met.get(name, np.inf) - day for name, day in due.items()})
 
 
+def classes_found(kddcup: pd.DataFrame, seed: int, novel: bool) -> int:
+    """Count the classes after random labels and five rounds of 20 suggestions, over all the rows."""
+    truth = kddcup["label"]
+    with TemporaryDirectory() as folder:
+        project = Project(folder, kddcup.drop(columns="label"))
+        project.label(truth.sample(FIRST_LABELS, random_state=seed))
+        for _ in range(5):
+            project.label(truth[project.suggest(20, novel=novel).index])
+        return project.labels["label"].nunique()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
@@ -125,6 +137,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         }
         print(by_data.mean().assign(**worst).round(1).to_string())
         print(pd.DataFrame({seed: in_file_order(kddcup, seed) for seed in seeds}).to_string())
+        for novel in (False, True):
+            print(f"Classes found with {novel=}:", [classes_found(kddcup, seed, novel) for seed in seeds])
 
 
 if __name__ == "__main__":

@@ -63,10 +63,22 @@ def test_sightings_stay_small_keep_a_rare_kind_and_do_not_depend_on_the_blocks()
     points[77_000:77_020] = cloud(20, 3, 0.03)
     rows, rate = np.arange(len(points)), sample_rate(len(points))
     seen = reduce(Sighting.merged, (coverage.sighting(at, points[at], rate) for at in np.split(rows, 8)))
-    assert len(seen.rows) < 4300
+    assert len(seen.rows) < 5300
     assert seen.weights.sum() == pytest.approx(len(points), rel=0.06)
     assert np.array_equal(seen.rows, coverage.sighting(rows, points, rate).rows)
     assert 20 in coverage.questions(seen, 8, points[:0]).sizes
+
+
+def test_a_large_distant_cluster_does_not_crowd_out_a_small_one():
+    points = np.concatenate([cloud(100_000, seed=1), cloud(5000, 4, 0.03, 2), cloud(60, -3, 0.03, 3)])
+    assert np.digitize(ask(coverage_of(cloud(3000)), points, 2).rows, [100_000, 105_000]).tolist() == [1, 2]
+
+
+def test_filling_finds_a_lone_row_among_clusters_that_outweigh_it():
+    points = np.concatenate([cloud(1, 2.4, 0), *(cloud(200, 4 * axis, 0.03) for axis in np.eye(6))])
+    coverage = coverage_of(cloud(3000))
+    assert 0 not in ask(coverage, points, 4).rows
+    assert 0 in ask(coverage, points, 4, fills=True).rows
 
 
 def test_filling_takes_no_copy_of_a_label_or_of_another_question():
