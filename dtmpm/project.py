@@ -20,6 +20,7 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.nightly.update import update, waiting_rows
 from dtmpm.labeling.project import answers, signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
@@ -269,6 +270,19 @@ class Project:
         planner = Planner(self._space, self._advisor, Terms(max_error, confidence, "table"))
         with self._space.cluster():
             return planner.step(draws=False).to_json()
+
+    @_in_python
+    def update(self, data: Any = None) -> dict[str, Any]:
+        """Take in new or changed rows and the answers so far, and return how the guarantee stands."""
+        status = update(self._space, data, (), _PYTHON)
+        _warn(status["drift"])
+        return status
+
+    @_in_python
+    def pending(self, out: Path | None = None) -> pd.DataFrame:
+        """Return the rows that updates have put to a person, and that have no answer yet."""
+        origins = waiting_rows(self._space)
+        return self._rows(list(origins), out, {"origin": list(origins.values())})
 
     @_in_python
     def certify(self) -> Certificate:

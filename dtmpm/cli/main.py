@@ -33,6 +33,7 @@ COMMANDS = {
     "audit": "draw a random sample of a run to check",
     "certify": "turn a filled audit into a guarantee",
     "finish": "ask a program for labels until a project is within a limit",
+    "update": "take new rows and answers into a project, and keep its guarantee",
     "report": "describe a run in one HTML page",
     "info": "describe or verify a store or a run",
     "mail": "keep a mail archive labelled as spam or ham",

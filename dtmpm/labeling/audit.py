@@ -59,9 +59,7 @@ def draw_audit(
     allowance = int(terms.max_error * run.summary["rows"]) - (
         carried.most_wrong if carried and not reopens else 0
     )
-    plan = AuditPlan(
-        size, terms, int(name, 16), next_weight(audit.draw.looks for audit in earlier), allowance
-    )
+    plan = AuditPlan(size, terms, int(name, 16), next_weight(ledger.spent()), allowance)
     for wanted in (*terms.min_precision, *terms.min_recall):
         if find_class(names := ledger.class_names(run) or run.classes, wanted) is None:
             raise InputError(

@@ -59,6 +59,7 @@ class Certificate:
     min_recall: dict[str, float] = field(default_factory=dict)
     reviewed: int = 0
     oracles: list[str] = field(default_factory=list)
+    standing: dict[str, Any] = field(default_factory=dict)
 
     @property
     def terms(self) -> Terms:
@@ -113,7 +114,26 @@ class Certificate:
             for name, least in floors.items() if self.accepted else ():
                 guarantee += f" The {kind} of {quoted(name)} is at least {percent(least)}."
         asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
-        return [guarantee, error + self._weakest_class(), ASSUMPTIONS + asked * bool(self.oracles)]
+        is_nightly = bool(self.standing) and self.carried == self.accepted
+        found = self._nights() if is_nightly else error + self._weakest_class()
+        return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
+
+    def _nights(self) -> str:
+        accepted, recent = self.standing["accepted"], self.standing.get("recent")
+        said = "New rows wait for review until a few nights' audits cover them."
+        if accepted:
+            said = (
+                f"{accepted:,} rows were accepted by nightly audits, and at most {self.standing['most_wrong']:,} "
+                "of them are wrong. That holds for all the nights together, and not for each one."
+            )
+        if recent:
+            low, high = np.floor(1000 * recent["interval"][0]), np.ceil(1000 * recent["interval"][1])
+            nights = f"{recent['nights']} nights" if recent["nights"] > 1 else "night"
+            said += (
+                f" In the last {nights}, {recent['wrong']:,} of {recent['audited']:,} audited rows were wrong "
+                f"({percent(self.confidence)} interval: {low / 1000:.1%} to {high / 1000:.1%})."
+            )
+        return said
 
     def _weakest_class(self) -> str:
         """Version 1, which has no `evidence`, goes on saying what it said."""

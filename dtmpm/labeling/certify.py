@@ -176,6 +176,7 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
         answers=[list(pair) for pair in zip(findings.rows.row_numbers.tolist(), labels, strict=True)],
         carried=carried,
         evidence=evidence.digest,
+        standing=earlier.standing if earlier else {},
     )
 
 

@@ -77,6 +77,9 @@ class Ledger(Protocol):
     def add_audit(self, audit: Audit, number: int) -> None:
         """`number` counts the audits before it. If another has come since, it is refused."""
 
+    def spent(self) -> list[list[Look]]:
+        """Return the shares of the risk that audits have taken, nightly ones too."""
+
     def certificates(self, run: Run) -> list[Certificate]:
         """Return those of a run, the oldest first, with the classes as they are named now."""
 
@@ -100,6 +103,9 @@ class RunLedger:
 
     def add_audit(self, audit: Audit, number: int) -> None:
         self._add(AUDIT_ENTRY, audit.to_json(), number)
+
+    def spent(self) -> list[list[Look]]:
+        return [audit.draw.looks for audit in self.audits()]
 
     def certificates(self, run: Run) -> list[Certificate]:
         return list(map(Certificate.from_json, self._read(CERTIFICATE_ENTRY)))

@@ -18,6 +18,7 @@ from dtmpm.runs.rows import ids_of
 
 _CELL_CHARACTERS = 32_000  # Excel spills a longer cell into the next row.
 _SHEET_COLUMNS = 1_000
+_HEADER_BYTES = 2**18
 
 # Ids that no spreadsheet rewrites: short whole numbers, and words that are no date or truth value.
 _STURDY_ID = re.compile(r"0|-?[1-9]\d{0,10}|(?!true$|false$)[a-z_][\w.@/:-]*", re.IGNORECASE | re.ASCII)
@@ -32,11 +33,19 @@ def require_sheet(out: str, overwrite: bool, inputs: Sequence[str]) -> None:
     require_free(out, overwrite, inputs, is_sheet=True)
 
 
+def is_sheet(url: str) -> bool:
+    filesystem, path = files.filesystem(url)
+    if not filesystem.isfile(path):
+        return False
+    with filesystem.open(path) as file:
+        return f"{MARK_PREFIX}origin".encode() in file.read(_HEADER_BYTES).partition(b"\n")[0]
+
+
 def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequence[str]]) -> None:
     """`marks` are notes to ourselves, such as each row's origin. They stand in the last columns."""
     originals = dataset.originals(rows)
     names = list(map(name_in_sheet, originals.column_names[:_SHEET_COLUMNS]))
-    ids = pa.array([_for_spreadsheet(name) for name in ids_of(dataset.source(), rows)])
+    ids = pa.array([_for_spreadsheet(name) for name in ids_of(dataset.source(), rows)], pa.string())
     columns = [ids, pa.nulls(len(rows), pa.string()), *map(_fitted, originals.columns[:_SHEET_COLUMNS])]
     sheet = pa.table(
         [*columns, *(pa.array(values, pa.string()) for values in marks.values())],

@@ -18,16 +18,21 @@ from dtmpm.labeling.results import acceptance_of, seen_in
 from dtmpm.runs.carry import CarriedBlock, Legacy, carry
 from dtmpm.runs.export import Acceptance
 from dtmpm.runs.rows import blocks_holding
-from dtmpm.runs.run import Run
+from dtmpm.runs.run import Run, scores_only
 
 
 @dataclass(frozen=True)
 class Succession:
-    """An `earlier` run, what its classes are called now, and the certificate that stands for it."""
+    """An `earlier` run, what its classes are called now, and the certificate that stands for it.
+
+    The labels of `waiting` nights stay frozen. Rows that the new model gives a `recalled` class are open again.
+    """
 
     earlier: Run
     names: Sequence[str]
     certificate: Certificate | None
+    waiting: Sequence[int] = ()
+    recalled: Sequence[str] = ()
 
     def __call__(self, run: Run, dataset: Dataset) -> dict[str, Any]:
         """Return the changes to the new run's manifest."""
@@ -39,16 +44,26 @@ class Succession:
         """Also return the new numbers of those of some increasing rows that are still there."""
         certificate = self.certificate if self.certificate and self.certificate.accepted else None
         blocks: list[CarriedBlock] = []
-        if certificate or answered:
+        if certificate or answered or self.waiting:
             seen = [row for row, _ in seen_in(self.earlier, certificate)] if certificate else []
             acceptance = acceptance_of(self.earlier, certificate) if certificate else Acceptance(0, False)
-            legacy = Legacy.of(
-                self.earlier, acceptance, np.array(seen, np.int64), np.array(answered, np.int64)
-            )
+            rows = np.array(seen, np.int64), np.array(answered, np.int64)
+            legacy = Legacy(scores_only(self.earlier.model), acceptance, *rows, self.waiting)
+            numbers = (class_numbers(names, run.classes) for names in (self.names, self.recalled))
             with suppress(InputError):  # Other columns or other ids make other rows.
-                blocks = carry(run, dataset, self.earlier, legacy, class_numbers(self.names, run.classes))
-        moved = {answered[place]: row for block in blocks for place, row in block.answers.items()}
-        return _with_certificate(run, certificate, blocks) if certificate else {}, moved
+                blocks = carry(run, dataset, self.earlier, legacy, *numbers)
+        changes = _with_certificate(run, certificate, blocks) if certificate else {}
+        if certificate and self.recalled and "certificate" not in changes:  # The rest cannot bear the bound.
+            return replace(self, recalled=()).hand_on(run, dataset, answered)
+        if "certificate" in changes or (blocks and self.waiting and not certificate):
+            counts = np.sum([block.note["counts"] for block in blocks], axis=0).tolist()
+            notes = [note | each.note for note, each in zip(run.manifest["blocks"], blocks, strict=True)]
+            changes |= {
+                "blocks": notes,
+                "waiting": list(self.waiting),
+                "summary": run.summary | {"counts": counts},
+            }
+        return changes, {answered[place]: row for block in blocks for place, row in block.answers.items()}
 
 
 def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[CarriedBlock]) -> dict[str, Any]:
@@ -65,12 +80,7 @@ def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[Carri
         return {"summary": {**summary, "warnings": [*summary["warnings"], lost]}} if n_kept else {}
     n_review = certificate.review + max(summary["rows"] - certificate.rows, 0)
     kept = replace(kept, review=n_review, accepted_share=n_kept / (n_kept + n_review))
-    notes = zip(run.manifest["blocks"], blocks, strict=True)
-    return {
-        "certificate": kept.to_json(),
-        "blocks": [note | {"arrays": each.block.arrays, "counts": each.counts} for note, each in notes],
-        "summary": {**summary, "counts": np.sum([block.counts for block in blocks], axis=0).tolist()},
-    }
+    return {"certificate": kept.to_json()}
 
 
 def inherit_plain(like: Run | None, neighbour: Run | None, run: Run, dataset: Dataset) -> dict[str, Any]:

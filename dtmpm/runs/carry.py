@@ -4,10 +4,10 @@ A row is the same if it has the same id and, where the data has changed, the ear
 before. So tomorrow's file, whose ids start from 1 again, inherits nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from dtmpm.learners.scoring import plan_pass, read_scores
 from dtmpm.runs.changes import by_id, in_place, overlapping
 from dtmpm.runs.export import Acceptance
 from dtmpm.runs.rows import run_encoding
-from dtmpm.runs.run import Run, RunBlock, scores_only
+from dtmpm.runs.run import Run, RunBlock
 
-_PAST = np.dtype([("label", np.int16), ("answer", np.int32), ("score", np.float32)])
-_NO_PAST = np.array((UNLABELED, -1, np.nan), _PAST)
+_PAST = np.dtype([("label", np.int16), ("answer", np.int32), ("score", np.float32), ("night", np.int32)])
+_NO_PAST = np.array((UNLABELED, -1, np.nan, 0), _PAST)
 _SCORE_TOLERANCE = 1e-4
 
 
@@ -31,22 +31,23 @@ _SCORE_TOLERANCE = 1e-4
 class Legacy:
     """What a run hands on: the labels of its `acceptance`, less the rows `seen` by an auditor.
 
-    `answered` rows are to be found again too. Both lists increase.
+    `answered` rows are to be found again too. Both lists increase. The labels of `waiting` nights stay frozen.
     """
 
     model: Model
     acceptance: Acceptance
     seen: Ints
     answered: Ints
-
-    @classmethod
-    def of(cls, run: Run, acceptance: Acceptance, seen: Ints, answered: Ints) -> "Legacy":
-        return cls(scores_only(run.model), acceptance, seen, answered)
+    waiting: Sequence[int]
 
     def past(self, block: RunBlock) -> np.ndarray:
         rows, past = np.arange(block.start, block.start + block.size), np.full(block.size, _NO_PAST)
-        is_accepted = self.acceptance.of(self.model, block) & ~np.isin(rows, self.seen)
-        past["label"][is_accepted] = np.where(block.given(), block.certified(), block.labels())[is_accepted]
+        is_unseen, nights = ~np.isin(rows, self.seen), block.nights()
+        is_accepted = self.acceptance.of(self.model, block) & is_unseen
+        nights[is_accepted & ~(block.is_certified() & self.acceptance.earlier)] = 0  # By the run's own audit.
+        is_kept = is_accepted | (np.isin(nights, self.waiting) & is_unseen)
+        past["label"][is_kept] = np.where(block.given(), block.certified(), block.labels())[is_kept]
+        past["night"] = nights
         places = np.arange(*np.searchsorted(self.answered, [block.start, block.start + block.size]))
         past["answer"][self.answered[places] - block.start] = places
         past["score"] = _signature(block.scores())
@@ -54,24 +55,30 @@ class Legacy:
 
 
 class CarriedBlock(NamedTuple):
-    """`block` has the certified labels, and `counts` its rows of each class then.
+    """`note` is what the manifest must say of a block now that it has the frozen labels.
 
     `answers` gives the new number of each of the legacy's answered rows, by its place among them.
     """
 
-    block: RunBlock
+    note: dict[str, Any]
     n_certified: int
-    counts: list[int]
     answers: dict[int, int]
 
 
-def carry(run: Run, dataset: Dataset, earlier: Run, legacy: Legacy, renumbered: Ints) -> list[CarriedBlock]:
-    """`renumbered` gives the new number of each earlier class, or UNLABELED."""
+def carry(
+    run: Run, dataset: Dataset, earlier: Run, legacy: Legacy, renumbered: Ints, recalled: Ints
+) -> list[CarriedBlock]:
+    """`renumbered` gives the new number of each earlier class, or UNLABELED.
+
+    A row that the new model gives one of the `recalled` classes does not keep another label.
+    """
     plan, parts = None, [None] * len(run.blocks)
     if dataset.identity != earlier.summary["input"]["identity"]:
         source = dataset.source(run_encoding(earlier))
         plan, parts = plan_pass(earlier.model, source), [source.parts[block.index] for block in run.blocks]
-    store = partial(_carry_block, plan, np.append(renumbered, UNLABELED), len(run.classes))
+    store = partial(
+        _carry_block, plan, np.append(renumbered, UNLABELED), len(run.classes), recalled, legacy.waiting
+    )
     calls = list(zip(run.blocks, _pasts(run, earlier, legacy), parts, strict=True))
     return list(run_tasks(store, calls, title="Keeping the certified labels"))
 
@@ -100,6 +107,8 @@ def _carry_block(
     plan: ScoringPlan | None,
     renumbered: Ints,
     n_classes: int,
+    recalled: Ints,
+    waiting: Sequence[int],
     block: RunBlock,
     read_past: Callable[[], np.ndarray],
     part: Part | None,
@@ -109,11 +118,13 @@ def _carry_block(
         scores = read_scores(plan, Block(part, block.index, block.start, block.size))
         past = np.where(are_alike(scores, past["score"]), past, _NO_PAST)
     labels, answered = renumbered[past["label"]], np.flatnonzero(past["answer"] >= 0)
-    block = block.with_certified(labels.astype(np.min_scalar_type(-n_classes)))
+    if len(recalled):
+        labels[np.isin(own := block.labels(), recalled) & (own != labels)] = UNLABELED
+    nights = past["night"] * (labels != UNLABELED)
+    block = block.with_frozen(labels, nights)
     return CarriedBlock(
-        block,
-        int(np.count_nonzero(labels != UNLABELED)),
-        np.bincount(block.labels(), minlength=n_classes).tolist(),
+        block.frozen_note(nights) | {"counts": np.bincount(block.labels(), minlength=n_classes).tolist()},
+        int(np.count_nonzero((labels != UNLABELED) & ~np.isin(nights, waiting))),
         dict(zip(past["answer"][answered].tolist(), (answered + block.start).tolist(), strict=True)),
     )
 

@@ -48,7 +48,7 @@ def reopen(run: Run) -> tuple[Dataset, Source]:
             f"{url} has changed since {run.url} was fitted. "
             f"Fit again: dtmpm fit {url} --like {run.url} --out RUN"
         )
-    source = dataset.source(run_encoding(run) if "predicted_by" in run.summary else None)
+    source = dataset.source(run_encoding(run))
     return dataset, replace(
         source,
         parts=[Relabelled(source.parts[block.index], block.given_labels) for block in run.blocks],

@@ -34,6 +34,7 @@ _SCORES = "scores"
 _LABELS = "labels"
 _GIVEN = "given"
 _CERTIFIED = "certified"
+_NIGHTS = "nights"
 _IDS = "ids"
 _ID_OFFSETS = "id_offsets"
 _ID_BYTES = "id_bytes"
@@ -41,13 +42,18 @@ _ID_BYTES = "id_bytes"
 
 @dataclass(frozen=True)
 class RunBlock:
-    """A picklable recipe for the results of one block of rows. `index` is the block's in the input."""
+    """A picklable recipe for the results of one block of rows. `index` is the block's in the input.
+
+    Frozen labels are in its folder `marks`. Those of the `waiting` nights are not accepted yet.
+    """
 
     url: str
     index: int
     start: int
     size: int
     arrays: dict[str, Any]
+    marks: str = ""
+    waiting: tuple[int, ...] = ()
 
     def scores(self) -> Floats:
         return self._read(_SCORES)
@@ -60,16 +66,39 @@ class RunBlock:
         return np.where(self.given() | (certified == UNLABELED), self._read(_LABELS), certified)
 
     def certified(self) -> Ints:
-        """Read the labels under which an earlier run's certificate accepted rows."""
+        """Read the labels that were frozen for an audit: an earlier run's, or a night's."""
         return self._read(_CERTIFIED) if _CERTIFIED in self.arrays else np.full(self.size, UNLABELED, np.int8)
 
-    def is_certified(self) -> Mask:
+    def nights(self) -> Ints:
+        """Read the night that froze each row's label, or 0."""
+        return (
+            self._read(_NIGHTS).astype(np.int32) if _NIGHTS in self.arrays else np.zeros(self.size, np.int32)
+        )
+
+    def is_frozen(self) -> Mask:
         return self.certified() != UNLABELED
 
-    def with_certified(self, labels: Ints) -> "RunBlock":
-        """Store them, in a block that is not yet part of a finished run."""
-        spec = write_array(files.join(self.url, _CERTIFIED), labels)
-        return replace(self, arrays={**self.arrays, _CERTIFIED: spec})
+    def is_waiting(self) -> Mask:
+        return np.isin(self.nights(), self.waiting) if self.waiting else np.zeros(self.size, bool)
+
+    def is_certified(self) -> Mask:
+        return self.is_frozen() & ~self.is_waiting()
+
+    def with_frozen(self, labels: Ints, nights: Ints, marks: str = "") -> "RunBlock":
+        """Store them where no finished run looks yet."""
+        new = {_CERTIFIED: labels.astype(self.arrays[_LABELS][1])}
+        if nights.any():
+            new[_NIGHTS] = nights.astype(np.min_scalar_type(nights.max()))
+        folder = files.join(self.url, marks) if marks else self.url
+        if marks:
+            write_group(folder)
+        specs = {name: write_array(files.join(folder, name), values) for name, values in new.items()}
+        return replace(self, arrays={**self.arrays, **specs}, marks=marks)
+
+    def frozen_note(self, nights: Ints) -> dict[str, Any]:
+        """Return what the manifest must say of the block once these are stored."""
+        counts = np.column_stack(np.unique(nights[nights > 0], return_counts=True)).tolist()
+        return {"arrays": self.arrays, "marks": self.marks, "nights": counts}
 
     def given(self) -> Mask:
         """Read which rows came with their label."""
@@ -90,7 +119,8 @@ class RunBlock:
         return len([self._read(name) for name in self.arrays])
 
     def _read(self, name: str) -> np.ndarray:
-        return read_array(files.join(self.url, name), ArraySpec(*self.arrays[name]))
+        path = f"{self.marks}/{name}" if self.marks and name in (_CERTIFIED, _NIGHTS) else name
+        return read_array(files.join(self.url, path), ArraySpec(*self.arrays[name]))
 
 
 def write_block(folder: str, block: Block, model: Model, scores: Floats) -> None:
@@ -164,9 +194,25 @@ class Run:
     @cached_property
     def blocks(self) -> list[RunBlock]:
         return [
-            RunBlock(files.join(self.folder, b["index"]), b["index"], b["start"], b["size"], b["arrays"])
-            for b in self.manifest["blocks"]
+            RunBlock(
+                files.join(self.folder, note["index"]),
+                *(note[name] for name in ("index", "start", "size", "arrays")),
+                note.get("marks", ""),
+                tuple(night for night, _ in note.get("nights", ()) if night in self.waiting),
+            )
+            for note in self.manifest["blocks"]
         ]
+
+    @property
+    def waiting(self) -> list[int]:
+        """The nights whose frozen rows are not accepted."""
+        return self.manifest.get("waiting", [])
+
+    def changed(self, **content: Any) -> "Run":
+        """Return the run with other entries in its manifest, which is not written."""
+        run = Run(self.url, self.manifest | content)
+        vars(run)["model_file"] = self.model_file
+        return run
 
     @property
     def model(self) -> Model:

@@ -81,6 +81,12 @@ def next_weight(earlier: Iterable[Sequence[Look]]) -> float:
     return max(1 - sum(spent), 1e-6) / (len(spent) + 1) / sum(LOOKS.values()) if spent else 1.0
 
 
+def standing_share(earlier: Iterable[Sequence[Look]], is_first: bool) -> float:
+    """Return the share of the risk for a series of nightly audits. One series may last for years."""
+    rest = max(1 - sum(look.share for looks in earlier for look in looks), 1e-6)
+    return rest * (0.75 if is_first else 0.5)
+
+
 def looks_of(size: int, weight: float, table: Mapping[float, float] = LOOKS) -> list[Look]:
     return [Look(int(sheets * size), weight * share) for sheets, share in table.items()]
 

@@ -120,7 +120,7 @@ class Backlog:
 
 def next_goal(space: Workspace, terms: Terms, classes: tuple[str, ...], n_rows: int) -> Goal:
     """Return what the next audit has to show, with the share of the risk that it will get."""
-    weight, counts = next_weight(audit.draw.looks for audit in space.ledger.audits()), space.log.counts()
+    weight, counts = next_weight(space.ledger.spent()), space.log.counts()
     return Goal(
         terms,
         terms.risk(weight * LOOKS[1]),

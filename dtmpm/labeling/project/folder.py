@@ -22,7 +22,8 @@ from dtmpm.data.inputs import MAIL, PROJECT_DATABASE, TABLES, Input, chosen_opti
 from dtmpm.data.labels.overlay import Labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.sources import find_files
-from dtmpm.data.store.manifest import is_marked
+from dtmpm.data.store.manifest import digest, is_marked
+from dtmpm.data.store.tables import Store
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Block
 from dtmpm.errors import InputError, JobError, Remedy
@@ -88,6 +89,11 @@ class Workspace:
         return self.db.fact("seed")
 
     @property
+    def numbering(self) -> str:
+        """It changes when rows may have got other numbers."""
+        return self.db.fact("numbering", "")
+
+    @property
     def input(self) -> Input:
         """Where the rows are: in the project's own copy, or in a store that it was given."""
         about = self.about
@@ -112,6 +118,10 @@ class Workspace:
             if data.kind == TABLES:
                 raise InputError(f"The project's rows were in {data.urls[0]}, which is gone. Put it back.")
             dataset = open_dataset(data, TableOptions(**self.reopening_options))
+            if dataset.identity != self.about["identity"] and self.about["copy"]:
+                raise InputError(
+                    f"An update of {self.folder} has not finished. Wait for it, or run it again."
+                )
             if dataset.identity != self.about["identity"]:
                 raise InputError(f"{data.urls[0]} has changed since the project read it.", REFRESH)
             self._opened = version, dataset
@@ -123,7 +133,7 @@ class Workspace:
         return self.db.first("SELECT * FROM runs ORDER BY run DESC LIMIT 1")
 
     def run_of(self, record: Any) -> Run:
-        key = record["folder"], self.db.fact("data_version")
+        key = record["folder"], self.db.fact("data_version"), self.db.fact("run_version")
         if self._run is None or self._run[0] != key:
             run = open_run(files.join(self.runs, record["folder"]))
             run.summary["input"]["urls"] = list(self.input.urls)  # The project may have been moved.
@@ -139,9 +149,9 @@ class Workspace:
         is_export = os.path.dirname(files.absolute(out)) == self.path(EXPORTS)
         require_apart(out, self.sources if is_export else [self.folder, *self.sources])
 
-    def cluster(self, *preload: str) -> AbstractContextManager[Any]:
-        """For a pass over all the rows."""
-        return connect(self.workers, self.scheduler, size=self.input.size(), preload=preload)
+    def cluster(self, *preload: str, share: float = 1.0) -> AbstractContextManager[Any]:
+        """For a pass over this share of the rows."""
+        return connect(self.workers, self.scheduler, size=share * self.input.size(), preload=preload)
 
     def lock(self) -> AbstractContextManager[Any]:
         """Held by whoever replaces the rows, the run or the audit. Labelling does not wait for it."""
@@ -150,7 +160,7 @@ class Workspace:
     def source_notice(self) -> InputError | None:
         """Say so if the data is no longer what the project read."""
         about = self.about
-        if not about["urls"]:
+        if not about["urls"] or about.get("is_updated"):
             return None
         where, goes_on = about["urls"][0], " The project goes on with its own copy." * bool(about["copy"])
         try:
@@ -252,11 +262,18 @@ def read_data(
                 "columns": column_names(dataset)[:MAX_COLUMNS],
                 "texts": [column.name for column in dataset.encoding.columns if column.kind == TEXT],
                 "whole_ids": pa.types.is_integer(source.parts[0].ids().type),
+                **({"segments": segments_stamp(dataset)} if isinstance(dataset, Store) else {}),
             }
             yield dataset, about
     except BaseException:
         files.remove(files.join(folder, copy))
         raise
+
+
+def segments_stamp(store: Store, count: int | None = None) -> list[Any]:
+    """Return a JSON value by which a store can later be seen to begin with the same rows."""
+    segments = store.segments[:count]
+    return [len(segments), digest([segment.digest for segment in segments])]
 
 
 def stamp_of_held(data: Any) -> str:
@@ -281,7 +298,7 @@ def _stamp(data: Input, table: TableOptions) -> Any:
     return stamps
 
 
-def adopt_labels(database: Database, dataset: Dataset) -> None:
+def adopt_labels(database: Database, dataset: Dataset, first_row: int = 0) -> None:
     """Copy into the log the labels that the data holds, where no one has answered for the row."""
     source, log = dataset.source(), LabelLog(database)
     if source.n_labeled > MAX_STORED_LABELS:
@@ -291,7 +308,8 @@ def adopt_labels(database: Database, dataset: Dataset) -> None:
         )
     if not source.n_labeled:
         return
-    held = dict(pair for found in source.scan(_labels_in, None, reads_features=False) for pair in found)
+    blocks = source.scan(partial(_labels_in, first_row), None, reads_features=False)
+    held = dict(pair for found in blocks for pair in found)
     answered = {row for row, entry in log.current(held).items() if entry.kind != START}
     rows = [row for row in held if row not in answered]
     KnownRows(database, database.fact("data_version"), dataset).ids(rows)
@@ -301,7 +319,9 @@ def adopt_labels(database: Database, dataset: Dataset) -> None:
     log.record({row: names[held[row]] for row in rows}, origins, Author(START), kind=START)
 
 
-def _labels_in(block: Block) -> list[tuple[int, int]]:
+def _labels_in(first_row: int, block: Block) -> list[tuple[int, int]]:
+    if block.start < first_row:
+        return []
     labels = block.labels()
     rows = np.flatnonzero(labels != UNLABELED)
     return list(zip((rows + block.start).tolist(), labels[rows].tolist(), strict=True))

@@ -7,9 +7,11 @@ from typing import Any
 from dtmpm.errors import JobError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.ledger import AUDIT_ENTRY, CERTIFICATE_ENTRY, Audit, Said, now
+from dtmpm.labeling.nights import NIGHT_ENTRY, VERDICT_ENTRY, Night, Verdict
 from dtmpm.labeling.project.database import Database
 from dtmpm.labeling.project.log import LabelLog
 from dtmpm.runs.run import Run
+from dtmpm.trust.risk import Look
 
 
 class ProjectLedger:
@@ -25,6 +27,22 @@ class ProjectLedger:
             if number != len(self.audits()):
                 raise JobError("Another audit has just been drawn. Try again.")
             self._add(AUDIT_ENTRY, audit.to_json())
+
+    def spent(self) -> list[list[Look]]:
+        series = {night.series: [Look(0, night.share)] for night in self.nights() if night.n_rows}
+        return [*(audit.draw.looks for audit in self.audits()), *series.values()]
+
+    def nights(self) -> list[Night]:
+        return [night for night, _ in self._entries(NIGHT_ENTRY, Night.from_json)]
+
+    def add_night(self, night: Night) -> None:
+        self._add(NIGHT_ENTRY, night._asdict())
+
+    def verdicts(self) -> list[Verdict]:
+        return [verdict for verdict, _ in self._entries(VERDICT_ENTRY, lambda saved: Verdict(**saved))]
+
+    def add_verdict(self, verdict: Verdict) -> None:
+        self._add(VERDICT_ENTRY, verdict._asdict())
 
     def certificates(self, run: Run) -> list[Certificate]:
         """One that took two classes for one no longer holds once they are apart again."""

@@ -105,6 +105,16 @@ class LabelLog:
         sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE origin IN (?, ?)"
         return self._db.value(sql, ORIGINS[RANDOM], ORIGINS[SUGGESTED])
 
+    def n_from(self, origin: str) -> int:
+        sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE origin = ? AND label > ''"
+        return self._db.value(sql, origin)
+
+    def answered_rows(self) -> tuple[list[int], list[int]]:
+        """Return the rows that have a label, and those that were skipped, each in order."""
+        sql = "SELECT json_group_array(row) FROM entries WHERE current AND row >= 0 AND (label IS NULL) = ?"
+        labeled, skipped = (sorted(json.loads(self._db.value(sql, is_null))) for is_null in (0, 1))
+        return labeled, skipped
+
     def n_skipped(self) -> int:
         return self._db.value("SELECT coalesce(sum(count), 0) FROM tallies WHERE label = ''")
 

@@ -50,7 +50,8 @@ def open_project(
     if seed not in (None, space.seed):
         raise InputError(f"{space.folder} was made with seed {space.seed}. Leave the seed out.")
     if refresh:
-        _read_again(space, data, TableOptions(**{**about["options"], **chosen}))
+        with space.lock():
+            read_again(space, data, TableOptions(**{**about["options"], **chosen}))
         space.catch_up()
     elif changed := [
         name for name in chosen if name != "charset" and chosen[name] != about["options"].get(name)
@@ -59,6 +60,8 @@ def open_project(
     elif data is not None and about["urls"] != (list(data.urls) if isinstance(data, Input) else []):
         other = Remedy("refresh", True, "to move its labels to this data")
         raise InputError(f"{space.folder} is a project on {(about['urls'] or ['a frame'])[0]}.", other)
+    elif about.get("is_updated"):
+        pass
     elif data is not None and not about["urls"] and stamp_of_held(data) != about["stamp"]:
         problem = "The data has changed since the project read it. The project goes on with its own copy."
         warnings.warn(DtmpmWarning(problem, REFRESH), stacklevel=3)
@@ -69,27 +72,31 @@ def open_project(
     return space
 
 
-def _read_again(space: Workspace, data: Any, table: TableOptions) -> None:
-    if data is None and not space.about["urls"]:
+def read_again(space: Workspace, data: Any, table: TableOptions) -> None:
+    """The lock must be held."""
+    old = space.about
+    if data is None and old.get("is_updated"):
+        raise InputError(
+            f"{space.folder} has rows from updates, which its first source lacks. Give all the data."
+        )
+    if data is None and not old["urls"]:
         raise InputError(f"{space.folder} was made from a frame or an array. Give the new one as the data.")
-    data = Input.of(space.about["urls"]) if data is None else data
-    with space.lock():
-        old = space.about
-        with suppress(InputError):  # A store that has changed no longer holds the old values.
-            space.rows.fetch(list(space.log.current()))
-        with (
-            read_data(space.folder, data, table, space.workers, space.scheduler) as (dataset, about),
-            space.db.transaction(),
-        ):
-            notes = [] if about["identity"] == old["identity"] else _move_labels(space, dataset, about)
-            space.db.note(data=about, data_version=uuid.uuid4().hex)
-        for name in filter(COPY.fullmatch, set(files.names_in(space.folder)) - {about["copy"]}):
-            files.remove(space.path(name))
+    data = Input.of(old["urls"]) if data is None else data
+    with suppress(InputError):  # A store that has changed no longer holds the old values.
+        space.rows.fetch(list(space.log.current()))
+    with (
+        read_data(space.folder, data, table, space.workers, space.scheduler) as (dataset, about),
+        space.db.transaction(),
+    ):
+        notes = [] if about["identity"] == old["identity"] else move_labels(space, dataset, about)
+        space.db.note(data=about, data_version=uuid.uuid4().hex)
+    for name in filter(COPY.fullmatch, set(files.names_in(space.folder)) - {about["copy"]}):
+        files.remove(space.path(name))
     for note in notes:
         warnings.warn(note, DtmpmWarning, stacklevel=4)
 
 
-def _move_labels(space: Workspace, dataset: Dataset, about: Mapping[str, Any]) -> list[str]:
+def move_labels(space: Workspace, dataset: Dataset, about: Mapping[str, Any]) -> list[str]:
     """Give the answered rows their new numbers. One whose id is gone waits under a negative number."""
     db, old = space.db, space.about
     if old["options"].get("id") != about["options"].get("id") and not old["options"].get("id"):
@@ -122,7 +129,7 @@ def _move_labels(space: Workspace, dataset: Dataset, about: Mapping[str, Any]) -
     db.query("DELETE FROM rows")
     db.repeat("INSERT INTO rows (row, id) VALUES (?, ?)", ((numbers[each[0]], each[1]) for each in known))
     db.repeat("UPDATE entries SET row = ? WHERE rowid = ?", ((numbers[row], at) for at, row in entries))
-    db.note(queue=None)
+    db.note(queue=None, numbering=about["identity"])
     adopt_labels(db, dataset)
     notes = {
         f"{n_lost:,} labelled rows are no longer in the data. Their labels are set aside.": n_lost,

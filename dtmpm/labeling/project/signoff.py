@@ -7,7 +7,7 @@ later answers are laid over it.
 import posixpath
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,7 @@ from dtmpm.labeling.audit import draw_audit
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import certify, evidence_for, recorded_certificate, standing_certificate
 from dtmpm.labeling.ledger import Audit, now
+from dtmpm.labeling.nights import dropped_nights
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.succession import Succession
@@ -102,32 +103,40 @@ def current_run(space: Workspace) -> Run:
     """Return the run that is audited or certified or, failing that, one that knows every label."""
     space.catch_up()
     run = newest_run(space)
-    return run if run and (open_audit(space) or recorded_certificate(run, space.ledger)) else fit_all(space)
+    is_held = run and (run.waiting or open_audit(space) or recorded_certificate(run, space.ledger))
+    return run if run and is_held else fit_all(space)
 
 
 def _fit(space: Workspace) -> Run:
+    newest = newest_run(space)
+    return (
+        newest if newest and space.last_fit["labels"] == labels_digest(space.log.current()) else refit(space)
+    )
+
+
+def refit(space: Workspace, recalled: Sequence[str] = ()) -> Run:
+    """The lock must be held. Accepted rows that now seem to be of a `recalled` class are open again."""
     with space.db.transaction():
-        entries, head, newest = space.log.current(), space.log.head, newest_run(space)
-    if newest and space.last_fit["labels"] == labels_digest(entries):
-        return newest
+        entries, head = space.log.current(), space.log.head
     about, name = space.about, uuid.uuid4().hex[:12]
     options = FitOptions(settings={"random_state": space.seed}, table=space.reopening_options)
-    run = fit_entries(space, entries, files.join(space.runs, name), options, inherit=_succession(space))
+    run = fit_entries(
+        space, entries, files.join(space.runs, name), options, inherit=_succession(space, recalled)
+    )
     values = now(), name, about["identity"], labels_digest(entries), head
     space.db.query("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, 0)", *values)
     _sweep(space)
     return run
 
 
-def _succession(space: Workspace) -> Succession | None:
-    if not space.ledger.audits() or not (
-        names := space.ledger.class_names(run := space.run_of(space.last_fit))
-    ):
+def _succession(space: Workspace, recalled: Sequence[str]) -> Succession | None:
+    ledger = space.ledger
+    if not ledger.spent() or not (names := ledger.class_names(run := space.run_of(space.last_fit))):
         return None
     # Once the rows have been read again, the log no longer has them under the run's numbers.
-    return Succession(
-        run, names, (standing_certificate if newest_run(space) else recorded_certificate)(run, space.ledger)
-    )
+    certificate = (standing_certificate if newest_run(space) else recorded_certificate)(run, ledger)
+    waiting = sorted(set(run.waiting) - set(dropped_nights(run.waiting, ledger.nights(), ledger.verdicts())))
+    return Succession(run, names, certificate, waiting, recalled)
 
 
 def fit_entries(
@@ -183,7 +192,7 @@ def start_audit(
 def certify_audit(space: Workspace) -> tuple[Run, Certificate]:
     with space.lock(), space.cluster(certify.__module__):
         if (run := newest_run(space)) is None:
-            run = _fit(space) if space.ledger.audits() else None  # It may keep what was accepted.
+            run = _fit(space) if space.ledger.spent() else None  # It may keep what was accepted.
         if run is None:
             raise InputError("The project has not been audited. Draw an audit and label its rows.")
         return run, certify(run, space.ledger)
@@ -191,7 +200,7 @@ def certify_audit(space: Workspace) -> tuple[Run, Certificate]:
 
 def current_certificate(space: Workspace) -> Certificate | None:
     """Return the recorded certificate, unless answers have come that it does not know of."""
-    if not space.ledger.audits() or (run := newest_run(space)) is None:
+    if not space.ledger.spent() or (run := newest_run(space)) is None:
         return None
     certificate = recorded_certificate(run, space.ledger)
     evidence = evidence_for(run, space.ledger) if certificate else None

@@ -1,0 +1,1 @@
+"""Keep a project's guarantee true as rows arrive: the `update` job."""

@@ -1,0 +1,87 @@
+"""What the ledger keeps of each night of `update`: the rows that were put to a person, and the verdict."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtmpm.trust.standing import Series
+
+NIGHT_ENTRY, VERDICT_ENTRY = "night", "verdict"
+NOVEL, DOUBTFUL, DRAWN = "novel", "doubtful", "drawn"
+RECENT_NIGHTS = 7
+
+
+class Asked(NamedTuple):
+    """A row, why it is asked about, the model's label and doubt, and about how many rows it stands for."""
+
+    row: int
+    id: str
+    kind: str
+    label: str
+    doubt: float
+    weight: float
+
+
+class Night(NamedTuple):
+    """The labels of `n_rows` rows were frozen, and those of `asked` that are DRAWN are a sample of them.
+
+    `series` is the number of the night that began its series, at that `rate` and for that `share` of the
+    risk. Row numbers are those of a `numbering`, and names those of the log at its `action`. The night saw
+    the `data` of that identity through the run `fit`, while questions were open from night `waited` on.
+    """
+
+    number: int
+    time: str
+    data: str
+    numbering: str
+    action: int
+    fit: int
+    classes: list[str]
+    waited: int
+    n_rows: int
+    n_held: int
+    series: int
+    rate: float
+    share: float
+    limit: int
+    asked: list[Asked]
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Night":
+        return cls(**saved | {"asked": [Asked(*each) for each in saved["asked"]]})
+
+    @property
+    def drawn(self) -> list[Asked]:
+        return [each for each in self.asked if each.kind == DRAWN]
+
+
+class Verdict(NamedTuple):
+    """A night's answers, of which skipped ones count as wrong, and its series' evidence up to there.
+
+    Of the series' `rows` that nobody has answered, at most `most_wrong` are wrong; `found` more were drawn.
+    A series that `ends` is too far behind to catch up.
+    """
+
+    night: int
+    n_drawn: int
+    n_wrong: int
+    expected: float
+    is_refused: bool
+    series: int
+    rate: float
+    logs: list[float]
+    found: int
+    rows: int
+    most_wrong: int
+    ends: bool
+
+    @property
+    def evidence(self) -> Series:
+        return Series(self.rate, np.array(self.logs))
+
+
+def dropped_nights(waiting: list[int], nights: list[Night], verdicts: list[Verdict]) -> list[int]:
+    """Return those of a run's `waiting` nights whose rows can no longer be accepted."""
+    refused = {verdict.night for verdict in verdicts if verdict.is_refused}
+    ended = max((verdict.night for verdict in verdicts if verdict.ends), default=0)
+    return [number for number in waiting if number in refused or not ended < number <= len(nights)]

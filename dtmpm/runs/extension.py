@@ -1,0 +1,97 @@
+"""Let a run grow with its data: score the new blocks, and freeze labels that wait for a night's audit.
+
+New files go beside the old ones, and count once the manifest is replaced.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from dtmpm import files
+from dtmpm.core.arrays import Ints
+from dtmpm.data.dataset import Dataset
+from dtmpm.engine.tasks import run_tasks
+from dtmpm.runs.rows import run_encoding
+from dtmpm.runs.run import MANIFEST, Run, RunBlock, write_block
+from dtmpm.runs.watch import Glimpse, Scorer
+
+
+def extend(run: Run, dataset: Dataset) -> tuple[Run, list[Glimpse]]:
+    """The data must be the run's own with rows added at the end."""
+    encoding = run_encoding(run)
+    source = dataset.source(encoding)
+    places = zip(source.parts, range(len(source.parts)), accumulate(source.sizes, initial=0), source.sizes)  # noqa: B905
+    calls = [place for place in places if place[3] and place[1] > run.blocks[-1].index]
+    indices, n_new = [index for _, index, _, _ in calls], source.n_rows - run.summary["rows"]
+    glimpses = []
+    if calls:
+        scorer = Scorer.of(run.model, encoding, source, n_rows=n_new, blocks=indices)
+        store = partial(scorer.store, partial(write_block, run.folder))
+        glimpses = list(run_tasks(store, calls, title="Labelling the new rows"))
+    notes = []
+    for folder in (files.join(run.folder, index) for index in indices):
+        files.sync_folder(folder)
+        notes.append(files.read_json(files.join(folder, "zarr.json"))["attributes"])
+    summary = run.summary | {
+        "rows": source.n_rows,
+        "counts": np.sum([run.summary["counts"], *(note["counts"] for note in notes)], axis=0).tolist(),
+        "input": run.summary["input"] | {"identity": dataset.identity},
+    }
+    return run.changed(summary=summary, blocks=run.manifest["blocks"] + notes), glimpses
+
+
+def freeze(run: Run, night: int, chosen: Mapping[int, tuple[Ints, int]], drawn: Ints) -> Run:
+    """`chosen` has, by block, a bit for each row to freeze unless it is `drawn`, and a count of rows held."""
+    calls = [(block, chosen[block.index][0]) for block in run.blocks if block.index in chosen]
+    mark = partial(_freeze_block, night, drawn, f"marks-{uuid.uuid4().hex[:12]}")
+    changes = dict(zip(chosen, run_tasks(mark, calls, title=None), strict=True))
+    notes = [
+        note | changes[index] | {"held": chosen[index][1], "met": note.get("met", night)}
+        if (index := note["index"]) in chosen
+        else note
+        for note in run.manifest["blocks"]
+    ]
+    is_any = any(changes.values())
+    return run.changed(blocks=notes, waiting=[*run.waiting, *[night] * is_any])
+
+
+def _freeze_block(night: int, drawn: Ints, marks: str, block: RunBlock, bits: Ints) -> dict[str, Any]:
+    is_chosen = np.unpackbits(bits, count=block.size).view(bool)
+    is_chosen[
+        drawn[slice(*np.searchsorted(drawn, [block.start, block.start + block.size]))] - block.start
+    ] = 0
+    if not is_chosen.any():
+        return {}
+    labels, nights = np.where(is_chosen, block.labels(), block.certified()), block.nights()
+    nights[is_chosen] = night
+    block = block.with_frozen(labels, nights, marks)
+    files.sync_folder(files.join(block.url, marks))
+    return block.frozen_note(nights)
+
+
+def rows_by_night(run: Run) -> Counter[int]:
+    found: Counter[int] = Counter()
+    for note in run.manifest["blocks"]:
+        found.update(dict(note.get("nights", ())))
+    return found
+
+
+def commit(run: Run) -> None:
+    files.write_json(files.join(run.url, MANIFEST), run.manifest, durable=True)
+
+
+def sweep_marks(run: Run, before: Run) -> None:
+    """Remove the frozen labels that newer ones have replaced, or that a killed job left."""
+    earlier = {block.index: block.marks for block in before.blocks}
+    for block in run.blocks:
+        if block.marks != earlier.get(block.index, ""):
+            for name in set(files.names_in(block.url)) - {block.marks}:
+                if name.startswith("marks-"):
+                    with suppress(OSError):
+                        files.remove(files.join(block.url, name))
