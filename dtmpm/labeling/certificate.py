@@ -123,15 +123,15 @@ class Certificate:
         said = "New rows wait for review until a few nights' audits cover them."
         if accepted:
             said = (
-                f"{accepted:,} rows were accepted by nightly audits, and at most {self.standing['most_wrong']:,} "
-                "of them are wrong. That holds for all the nights together, and not for each one."
+                f"Nightly audits accepted {accepted:,} rows, of which at most {self.standing['most_wrong']:,} "
+                "are wrong. That holds for all the nights together, and not for each one."
             )
         if recent:
             low, high = np.floor(1000 * recent["interval"][0]), np.ceil(1000 * recent["interval"][1])
             nights = f"{recent['nights']} nights" if recent["nights"] > 1 else "night"
             said += (
-                f" In the last {nights}, {recent['wrong']:,} of {recent['audited']:,} audited rows were wrong "
-                f"({percent(self.confidence)} interval: {low / 1000:.1%} to {high / 1000:.1%})."
+                f" In the last {nights}, {recent['wrong']:,} of {recent['audited']:,} audited rows were "
+                f"wrong ({percent(self.confidence)} interval: {low / 1000:.1%} to {high / 1000:.1%})."
             )
         return said
 

@@ -27,7 +27,7 @@ class Night(NamedTuple):
 
     `series` is the number of the night that began its series, at that `rate` and for that `share` of the
     risk. Row numbers are those of a `numbering`, and names those of the log at its `action`. The night saw
-    the `data` of that identity through the run `fit`, while questions were open from night `waited` on.
+    the `data` of that identity, while questions were open from night `waited` on.
     """
 
     number: int
@@ -35,11 +35,9 @@ class Night(NamedTuple):
     data: str
     numbering: str
     action: int
-    fit: int
     classes: list[str]
     waited: int
     n_rows: int
-    n_held: int
     series: int
     rate: float
     share: float

@@ -25,7 +25,7 @@ from dtmpm.runs.run import Run, scores_only
 class Succession:
     """An `earlier` run, what its classes are called now, and the certificate that stands for it.
 
-    The labels of `waiting` nights stay frozen. Rows that the new model gives a `recalled` class are open again.
+    Labels of `waiting` nights stay frozen. Rows that the new model gives a `recalled` class are open again.
     """
 
     earlier: Run

@@ -13,6 +13,7 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.store.tables import Store
 from dtmpm.engine.source import Block, Part
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.learners.model import Model, ScoringPlan
@@ -31,7 +32,7 @@ _SCORE_TOLERANCE = 1e-4
 class Legacy:
     """What a run hands on: the labels of its `acceptance`, less the rows `seen` by an auditor.
 
-    `answered` rows are to be found again too. Both lists increase. The labels of `waiting` nights stay frozen.
+    `answered` rows are to be found again too. Both lists increase. Labels of `waiting` nights stay frozen.
     """
 
     model: Model
@@ -74,7 +75,9 @@ def carry(
     """
     plan, parts = None, [None] * len(run.blocks)
     if dataset.identity != earlier.summary["input"]["identity"]:
-        source = dataset.source(run_encoding(earlier))
+        encoding = run_encoding(earlier)
+        is_cut = isinstance(dataset, Store)  # Its blocks depend on the encoding, which new categories change.
+        source = dataset.source(encoding, **{"cut_as": dataset.encoding} if is_cut else {})
         plan, parts = plan_pass(earlier.model, source), [source.parts[block.index] for block in run.blocks]
     store = partial(
         _carry_block, plan, np.append(renumbered, UNLABELED), len(run.classes), recalled, legacy.waiting

@@ -42,7 +42,7 @@ def certified(space: Workspace, run: Run, terms: Terms) -> Run:
 
 
 def _with_nights(run: Run, before: Certificate, nights: Sequence[Night], last: Verdict) -> Certificate | None:
-    """The series' bound takes the place of its earlier one. Rows that have changed since no longer bear it."""
+    """The series' bound replaces its earlier one. Rows that have changed since no longer bear it."""
     counts, standing = rows_by_night(run), before.standing
     judged = [night.number for night in nights[: last.night] if night.series == last.series]
     n_new = sum(counts[number] for number in judged if number in run.waiting)

@@ -20,8 +20,8 @@ def take_in(space: Workspace, data: Any) -> None:
     is_own = bool(about["copy"]) and place.kind == STORE
     if data is not None and not is_own:
         raise InputError(
-            f"{space.folder} is a project on {about['urls'][0]}, which it does not change. Add the rows there, "
-            "as with `dtmpm ingest --append`, and update the project without an input."
+            f"{space.folder} is a project on {about['urls'][0]}, which it does not change. Add the rows "
+            "there, as with `dtmpm ingest --append`, and update the project without an input."
         )
     if data is not None:
         add_rows(place.urls[0], as_input(data), TableOptions(**about["options"]))

@@ -105,11 +105,11 @@ def _verdict(night: Night, drawn: Sequence[Reply], before: Verdict | None, terms
     )
 
 
-def refit_pays(space: Workspace, run: Run, n_review: int) -> bool:
+def refit_pays(space: Workspace, run: Run, n_open: int) -> bool:
     """Whether the answers since the fit have shown enough that the model does not know."""
     record, nights = space.last_fit, space.ledger.nights()[-_WEIGHED_NIGHTS:]
     n_rows, n_labels = run.summary["rows"], sum(space.log.counts().values())
-    if n_review > _MUCH_REVIEW * n_rows and n_labels > _MORE_LABELS * run.summary["labeled"]:
+    if n_open - n_labels > _MUCH_REVIEW * n_rows and n_labels > _MORE_LABELS * run.summary["labeled"]:
         return True
     surprises = [
         reply.asked

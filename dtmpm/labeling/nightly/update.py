@@ -21,7 +21,7 @@ from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record_sheets
 from dtmpm.labeling.project.folder import Workspace, as_input
 from dtmpm.labeling.project.log import Author
-from dtmpm.runs.extension import commit, extend, sweep_marks
+from dtmpm.runs.extension import commit, extend, rows_by_night, sweep_marks
 from dtmpm.runs.run import Run, open_run
 from dtmpm.runs.watch import drifts_in
 from dtmpm.trust.drift import Drift
@@ -105,13 +105,16 @@ def _night(space: Workspace) -> dict[str, Any]:
 
 
 def _needs_refit(space: Workspace, run: Run, before: Run | None) -> bool:
-    """A refit also stores the labels that the run's own audits accepted, and frees those of refused nights."""
+    """A refit also stores what the run's own audits accepted, and frees the rows of refused nights."""
     ledger, certificate = space.ledger, carried_certificate(run)
+    n_frozen = sum(map(rows_by_night(run).__getitem__, run.waiting)) + (
+        certificate.accepted if certificate else 0
+    )
     return (
         run.summary["input"]["identity"] != space.about["identity"]
         or bool(before and ledger.certificates(before))
         or bool(dropped_nights(run.waiting, ledger.nights(), ledger.verdicts()))
-        or refit_pays(space, run, ledger.nights()[-1].n_held * len(ledger.nights()) if ledger.nights() else 0)
+        or refit_pays(space, run, run.summary["rows"] - n_frozen)
         or (certificate is None and not ledger.nights() and signoff.is_behind(space))
     )
 
@@ -174,8 +177,8 @@ def _problems(
     for last in space.ledger.verdicts()[-1:]:
         if last.is_refused:
             found.append(
-                f"{last.n_wrong} of the {last.n_drawn} audited rows of night {last.night} were wrong or skipped, "
-                "so its rows were not accepted. They are labelled again, for the next night's audit."
+                f"{last.n_wrong} of the {last.n_drawn} audited rows of night {last.night} were wrong or "
+                "skipped, so its rows were not accepted. They are labelled again, for the next night's audit."
             )
         elif last.ends:
             found.append("The audits have met too many wrong rows to accept those that wait, and start anew.")
