@@ -119,11 +119,11 @@ class Certificate:
         return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
 
     def _nights(self) -> str:
-        accepted, recent = self.standing["accepted"], self.standing.get("recent")
+        accepted, most, recent = (self.standing[name] for name in ("accepted", "most_wrong", "recent"))
         said = "New rows wait for review until a few nights' audits cover them."
         if accepted:
             said = (
-                f"Nightly audits accepted {accepted:,} rows, of which at most {self.standing['most_wrong']:,} "
+                f"Nightly audits accepted {accepted:,} rows, of which at most {most:,} "
                 "are wrong. That holds for all the nights together, and not for each one."
             )
         if recent:

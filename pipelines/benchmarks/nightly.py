@@ -53,7 +53,8 @@ class Feed:
         return answers
 
     def nights(self) -> Iterator[dict[str, float]]:
-        for self.today, day in enumerate(self.days[1:], 1):
+        for day in self.days[1:]:
+            self.today += 1
             rows, started = day.drop(columns="label"), time.perf_counter()
             first, pending = self.project.update(rows), self.project.pending()
             self.project.label(self.ask(pending))

@@ -51,7 +51,7 @@ def main() -> None:
         met = rng.hypergeometric(round(10_000 * error), round(10_000 * (1 - error)), 400, args.runs)
         is_first_false = (met <= hits) & (round(10_000 * error) - met > 500)
         print(
-            f"{error:.1%} wrong: some night falsely certified in {nights[:, 0].mean():.2%}, or the first day in "
+            f"{error:.1%} wrong: a night falsely certified in {nights[:, 0].mean():.2%}, or day 0 in "
             f"{np.mean(is_first_false | (nights[:, 0] > 0)):.2%}; the nights' bound failed in "
             f"{nights[:, 1].mean():.2%}; {nights[:, 2].mean():.0%} of the rows accepted"
         )
