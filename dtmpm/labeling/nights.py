@@ -46,11 +46,7 @@ class Night(NamedTuple):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Night":
-        return cls(**saved | {"asked": [Asked(*each) for each in saved["asked"]]})
-
-    @property
-    def drawn(self) -> list[Asked]:
-        return [each for each in self.asked if each.kind == DRAWN]
+        return cls(**saved)._replace(asked=[Asked(*each) for each in saved["asked"]])
 
 
 class Verdict(NamedTuple):

@@ -71,7 +71,7 @@ def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[Carri
     n_kept, summary = sum(block.n_certified for block in blocks), run.summary
     kept = replace(certificate, accepted=n_kept, accepted_error_bound=certificate.most_wrong / max(n_kept, 1))
     kept = replace(kept, rows=summary["rows"])
-    is_whole = n_kept == certificate.accepted and summary["rows"] >= certificate.rows
+    is_whole = n_kept >= certificate.accepted and summary["rows"] >= certificate.rows
     if not is_whole and not (n_kept and kept.meets(certificate.terms)):
         lost = (
             f"{certificate.accepted - n_kept:,} of the {certificate.accepted:,} accepted rows are gone or "

@@ -13,7 +13,6 @@ import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.dataset import Dataset
-from dtmpm.data.store.tables import Store
 from dtmpm.engine.source import Block, Part
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.learners.model import Model, ScoringPlan
@@ -75,9 +74,7 @@ def carry(
     """
     plan, parts = None, [None] * len(run.blocks)
     if dataset.identity != earlier.summary["input"]["identity"]:
-        encoding = run_encoding(earlier)
-        is_cut = isinstance(dataset, Store)  # Its blocks depend on the encoding, which new categories change.
-        source = dataset.source(encoding, **{"cut_as": dataset.encoding} if is_cut else {})
+        source = dataset.source(run_encoding(earlier), cut_as=dataset.encoding)
         plan, parts = plan_pass(earlier.model, source), [source.parts[block.index] for block in run.blocks]
     store = partial(
         _carry_block, plan, np.append(renumbered, UNLABELED), len(run.classes), recalled, legacy.waiting
@@ -121,6 +118,7 @@ def _carry_block(
         scores = read_scores(plan, Block(part, block.index, block.start, block.size))
         past = np.where(are_alike(scores, past["score"]), past, _NO_PAST)
     labels, answered = renumbered[past["label"]], np.flatnonzero(past["answer"] >= 0)
+    labels[block.given() & np.isin(past["night"], waiting)] = UNLABELED
     if len(recalled):
         labels[np.isin(own := block.labels(), recalled) & (own != labels)] = UNLABELED
     nights = past["night"] * (labels != UNLABELED)

@@ -196,7 +196,10 @@ class Run:
         return [
             RunBlock(
                 files.join(self.folder, note["index"]),
-                *(note[name] for name in ("index", "start", "size", "arrays")),
+                note["index"],
+                note["start"],
+                note["size"],
+                note["arrays"],
                 note.get("marks", ""),
                 tuple(night for night, _ in note.get("nights", ()) if night in self.waiting),
             )

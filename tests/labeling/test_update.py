@@ -190,9 +190,10 @@ def test_a_job_that_is_killed_and_run_again_is_the_same_as_once(running, monkeyp
             raise KeyboardInterrupt
         return real(*arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(module, step, killed)
-        Project("q").update(day(6)[0])
+        with pytest.raises(KeyboardInterrupt):
+            Project("q").update(day(6)[0])
     Project("q").update(day(6)[0])
     assert outcome("q") == outcome("p")
 
@@ -232,7 +233,8 @@ def test_a_project_follows_a_store_that_is_not_its_own_and_needs_no_first_audit(
     for number in range(6):
         day(number)[0].to_csv("day.csv", index=False)
         dtmpm("ingest day.csv --id key --out store" + " --append" * bool(number))
-        project = Project("p") if number else Project("p", data="store")
+        if not number:
+            project = Project("p", data="store")
         for _ in range(2):
             status = project.update()
             project.label(truth[project.pending().index])
@@ -246,6 +248,7 @@ def test_a_project_follows_a_store_that_is_not_its_own_and_needs_no_first_audit(
 def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
     running.arrive(5)
     certificate = running.project.finish(lambda rows: running.truth[rows.index], seed=1)
-    assert certificate.review == 0 or "review" not in set(running.project.export()["status"])
+    assert "review" not in set(running.project.export()["status"])
+    assert certificate.accepted > 4 * DAY
     running.assert_sound(running.nights(6))
     assert sum(look.share for looks in running.project._space.ledger.spent() for look in looks) <= 1

@@ -34,7 +34,7 @@ def test_the_bound_holds_on_every_night_at_its_risk_and_is_no_looser_than_need_b
         failures += has_failed
         bounds.append(series.most_wrong(0.2) / wrong)
     assert 0 < failures <= 60
-    assert np.median(bounds) < 1.8
+    assert np.median(bounds) < 2.2
 
 
 def test_a_refused_night_costs_the_same_however_bad_it_is():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from scipy.special import betaincinv
 
 from dtmpm.core.origins import AUDIT, ORIGINS
@@ -12,6 +13,7 @@ from dtmpm.labeling.certify import answered_whole
 from dtmpm.labeling.nights import RECENT_NIGHTS, Night, Verdict
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.runs.extension import rows_by_night
+from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms
 
@@ -21,7 +23,7 @@ def certified(space: Workspace, run: Run, terms: Terms) -> Run:
     carried = carried_certificate(run)
     certificate = carried or replace(answered_whole(run, terms), run="")
     certificate = replace(certificate, rows=run.summary["rows"])
-    if verdicts and (found := _with_nights(run, certificate, nights, verdicts[-1])):
+    if verdicts and (found := _with_nights(space, run, certificate, nights, verdicts[-1])):
         certificate = found
         run = run.changed(waiting=[number for number in run.waiting if number > verdicts[-1].night])
     elif not carried:
@@ -41,19 +43,22 @@ def certified(space: Workspace, run: Run, terms: Terms) -> Run:
     return run.changed(certificate=certificate.to_json())
 
 
-def _with_nights(run: Run, before: Certificate, nights: Sequence[Night], last: Verdict) -> Certificate | None:
+def _with_nights(
+    space: Workspace, run: Run, before: Certificate, nights: Sequence[Night], last: Verdict
+) -> Certificate | None:
     """The series' bound replaces its earlier one. Rows that have changed since no longer bear it."""
     counts, standing = rows_by_night(run), before.standing
     judged = [night.number for night in nights[: last.night] if night.series == last.series]
     n_new = sum(counts[number] for number in judged if number in run.waiting)
     if not n_new or last.most_wrong > before.max_error * sum(counts[number] for number in judged):
         return None
+    n_new -= _n_answered(space, run, [number for number in judged if number in run.waiting])
     earlier = standing["series_wrong"] if standing.get("series") == last.series else 0
     more = max(last.most_wrong - earlier, 0)
     after = replace(
         before,
         accepted=before.accepted + n_new,
-        accepted_error_bound=(before.most_wrong + more) / (before.accepted + n_new),
+        accepted_error_bound=(before.most_wrong + more) / max(before.accepted + n_new, 1),
         # The nights are not audited class by class.
         min_precision={},
         min_recall={},
@@ -65,6 +70,12 @@ def _with_nights(run: Run, before: Certificate, nights: Sequence[Night], last: V
         },
     )
     return after if after.meets(after.terms) else None
+
+
+def _n_answered(space: Workspace, run: Run, nights: Sequence[int]) -> int:
+    """Count the rows of some waiting nights that a person has answered meanwhile."""
+    held = blocks_holding(run, np.array(space.log.answered_rows()[0], np.int64))
+    return sum(int(np.isin(block.nights()[at], nights).sum()) for block, at in held if block.waiting)
 
 
 def recent_error(verdicts: Sequence[Verdict], terms: Terms) -> dict[str, Any] | None:

@@ -24,7 +24,11 @@ def take_in(space: Workspace, data: Any) -> None:
             "there, as with `dtmpm ingest --append`, and update the project without an input."
         )
     if data is not None:
-        add_rows(place.urls[0], as_input(data), TableOptions(**about["options"]))
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", ".* so its rows are unlabelled"
+            )  # As a night's rows mostly are.
+            add_rows(place.urls[0], as_input(data), TableOptions(**about["options"]))
     if place.kind == STORE:
         _follow(space, place.urls[0])
     elif space.source_notice():

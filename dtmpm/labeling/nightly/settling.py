@@ -38,11 +38,12 @@ def replies(space: Workspace, night: Night) -> list[Reply]:
         found = find_ids(space.dataset.source(), [each.id for each in night.asked])
         exact = ([row.row_number for row in found[each.id] if row.id == each.id] for each in night.asked)
         rows = [same[0] if len(same) == 1 else None for same in exact]
-    entries: dict[int | None, Entry] = {**space.log.current(row for row in rows if row is not None)}
+    current = space.log.current(row for row in rows if row is not None)
+    entries = [None if row is None else current.get(row) for row in rows]
     names = dict(zip(night.classes, space.log.renamed(night.classes, since=night.action) or (), strict=False))
     return [
-        Reply(each, row, entry := entries.get(row), bool(entry and entry.label == names.get(each.label, "")))
-        for each, row in zip(night.asked, rows, strict=True)
+        Reply(each, row, entry, bool(entry and entry.label == names.get(each.label, "")))
+        for each, row, entry in zip(night.asked, rows, entries, strict=True)
     ]
 
 

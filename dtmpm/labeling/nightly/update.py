@@ -107,6 +107,7 @@ def _night(space: Workspace) -> dict[str, Any]:
 def _needs_refit(space: Workspace, run: Run, before: Run | None) -> bool:
     """A refit also stores what the run's own audits accepted, and frees the rows of refused nights."""
     ledger, certificate = space.ledger, carried_certificate(run)
+    n_met = sum(note["size"] for note in run.manifest["blocks"] if "met" in note)
     n_frozen = sum(map(rows_by_night(run).__getitem__, run.waiting)) + (
         certificate.accepted if certificate else 0
     )
@@ -114,7 +115,7 @@ def _needs_refit(space: Workspace, run: Run, before: Run | None) -> bool:
         run.summary["input"]["identity"] != space.about["identity"]
         or bool(before and ledger.certificates(before))
         or bool(dropped_nights(run.waiting, ledger.nights(), ledger.verdicts()))
-        or refit_pays(space, run, run.summary["rows"] - n_frozen)
+        or refit_pays(space, run, n_met - n_frozen)
         or (certificate is None and not ledger.nights() and signoff.is_behind(space))
     )
 

@@ -308,7 +308,8 @@ def adopt_labels(database: Database, dataset: Dataset, first_row: int = 0) -> No
         )
     if not source.n_labeled:
         return
-    blocks = source.scan(partial(_labels_in, first_row), None, reads_features=False)
+    new = np.flatnonzero(np.cumsum(source.sizes) > first_row).tolist()
+    blocks = source.scan(_labels_in, None, reads_features=False, only=new)
     held = dict(pair for found in blocks for pair in found)
     answered = {row for row, entry in log.current(held).items() if entry.kind != START}
     rows = [row for row in held if row not in answered]
@@ -319,9 +320,7 @@ def adopt_labels(database: Database, dataset: Dataset, first_row: int = 0) -> No
     log.record({row: names[held[row]] for row in rows}, origins, Author(START), kind=START)
 
 
-def _labels_in(first_row: int, block: Block) -> list[tuple[int, int]]:
-    if block.start < first_row:
-        return []
+def _labels_in(block: Block) -> list[tuple[int, int]]:
     labels = block.labels()
     rows = np.flatnonzero(labels != UNLABELED)
     return list(zip((rows + block.start).tolist(), labels[rows].tolist(), strict=True))
