@@ -65,6 +65,11 @@ class Certificate:
     def terms(self) -> Terms:
         return Terms(self.max_error, self.confidence, self.scope, self.min_precision, self.min_recall)
 
+    @property
+    def is_nightly(self) -> bool:
+        """Whether nights have passed since any audit that `error`, `classes` and `curve` describe."""
+        return bool(self.standing) and self.carried == self.accepted
+
     def to_json(self) -> dict[str, Any]:
         content = dict(vars(self))
         header = {"format": CERTIFICATE_FORMAT, "version": CERTIFICATE_VERSION}
@@ -114,8 +119,7 @@ class Certificate:
             for name, least in floors.items() if self.accepted else ():
                 guarantee += f" The {kind} of {quoted(name)} is at least {percent(least)}."
         asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
-        is_nightly = bool(self.standing) and self.carried == self.accepted
-        found = self._nights() if is_nightly else error + self._weakest_class()
+        found = self._nights() if self.is_nightly else error + self._weakest_class()
         return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
 
     def _nights(self) -> str:

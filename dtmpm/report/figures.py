@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ COLOURS = (
 )
 
 _GREY = "#8b95a1"
+_MOST_DATES = 8
 _ROUND_FIGURES = {"kappa": "Separation (kappa)", "switched_pairs": "Pairs switched", "objective": "Objective"}
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "svg.hashsalt": "dtmpm"}
 
@@ -88,6 +90,41 @@ def acceptance_chart(certificate: Certificate) -> str:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return _embedded(figure)
+
+
+@rc_context(_STYLE)
+def nights_chart(certificate: Certificate) -> str | None:
+    """One very bad night must not flatten the rest, so what is off the scale is drawn at its top."""
+    if not (nights := certificate.standing.get("nights")):
+        return None
+    figure = Figure((9, 3), layout="constrained")
+    axes, limit, recent = figure.subplots(), certificate.max_error, certificate.standing["recent"]
+    numbers, wrong, audited, is_refused = (
+        np.array([night[name] for night in nights]) for name in ("night", "wrong", "audited", "refused")
+    )
+    errors, bounds = wrong / audited, np.array([night["bound"] for night in nights], float)
+    highest = np.nanmax([*errors, *bounds, recent["interval"][1], 1.5 * limit])
+    top = min(1.1 * highest, max(4 * limit, 1.1 * recent["interval"][1]), 1)
+    size = 5 if len(nights) < 100 else 2.5
+    axes.plot(numbers, bounds, ".-", color=COLOURS[0], markersize=size, label="Bound, all nights so far")
+    axes.axhline(limit, color=COLOURS[1], linestyle="--", linewidth=1, label="Limit")
+    for chosen, marker, colour, label in (
+        (~is_refused, "o", _GREY, "Error in a night's audit"),
+        (is_refused, "X", COLOURS[1], "Refused night"),
+    ):
+        if chosen.any():
+            style: Any = {"color": colour, "markersize": 8 if marker == "X" else size, "clip_on": False}
+            axes.plot(numbers[chosen], np.minimum(errors[chosen], top), marker, label=label, **style)
+    for number, error in list(zip(numbers[errors > top], errors[errors > top], strict=True))[-1:]:
+        axes.annotate(f"{error:.0%}", (number, top), (0, 6), textcoords="offset points", ha="center")
+    span = numbers[-recent["nights"]] - 0.4, numbers[-1] + 0.4
+    axes.fill_between(span, *recent["interval"], color=_GREY, alpha=0.2, linewidth=0, label="Recent interval")
+    axes.set(xlim=(numbers[0] - 0.5, numbers[-1] + 0.5), ylim=(0, top), ylabel="Wrong", xlabel="Night")
+    ticks = nights[:: -math.ceil(len(nights) / _MOST_DATES)]
+    axes.set_xticks([each["night"] for each in ticks], [f"{each['night']}\n{each['date']}" for each in ticks])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
     return _embedded(figure)
 
 

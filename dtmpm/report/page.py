@@ -14,7 +14,14 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.mistakes import doubtful_labels
 from dtmpm.outputs import require_free
-from dtmpm.report.figures import COLOURS, acceptance_chart, learning_chart, rounds_chart, score_chart
+from dtmpm.report.figures import (
+    COLOURS,
+    acceptance_chart,
+    learning_chart,
+    nights_chart,
+    rounds_chart,
+    score_chart,
+)
 from dtmpm.report.scores import histogram, least_certain
 from dtmpm.runs.influence import named, weightiest
 from dtmpm.runs.notes import read_held_out
@@ -81,6 +88,7 @@ def _content(run: Run) -> dict[str, Any]:
 def _certified(certificate: Certificate | None) -> dict[str, Any]:
     if certificate is None:
         return {"certificate": None}
+    is_audit_current = certificate.curve and not certificate.is_nightly
     names = [entry["name"] for entry in certificate.classes]
     pairs = certificate.confusion
     confused = sorted(
@@ -88,7 +96,9 @@ def _certified(certificate: Certificate | None) -> dict[str, Any]:
     )
     return {
         "certificate": certificate.to_json(),
-        "acceptance_chart": acceptance_chart(certificate),
+        "is_nightly": certificate.is_nightly,
+        "nights_chart": nights_chart(certificate),
+        "acceptance_chart": acceptance_chart(certificate) if is_audit_current else None,
         "confusion_classes": names if len(names) <= _CONFUSION_CLASSES else [],
         "confusion": {(pair["predicted"], pair["true"]): pair for pair in pairs},
         "confused": confused[:_LISTED_ROWS],

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from dtmpm import Project
 from dtmpm.cli.main import main
+from tests.feed import classes_of, finished_project, rows_of_day
 
 MARKUP = "<script>document.title='x'</script><img src=x>{{7*7}}$\\a$ 猫"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -122,3 +124,20 @@ def test_warnings_show_and_a_run_outlives_its_input(show, tmp_path):
     assert "no longer there" in page.inner_text("#warnings")
     assert [len(row) for row in cells(page, "uncertain")] == [3] * 15
     assert dtmpm("report", run) == 2  # The page exists now.
+
+
+@pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
+@pytest.mark.parametrize("is_audited", [True, False])
+def test_nights_are_plotted_in_place_of_an_audit_that_they_have_outdated(is_audited, show, tmp_path):
+    folder = tmp_path / "project"
+    project = finished_project(folder) if is_audited else Project(folder, data=rows_of_day(0), id="key")
+    project.label(classes_of(project.pending()))
+    for number in range(1, 6):
+        project.update(rows_of_day(number, n_fraud=12 * (number > 2)))
+        project.label(classes_of(project.pending(), contrary=number == 5))
+    recent, page = project.update()["recent"], show(folder)
+    assert page.locator("#nights img").count() == 1
+    counts = f"Refused: 1. Rows audited: {recent['audited']}, of which {recent['wrong']} were"
+    assert counts in page.inner_text("#nights")
+    assert "Night 5, the last to be judged, was refused" in page.inner_text("#warnings")
+    assert page.locator("#acceptance, #audited-classes, #confusion").count() == 0
