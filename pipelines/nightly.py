@@ -1,7 +1,7 @@
 """Run one night of a project: take the files that were dropped and the sheet's answers, and export.
 
 FOLDER/drop/           Tables of new or changed rows. Write one under a name that begins with a dot, and
-                       rename it when it is whole.
+                       rename it when it is whole. An id may be in only one of a night's files.
 FOLDER/sheet.csv       The rows that wait for a person, who fills it in and saves it under the same name.
 FOLDER/labels.parquet  Every row's label and status.
 FOLDER/reading/        The files of a night that has not ended. The next takes them again, so a file

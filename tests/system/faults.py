@@ -9,6 +9,7 @@ import resource
 import signal
 import sys
 import time
+from contextlib import suppress
 from itertools import count
 
 _CHANGES = {"os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
@@ -107,6 +108,17 @@ def die_once_in_each_pass(folder, journal):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     _watch(folder, react)
+
+
+def die_on_order(folder, order):
+    """Once the file `order` exists, the first worker to write under `folder` takes it and is killed."""
+
+    def strike(*_):
+        with suppress(FileNotFoundError):
+            order.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    _at_change(folder, strike)
 
 
 def stall(folder, note):
