@@ -154,6 +154,14 @@ def test_a_changed_row_loses_its_place_in_the_certificate_and_an_answer_follows_
     assert (running.statuses(5) == "accepted").mean() > 0.85
 
 
+def test_the_first_id_that_is_no_number_turns_all_ids_into_text(running):
+    before = running.project.export()["status"]
+    running.project.update(pd.DataFrame({"key": ["x1"], "months": [9.0], "spend": [50.0]}))
+    after = running.project.export()["status"]
+    assert after.index.tolist() == [*map(str, before.index), "x1"]
+    assert (after == "accepted").sum() == (before == "accepted").sum()
+
+
 def outcome(folder):
     project = Project(folder)
     return project.pending().index.tolist(), project.export().to_csv(), project.update()

@@ -48,6 +48,7 @@ def _follow(space: Workspace, url: str) -> None:
         **({"is_updated": True} if old["copy"] else {"stamp": store.identity}),
     }
     is_grown = "segments" in old and segments_stamp(store, old["segments"][0]) == old["segments"]
+    is_grown &= about["whole_ids"] == old["whole_ids"]  # Or the run's ids would be of two types.
     is_fitted = (record := space.last_fit) is not None and record["data"] == old["identity"]
     about["extends"] = (old["identity"] if is_fitted else old.get("extends")) if is_grown else None
     with space.db.transaction():
