@@ -68,6 +68,7 @@ def _described(status: Mapping[str, Any], out: str | None) -> str:
         * status["refitted"],
         *(f"New class: {each['name']}, now on {each['rows']:,} rows." for each in status["new_classes"]),
         *status["statement"][:2],
+        *filter(None, [status["advice"]]),
     ]
     where = f" in {out}" if out else ". Add --out SHEET.csv to get them"
     return "\n".join(

@@ -26,8 +26,8 @@ class Night(NamedTuple):
     """The labels of `n_rows` rows were frozen, and those of `asked` that are DRAWN are a sample of them.
 
     `series` is the number of the night that began its series, at that `rate` and for that `share` of the
-    risk. Row numbers are those of a `numbering`, and names those of the log at its `action`. The night saw
-    the `data` of that identity, while questions were open from night `waited` on.
+    risk. Row numbers are those of a `numbering`, and names those of the log at its `action`. The `data` had
+    that identity and `n_total` rows, `n_new` of them new, and questions were open from night `waited` on.
     """
 
     number: int
@@ -37,6 +37,8 @@ class Night(NamedTuple):
     action: int
     classes: list[str]
     waited: int
+    n_total: int
+    n_new: int
     n_rows: int
     series: int
     rate: float

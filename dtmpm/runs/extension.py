@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, write_block
 from dtmpm.runs.watch import Glimpse, Scorer
+
+
+class Marks(NamedTuple):
+    """A bit for each row of a block to freeze, the rows held for an answer, and whether more follow."""
+
+    bits: Ints
+    n_held: int
+    has_more: bool
 
 
 def extend(run: Run, dataset: Dataset) -> tuple[Run, list[Glimpse]]:
@@ -46,18 +54,16 @@ def extend(run: Run, dataset: Dataset) -> tuple[Run, list[Glimpse]]:
     return run.changed(summary=summary, blocks=run.manifest["blocks"] + notes), glimpses
 
 
-def freeze(run: Run, night: int, chosen: Mapping[int, tuple[Ints, int]], drawn: Ints) -> Run:
-    """`chosen` has, by block, a bit for each row to freeze unless it is `drawn`, and a count of rows held."""
-    calls = [(block, chosen[block.index][0]) for block in run.blocks if block.index in chosen]
+def freeze(run: Run, night: int, chosen: Mapping[int, Marks], drawn: Ints) -> Run:
+    """`chosen` is by block. The increasing rows that are `drawn` get a person's label, and are not frozen."""
+    calls = [(block, chosen[block.index].bits) for block in run.blocks if block.index in chosen]
     mark = partial(_freeze_block, night, drawn, f"marks-{uuid.uuid4().hex[:12]}")
     changes = dict(zip(chosen, run_tasks(mark, calls, title=None), strict=True))
-    notes = [
-        note | changes[index] | {"held": chosen[index][1], "met": note.get("met", night)}
-        if (index := note["index"]) in chosen
-        else note
-        for note in run.manifest["blocks"]
-    ]
-    is_any = any(changes.values())
+    for note in run.manifest["blocks"]:
+        if (marks := chosen.get(note["index"])) and not marks.has_more:
+            changes[note["index"]] |= {"held": marks.n_held, "met": note.get("met", night)}
+    notes = [note | changes.get(note["index"], {}) for note in run.manifest["blocks"]]
+    is_any = any("marks" in change for change in changes.values())
     return run.changed(blocks=notes, waiting=[*run.waiting, *[night] * is_any])
 
 

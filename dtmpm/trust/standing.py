@@ -49,7 +49,11 @@ class Series(NamedTuple):
 
     @classmethod
     def begin(cls, n_rows: int) -> "Series":
-        return cls(min(NIGHTLY_ROWS / n_rows, _HIGHEST_RATE), np.zeros(len(_RATIOS)))
+        return cls.at(min(NIGHTLY_ROWS / n_rows, _HIGHEST_RATE))
+
+    @classmethod
+    def at(cls, rate: float) -> "Series":
+        return cls(rate, np.zeros(len(_RATIOS)))
 
     def after(self, n_rows: int, n_drawn: int, n_wrong: int, limit: int) -> "Series":
         """Take in a night that is refused at `limit` wrong answers."""
@@ -68,12 +72,21 @@ class Series(NamedTuple):
         def is_excluded(n_wrong: int) -> bool:
             return bool(np.logaddexp.reduce((start + slopes * n_wrong)[is_kept]) >= 0)
 
-        return bisect_left(range(_MOST_ROWS), True, key=is_excluded) - 1
+        most = min(np.min(-start / slopes, where=is_kept, initial=np.inf), _MOST_ROWS)  # By one stake alone.
+        return bisect_left(range(math.ceil(most) + 1), True, key=is_excluded) - 1
+
+    def capacity(self, risk: float) -> float:
+        """Return the most rows of a night whose usual audit keeps the stake that bounds best."""
+        stakes = self.rate * _RATIOS
+        best = np.argmin((self.logs + np.log(_WEIGHTS * risk)) / np.log1p(-stakes))
+        return float(NIGHTLY_ROWS / stakes[best])
 
     def size(self, n_rows: int, allowance: float, risk: float) -> int:
         """Choose how many of a night's rows to draw. `allowance` is how many may be wrong once it is in."""
         at_rate = math.ceil(self.rate * n_rows)
         least = min(_LEAST_ROWS, math.ceil(_LEAST_SHARE * n_rows))
         sizes = [max(min(at_rate, round(factor * NIGHTLY_ROWS)), least) for factor in _SIZE_FACTORS]
+        if n_rows <= _SIZE_FACTORS[0] * self.capacity(risk):
+            return sizes[0]
         holding = (size for size in sizes if self.after(n_rows, size, 0, 1).most_wrong(risk) <= allowance)
-        return next(holding, sizes[0] if at_rate <= sizes[1] else sizes[-1])
+        return next(holding, sizes[0] if n_rows <= 2 * self.capacity(risk) else sizes[-1])

@@ -258,5 +258,9 @@ def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
     certificate = running.project.finish(lambda rows: running.truth[rows.index], seed=1)
     assert "review" not in set(running.project.export()["status"])
     assert certificate.accepted > 4 * DAY
-    running.assert_sound(running.nights(6))
+    status, labels = running.nights(6), running.project.export()
+    assert (running.statuses(6) == "accepted").mean() > 0.8
+    assert (
+        (labels["label"] != running.truth).sum() <= status["accepted_error_bound"] * status["accepted"] <= 175
+    )
     assert sum(look.share for looks in running.project._space.ledger.spent() for look in looks) <= 1

@@ -14,12 +14,13 @@ from dtmpm.engine.source import Block, Part
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.labeling.ledger import now
 from dtmpm.labeling.nightly.settling import open_questions
-from dtmpm.labeling.nights import DOUBTFUL, DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night
+from dtmpm.labeling.nights import DOUBTFUL, DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night, Verdict
 from dtmpm.labeling.novel import Atlas, Questions, Sighting, atlas_of, sample_rate
 from dtmpm.labeling.project.backlog import error_ratio
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.learners.model import Model
-from dtmpm.runs.extension import freeze
+from dtmpm.runs.extension import Marks, freeze
+from dtmpm.runs.notes import read_held_out
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.ranking import N_BANDS, Ranked
@@ -29,7 +30,11 @@ from dtmpm.trust.standing import NIGHTLY_ROWS, Series, refusal
 NIGHTLY_ANSWERS = 60
 
 _MOST_DRAWN = 4 * NIGHTLY_ROWS
-_AIMED_ERROR = 0.4  # Of the limit. The rest is the room that so small an audit needs.
+_LEAST_FOR_SERIES = 100  # Fewer rows wait for more, since a series takes a share of the risk.
+# The error to aim at, as a share of the limit, by the bound's share of it. So small an audit needs the room.
+_AIMED_ERROR = ((0.5, 1.0, 2.0), (0.6, 0.4, 0.25))
+_LEAST_RATIO = 0.6  # Few errors among the surest rows say little of the next ones.
+_SURE_DOUBT, _SUREST_SHARE = 0.15, 0.25
 _MOST_DOUBT = 0.3
 _MANY_DOUBTFUL = 0.02  # From this share on, spare answers go to doubtful rows, for the next fit.
 
@@ -58,6 +63,7 @@ class _Sorted(NamedTuple):
     n_sure: int
     n_doubtful: int
     n_held: int
+    n_later: int
     sure: Ranked
     doubtful: Ranked
     novel: Ranked
@@ -86,10 +92,18 @@ def draw_night(space: Workspace, run: Run, terms: Terms) -> tuple[Run, Night]:
 
     # Nothing that shaped the model has seen these numbers, and a job that is repeated gets the same.
     stream = int(digest([space.seed, number, source.n_rows, len(ledger.audits())])[:12], 16)
-    reach = _reach(space, counts, doubts, terms)
-    sort = partial(_sort, open_rows, atlas, questions, reach, stream)
+    reach = _reach(space, run, counts, doubts, terms)
+    n_new = source.n_rows - nights[-1].n_total if nights else int(counts.sum())
+    intake = _intake(space, n_new, int(counts[:reach].sum()), terms)
+    sort = partial(_sort, open_rows, atlas, questions, reach, intake, stream)
     blocks = list(run_tasks(sort, calls, title="Choosing the rows to accept"))
     n_rows, n_doubtful = sum(each.n_sure for each in blocks), sum(each.n_doubtful for each in blocks)
+    marks = {
+        block.index: Marks(each.bits, each.n_held, bool(each.n_later))
+        for block, each in zip(live, blocks, strict=True)
+    }
+    if n_rows < _LEAST_FOR_SERIES and not any(night.n_rows for night in nights):
+        n_rows, marks = 0, {index: mark for index, mark in marks.items() if not mark.bits.any()}
     series, rate, share, size = _audit_size(space, number, n_rows, terms)
     drawn = _first_by_lot([each.sure for each in blocks], stream, size)
 
@@ -104,7 +118,6 @@ def draw_night(space: Workspace, run: Run, terms: Terms) -> tuple[Run, Night]:
         *_asked(space, run, DOUBTFUL, doubtful, [1.0] * len(doubtful.labels)),
         *_asked(space, run, DRAWN, drawn, [n_rows / max(size, 1)] * size),
     ]
-    marks = {block.index: (each.bits, each.n_held) for block, each in zip(live, blocks, strict=True)}
     night = Night(
         number=number,
         time=now(),
@@ -113,6 +126,8 @@ def draw_night(space: Workspace, run: Run, terms: Terms) -> tuple[Run, Night]:
         action=space.last_fit["action"],
         classes=list(run.classes),
         waited=waited,
+        n_total=source.n_rows,
+        n_new=n_new,
         n_rows=n_rows,
         series=series,
         rate=rate,
@@ -139,14 +154,54 @@ def _input_of(block: RunBlock, part: Part) -> Block:
     return Block(part, block.index, block.start, block.size)
 
 
-def _reach(space: Workspace, counts: Ints, doubts: Floats, terms: Terms) -> int:
-    """Return how many bands of doubt to freeze, going by how the model's doubts have fared lately."""
-    first = len(space.ledger.nights()) - RECENT_NIGHTS
-    recent = [verdict for verdict in space.ledger.verdicts() if verdict.night > first]
+def _reach(space: Workspace, run: Run, counts: Ints, doubts: Floats, terms: Terms) -> int:
+    """Return how many bands of doubt to freeze, going by how the model's doubts have fared."""
+    nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
+    recent = [verdict for verdict in verdicts if verdict.night > len(nights) - RECENT_NIGHTS]
     made, expected = sum(each.n_wrong for each in recent), sum(each.expected for each in recent)
-    wrong = error_ratio(made, expected) * doubts
-    is_safe = wrong.cumsum() <= _AIMED_ERROR * terms.max_error * counts.cumsum()
-    return int(np.logical_and.accumulate(is_safe & (doubts <= _MOST_DOUBT * counts)).sum())
+    if not recent and (held_out := read_held_out(run)):
+        _, y, chances = held_out
+        is_sure = chances.max(axis=1) >= 1 - _SURE_DOUBT
+        made, expected = (
+            np.sum((chances.argmax(axis=1) != y)[is_sure]),
+            np.sum(1 - chances.max(axis=1)[is_sure]),
+        )
+    used = [each.most_wrong / (terms.max_error * each.rows) for each in recent[-1:] if each.rows]
+    aim = (
+        np.interp(used[0] if used and len(verdicts) > RECENT_NIGHTS // 2 else 1.0, *_AIMED_ERROR)
+        * terms.max_error
+    )
+    rates = max(error_ratio(made, expected), _LEAST_RATIO) * doubts.cumsum() / np.maximum(counts.cumsum(), 1)
+    # Where hardly a row is that sure, the surest get their chance at the highest aim, which takes longer.
+    surest = rates[np.searchsorted(counts.cumsum(), _SUREST_SHARE * counts.sum())]
+    aim = max(aim, min(surest, _AIMED_ERROR[1][0] * terms.max_error))
+    return int(np.logical_and.accumulate((rates <= aim) & (doubts <= _MOST_DOUBT * counts)).sum())
+
+
+def _intake(space: Workspace, n_new: int, n_sure: int, terms: Terms) -> float:
+    """Return the share of the sure rows to freeze. A backlog comes in over several nights.
+
+    More comes in than the usual audit covers only as far as the feed has grown since the series began.
+    """
+    if (ongoing := _ongoing(space)) is None:
+        return 1.0
+    (last, series, _), nights = ongoing, space.ledger.nights()
+    first = nights[last.series - 1]
+    growth = n_new / max(first.n_new, first.n_rows)
+    return min(series.capacity(terms.risk(last.share)) * max(growth, 1) / max(n_sure, 1), 1.0)
+
+
+def _ongoing(space: Workspace) -> tuple[Night, Series, Verdict | None] | None:
+    """Return the last night of the series that goes on, with its evidence and its last verdict."""
+    last = next((night for night in reversed(space.ledger.nights()) if night.n_rows), None)
+    verdict = next(reversed(space.ledger.verdicts()), None)
+    if last is None or (verdict and verdict.ends and verdict.night == last.number):
+        return None
+    return (
+        (last, verdict.evidence, verdict)
+        if verdict and verdict.series == last.series
+        else (last, Series.at(last.rate), None)
+    )
 
 
 def _sort(
@@ -154,6 +209,7 @@ def _sort(
     atlas: Atlas,
     questions: Questions,
     reach: int,
+    intake: float,
     stream: int,
     block: RunBlock,
     part: Part,
@@ -162,6 +218,7 @@ def _sort(
     is_asked, places = np.isin(rows.row_numbers, questions.rows), rows.row_numbers - block.start
     is_held = atlas.is_held(questions, _input_of(block, part), places) | is_asked
     sure, doubtful = (np.flatnonzero(~is_held & side) for side in (rows.bands < reach, rows.bands >= reach))
+    n_later = len(sure) - len(sure := sure[row_uniforms(rows.row_numbers[sure], stream + 1) < intake])
     is_sure = np.zeros(block.size, bool)
     is_sure[places[sure]] = True
     return _Sorted(
@@ -169,6 +226,7 @@ def _sort(
         len(sure),
         len(doubtful),
         int(is_held.sum()),
+        n_later,
         _first_by_lot([rows.at(sure)], stream, _MOST_DRAWN),
         _first_by_lot([rows.at(doubtful)], stream, NIGHTLY_ANSWERS),
         rows.at(np.flatnonzero(is_asked)),
@@ -184,15 +242,11 @@ def _audit_size(space: Workspace, number: int, n_rows: int, terms: Terms) -> tup
     """Return the night's series with its rate and share of the risk, and how many rows to draw."""
     if not n_rows:
         return 0, 0.0, 0.0, 0
-    ledger = space.ledger
-    audited, verdict = [night for night in ledger.nights() if night.n_rows], ledger.verdicts()[-1:]
-    if not audited or (verdict and verdict[0].ends and verdict[0].night == audited[-1].number):
-        first = Series.begin(n_rows)
-        return number, first.rate, standing_share(ledger.spent(), not audited), first.size(n_rows, 0, 1)
-    last = audited[-1]
-    judged = [each for each in verdict if each.series == last.series]
-    series = judged[0].evidence if judged else Series.begin(1)._replace(rate=last.rate)
-    allowance = sum(each.found + terms.max_error * each.rows for each in judged) + terms.max_error * n_rows
+    if (ongoing := _ongoing(space)) is None:
+        first, is_first = Series.begin(n_rows), not space.ledger.verdicts()
+        return number, first.rate, standing_share(space.ledger.spent(), is_first), first.size(n_rows, 0, 1)
+    last, series, verdict = ongoing
+    allowance = terms.max_error * n_rows + (verdict.found + terms.max_error * verdict.rows if verdict else 0)
     return last.series, last.rate, last.share, series.size(n_rows, allowance, terms.risk(last.share))
 
 

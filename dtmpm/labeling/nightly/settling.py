@@ -13,7 +13,7 @@ from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms, standing_share
 from dtmpm.trust.standing import Series
 
-_HOPELESS = 1.5  # A series ends when it is behind by so many times what a new one would start behind.
+_HOPELESS = 3  # A series ends when it is behind by so many times what a new one would start behind.
 _WRONG_SHARE = 0.002  # A refit reads every row, so it waits until this share of them may gain by it.
 _WEIGHED_NIGHTS = 20
 _MORE_LABELS, _MUCH_REVIEW = 1.25, 0.05
@@ -76,7 +76,7 @@ def settle(space: Workspace, terms: Terms) -> None:
             return
         last = _verdict(night, drawn, last if last and last.series == night.series else None, terms)
         if night is audited[-1]:
-            fresh = Series.begin(night.n_rows).most_wrong(terms.risk(standing_share(ledger.spent(), False)))
+            fresh = Series.at(night.rate).most_wrong(terms.risk(standing_share(ledger.spent(), False)))
             last = last._replace(ends=last.most_wrong - terms.max_error * last.rows > _HOPELESS * fresh)
         ledger.add_verdict(last)
 
@@ -84,7 +84,7 @@ def settle(space: Workspace, terms: Terms) -> None:
 def _verdict(night: Night, drawn: Sequence[Reply], before: Verdict | None, terms: Terms) -> Verdict:
     n_wrong = sum(not reply.is_right for reply in drawn)
     is_refused = n_wrong >= night.limit
-    series = before.evidence if before else Series.begin(night.n_rows)
+    series = before.evidence if before else Series.at(night.rate)
     series = series.after(night.n_rows, len(drawn), n_wrong, night.limit)
     found, rows = (before.found, before.rows) if before else (0, 0)
     if not is_refused:

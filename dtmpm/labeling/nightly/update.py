@@ -28,6 +28,9 @@ from dtmpm.trust.drift import Drift
 from dtmpm.trust.risk import Terms
 
 _FIRST_QUESTIONS = 20
+_TOO_DOUBTFUL = (
+    "Most rows wait for review, as a night's few answers cannot cover them. `finish` says what would."
+)
 
 
 def update(
@@ -155,6 +158,8 @@ def _status(space: Workspace) -> dict[str, Any]:
     return {
         "stands": not problems,
         "problems": problems,
+        "advice": _TOO_DOUBTFUL
+        * (len(space.ledger.nights()) > RECENT_NIGHTS and 2 * (accepted + n_labeled) < n_rows),
         "statement": certificate.statement() if certificate else [],
         "rows": n_rows,
         "answered": n_labeled,
