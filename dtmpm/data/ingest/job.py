@@ -58,6 +58,7 @@ def ingest(
     encoding: Encoding | None = None,
     lasting: bool = True,
     update: bool = False,
+    skipped: Collection[str] = (),
 ) -> IngestSummary:
     """With an `encoding`, the rows are read for prediction: by its column names, and without labels.
 
