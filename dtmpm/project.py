@@ -272,9 +272,9 @@ class Project:
             return planner.step(draws=False).to_json()
 
     @_in_python
-    def update(self, data: Any = None) -> dict[str, Any]:
+    def update(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Take in new or changed rows and the answers so far, and return how the guarantee stands."""
-        status = update(self._space, data, (), _PYTHON)
+        status = update(self._space, data, (), _PYTHON, _table_options(options))
         _warn(status["drift"])
         return status
 

@@ -7,7 +7,14 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
+from dtmpm.cli.arguments import (
+    add_cluster_options,
+    add_json_option,
+    add_output_options,
+    add_table_options,
+    place,
+    table_options,
+)
 from dtmpm.cli.printing import print_result, print_warnings
 
 _FALLEN = 3
@@ -22,11 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(
         parser, "SHEET.csv", "the rows that wait; it replaces the last such sheet", required=False
     )
-    parser.add_argument("--charset", metavar="NAME", help="of sheets that are not UTF-8")
     parser.add_argument(
         "--fail-on-drift", action="store_true", help="exit with 3 also if a column has changed harmfully"
     )
     add_json_option(parser)
+    add_table_options(parser, learning=False)
     add_cluster_options(parser)
 
 
@@ -49,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         space.require_apart(args.out)
         require_sheet(args.out, args.overwrite or is_sheet(args.out), [*space.sources, *args.inputs])
     with placing(args.out or space.folder):
-        status = update(space, data or None, sheets, COMMAND, args.charset)
+        status = update(space, data or None, sheets, COMMAND, table_options(args))
         if args.out:
             rows = waiting_rows(space)
             write_sheet(

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -96,10 +96,12 @@ def open_dataset(
     return ForeignGroup(data.urls[0], table.unlabeled, table.spellings)
 
 
-def add_rows(store_url: str, data: Any, table: TableOptions = _NO_OPTIONS) -> Store:
+def add_rows(
+    store_url: str, data: Any, table: TableOptions = _NO_OPTIONS, skipped: Collection[str] = ()
+) -> Store:
     """Add tables or held rows to a store, and return it as it then is. With ids, changed rows are replaced.
 
-    `table` may repeat the options that the store was made with.
+    `table` may repeat the options that the store was made with. Files with a `skipped` URL are not read.
     """
     store = open_store(store_url)
     update = store.manifest["id_type"] is not None
@@ -108,7 +110,7 @@ def add_rows(store_url: str, data: Any, table: TableOptions = _NO_OPTIONS) -> St
     if not isinstance(data, Input):
         summary = _add_held(store, data, table, update)
     elif data.kind == TABLES:
-        summary = ingest(data.urls, store.url, table, append=True, update=update)
+        summary = ingest(data.urls, store.url, table, append=True, update=update, skipped=skipped)
     else:
         kind = "zarr group" if data.kind == ZARR else data.kind
         raise InputError(

@@ -120,6 +120,8 @@ class Certificate:
                 guarantee += f" The {kind} of {quoted(name)} is at least {percent(least)}."
         asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
         found = self._nights() if self.is_nightly else error + self._weakest_class()
+        if self.is_nightly:
+            asked = f" The first audit's answers are those of {', '.join(self.oracles)}."
         return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
 
     def _nights(self) -> str:

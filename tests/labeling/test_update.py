@@ -236,6 +236,16 @@ def test_the_command_goes_round_one_sheet(finished, dtmpm):
         Project("p", refresh=True)
 
 
+def test_a_folder_that_is_given_every_night_keeps_its_corrections(finished, dtmpm):
+    Path("drop").mkdir()
+    day(1)[0].to_csv("drop/a.csv", index=False)
+    dtmpm("update p drop")
+    day(1)[0][:1].assign(months=11.5).to_csv("drop/b.csv", index=False)
+    for _ in range(3):
+        assert dtmpm.json("update p drop")["rows"] == 2 * DAY
+        assert Project("p").export(extras=["columns"]).loc[DAY, "months"] == 11.5
+
+
 def test_a_project_follows_a_store_that_is_not_its_own_and_needs_no_first_audit(dtmpm):
     truth = pd.concat(day(number)[1] for number in range(6))
     for number in range(6):

@@ -1,7 +1,7 @@
 """The ingest job: read tables into a store, parsing each row once."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -65,12 +65,13 @@ def ingest(
     A `lasting` store is synced to the disk and keeps its own embeddings. One that a job makes on its way
     uses the user's cache.
     With `update`, appended rows replace those that have their ids and other values.
+    Files with a `skipped` URL are not read.
     """
     if append and overwrite:
         raise InputError("--append and --overwrite contradict each other. Give one.")
     if update and not append:
         raise InputError("--update replaces rows of a store that is added to. Give --append as well.")
-    inputs = find_files(sources)
+    inputs = [file for file in find_files(sources) if file.url not in skipped]
     if sum(file.size for file in inputs) < _SMALL_FILE_BYTES * len(inputs):
         prefer_processes()
     watch = Watch([file.url for file in inputs])

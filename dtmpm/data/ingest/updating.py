@@ -48,7 +48,7 @@ def find_overlap(old: Store, new: Mapping[str, Sequence[Segment]], *, update: bo
             where = f"twice in {first}" if first == second else f"in both {first} and {second}"
             raise InputError(
                 f"Id {quoted(str(ids[repeat[0]]))} is {where}. Keep one of the rows, or add one file at a "
-                "time with --append --update."
+                "time, so that the later one updates the other."
             )
     wanted = WantedIds(ids)
     near = [number for number, segment in enumerate(old.segments) if wanted.may_be_in(segment.id_ranges)]

@@ -158,7 +158,10 @@ def _reach(space: Workspace, run: Run, counts: Ints, doubts: Floats, terms: Term
     """Return how many bands of doubt to freeze, going by how the model's doubts have fared."""
     nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
     recent = [verdict for verdict in verdicts if verdict.night > len(nights) - RECENT_NIGHTS]
-    made, expected = sum(each.n_wrong for each in recent), sum(each.expected for each in recent)
+    made, expected = (
+        sum(min(each.n_wrong, nights[each.night - 1].limit) for each in recent),
+        sum(each.expected for each in recent),
+    )
     if not recent and (held_out := read_held_out(run)):
         _, y, chances = held_out
         is_sure = chances.max(axis=1) >= 1 - _SURE_DOUBT

@@ -6,15 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from dtmpm.data.inputs import STORE, add_rows
+from dtmpm.data.inputs import STORE, TABLES, Input, add_rows, chosen_options
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.tables import open_store
 from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.labeling.project.folder import Workspace, adopt_labels, as_input, segments_stamp
+from dtmpm.labeling.project.folder import Workspace, adopt_labels, as_input, segments_stamp, stamp_of
 from dtmpm.labeling.project.refresh import move_labels, read_again
 
 
-def take_in(space: Workspace, data: Any) -> None:
+def take_in(space: Workspace, data: Any, table: TableOptions) -> None:
     """Without `data`, follow what has become of the project's store, zarr group or mail state."""
     about, place = space.about, space.input
     is_own = bool(about["copy"]) and place.kind == STORE
@@ -23,16 +23,27 @@ def take_in(space: Workspace, data: Any) -> None:
             f"{space.folder} is a project on {about['urls'][0]}, which it does not change. Add the rows "
             "there, as with `dtmpm ingest --append`, and update the project without an input."
         )
+    table = TableOptions(**about["options"] | chosen_options(table))
     if data is not None:
+        _add(space, as_input(data), table)
+    if place.kind == STORE:
+        _follow(space, place.urls[0])
+    elif space.source_notice():
+        read_again(space, None, table)
+
+
+def _add(space: Workspace, data: Any, table: TableOptions) -> None:
+    """A file that was taken and has not changed is passed over, or it would undo later files' changes."""
+    stamps = stamp_of(data, table) if isinstance(data, Input) and data.kind == TABLES else {}
+    taken = space.db.fact("taken", {})
+    skipped = {url for url, stamp in stamps.items() if taken.get(url) == stamp and stamp[1]}
+    if not stamps or len(skipped) < len(stamps):
         with warnings.catch_warnings():
             warnings.filterwarnings(
                 "ignore", ".* so its rows are unlabelled"
             )  # As a night's rows mostly are.
-            add_rows(place.urls[0], as_input(data), TableOptions(**about["options"]))
-    if place.kind == STORE:
-        _follow(space, place.urls[0])
-    elif space.source_notice():
-        read_again(space, None, TableOptions(**about["options"]))
+            add_rows(space.input.urls[0], data, table, skipped)
+        space.db.note(taken=taken | stamps)
 
 
 def _follow(space: Workspace, url: str) -> None:

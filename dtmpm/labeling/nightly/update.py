@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dtmpm.data.inputs import Input
+from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
 from dtmpm.labeling.certificate import Certificate, carried_certificate
 from dtmpm.labeling.certify import certify, evidence_for, recorded_certificate
@@ -34,7 +35,7 @@ _TOO_DOUBTFUL = (
 
 
 def update(
-    space: Workspace, data: Any, sheets: Sequence[str], author: Author, charset: str | None = None
+    space: Workspace, data: Any, sheets: Sequence[str], author: Author, table: TableOptions
 ) -> dict[str, Any]:
     """Return how the project stands, as JSON values."""
     data = as_input(data)
@@ -43,8 +44,8 @@ def update(
         n_before = space.about["rows"]
         _close_audit(space)
         with connect(space.workers, space.scheduler, size=data.size() if isinstance(data, Input) else 0):
-            take_in(space, data)
-            record_sheets(space, sheets, author, charset)
+            take_in(space, data, table)
+            record_sheets(space, sheets, author, table.charset)
         news = {"new_rows": space.about["rows"] - n_before, "refitted": False, "new_classes": []}
         if _has_two_classes(space):
             news |= _night(space)
@@ -189,7 +190,5 @@ def _problems(
         elif last.ends:
             found.append("The audits have met too many wrong rows to accept those that wait, and start anew.")
     if recent and recent["interval"][0] > terms.max_error:
-        found.append(
-            f"Of the rows audited in the last {recent['nights']} nights, {recent['error']:.1%} were wrong."
-        )
+        found.append(f"Of the rows that the last nights' audits drew, {recent['error']:.1%} were wrong.")
     return found

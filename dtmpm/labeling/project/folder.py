@@ -164,7 +164,7 @@ class Workspace:
             return None
         where, goes_on = about["urls"][0], " The project goes on with its own copy." * bool(about["copy"])
         try:
-            stamp = _stamp(Input.of(about["urls"]), TableOptions(**about["options"]))
+            stamp = stamp_of(Input.of(about["urls"]), TableOptions(**about["options"]))
         except (InputError, JobError, OSError):
             return InputError(f"{where} is gone or cannot be read.{goes_on}")
         if stamp == about["stamp"]:
@@ -244,7 +244,7 @@ def read_data(
     """Open the data, copying it into the project unless it is a store. A failure takes the copy back."""
     data, copy = as_input(data), f"data-{uuid.uuid4().hex[:12]}"
     is_files = isinstance(data, Input)
-    stamp = _stamp(data, table) if is_files else stamp_of_held(data)
+    stamp = stamp_of(data, table) if is_files else stamp_of_held(data)
     keep_private(folder, data if is_files else None)
     try:
         with connect(workers, scheduler, size=data.size() if is_files else 0, preload=[__name__]):
@@ -282,7 +282,7 @@ def stamp_of_held(data: Any) -> str:
     return tokenize(data)
 
 
-def _stamp(data: Input, table: TableOptions) -> Any:
+def stamp_of(data: Input, table: TableOptions) -> Any:
     """Return a JSON value that changes when the files do, without reading them."""
     if data.kind != TABLES:
         dataset = open_dataset(data, table)
