@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fail-on-drift",
         action="store_true",
-        help="if the rows are unlike those of the fit, write nothing and exit with status 3",
+        help="if a column has changed enough to make labels wrong, write nothing and exit with status 3",
     )
     add_json_option(parser)
     add_table_options(parser, learning=False)
@@ -47,4 +47,4 @@ def run(args: argparse.Namespace) -> None:
         scheduler=args.scheduler,
     )
     print_written(args, n_rows, **({"drift": [drift._asdict() for drift in drifts]} if drifts else {}))
-    print_warnings({"warnings": [drift.message for drift in drifts]})
+    print_warnings({"warnings": [drift.message for drift in drifts if drift.is_harmful]})

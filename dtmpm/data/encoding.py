@@ -224,6 +224,23 @@ class Encoding:
         at = int(np.searchsorted(self._starts, index, side="right")) - 1
         return self._tabular[at].feature_name(index - int(self._starts[at]))
 
+    def plain_features(self, column: Column) -> Ints:
+        """Return the places of a column's number or indicators."""
+        start = self._starts[self._tabular.index(column)] if column.table_width else 0
+        return start + np.arange(column.is_numeric + len(column.categories))
+
+    def derived_features(self, column: Column) -> Ints:
+        """Return the places of its other features, which are all zero for a gap."""
+        found = [
+            np.arange(s.start, s.stop) for s in self.spans if s.kind != TABLE_SPAN and s.name == column.name
+        ]
+        if column.buckets and not column.has_words:
+            found.append(self._starts[self._tabular.index(column) + 1] - 1 - np.arange(column.buckets))
+        if column.cycles:
+            earlier = sum(len(other.cycles) for other in self.used[: self.used.index(column)])
+            found.append(self._starts[-1] + 2 * earlier + np.arange(2 * len(column.cycles)))
+        return np.concatenate([np.empty(0, np.intp), *found])
+
     def feature_names(self) -> list[str]:
         return [self.feature_name(index) for index in range(self.n_features)]
 

@@ -24,7 +24,8 @@ from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
-from dtmpm.runs.influence import leading
+from dtmpm.runs.harm import reliance
+from dtmpm.runs.influence import Glance, leading
 from dtmpm.runs.lost_labels import lost_labels
 from dtmpm.runs.notes import write_notes
 from dtmpm.runs.progress import measure_progress
@@ -130,8 +131,9 @@ def _fit(
     blocks = writer.blocks(source.sizes)
     counts = np.sum([block["counts"] for block in blocks], axis=0)
     summary = summarise(result, options.method, source, classes, counts)
+    glance = Glance.at(source)
     summary |= {
-        "leading_features": leading(dataset, source, result.model),
+        "leading_features": leading(dataset, source, result.model, glance),
         "seconds": round(time.perf_counter() - started, 3),
         "warnings": [*input_warnings, *result.warnings],
         "input": {"kind": data.kind, "urls": data.urls, "identity": stored.identity},
@@ -156,7 +158,9 @@ def _fit(
         },
     }
     content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
-    write_notes(writer.folder, take_profile(stored.source(), stored.encoding, verify=False), result.held_out)
+    relied = reliance(result.model, stored.encoding, glance.X)
+    profile = take_profile(stored.source(), stored.encoding, glance.X, relied, verify=False)
+    write_notes(writer.folder, profile, result.held_out)
     if inherit:
         content |= inherit(writer.preview(result.model, about, content), stored)
     content["summary"] |= measure_progress(writer.preview(result.model, about, content), since)

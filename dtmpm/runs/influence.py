@@ -58,11 +58,22 @@ def weightiest(source: Source, model: Model, count: int) -> Influences:
     return Influences(columns[:count], words[:count], sample.row_numbers[rows])
 
 
-def leading(dataset: Dataset, source: Source, model: Model) -> list[dict[str, Any]]:
-    """Return the few weightiest columns and words for a summary, from a glance at a few blocks."""
-    calls = spread_blocks(source, _GLANCE_BLOCKS)
-    rate = _GLANCE_ROWS / sum(size for *_, size in calls)
-    X, row_numbers = map(stack_rows, zip(*run_tasks(partial(_glance, rate), calls, title=None), strict=True))
+class Glance(NamedTuple):
+    """The features of a few rows from a few blocks."""
+
+    X: Matrix
+    row_numbers: Ints
+
+    @classmethod
+    def at(cls, source: Source) -> "Glance":
+        calls = spread_blocks(source, _GLANCE_BLOCKS)
+        rate = _GLANCE_ROWS / sum(size for *_, size in calls)
+        return cls(*map(stack_rows, zip(*run_tasks(partial(_glance, rate), calls, title=None), strict=True)))
+
+
+def leading(dataset: Dataset, source: Source, model: Model, glance: Glance) -> list[dict[str, Any]]:
+    """Return the few weightiest columns and words for a summary."""
+    X, row_numbers = glance
     columns, words = _measured(X, source.spans, model, _GLANCE_PROBES)
     found = _by_size(columns + words)[:_LEADING]
     found = [each for each in found if each.size >= _MINOR * found[0].size]

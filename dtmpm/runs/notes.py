@@ -14,13 +14,13 @@ NOTES_VERSION = 1
 
 
 def write_notes(folder: str, profile: Profile | None, held_out: HeldOut | None) -> None:
-    content = {"profile": profile and profile.to_json(), "held_out": held_out and held_out._asdict()}
+    content = {"profile": profile and profile.to_stored(), "held_out": held_out and held_out._asdict()}
     write_archive(files.join(folder, NOTES), NOTES_FORMAT, NOTES_VERSION, content)
 
 
 def read_profile(run: Run) -> Profile | None:
     saved = _read(run).get("profile")
-    return saved and Profile.from_json(saved)
+    return saved and Profile.from_stored(saved)
 
 
 def read_held_out(run: Run) -> HeldOut | None:

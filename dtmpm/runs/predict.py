@@ -140,7 +140,7 @@ def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, w
         "passes": 1,
         "history": [],
         "seconds": round(time.perf_counter() - started, 3),
-        "warnings": [drift.message for drift in watch.drifts],
+        "warnings": [drift.message for drift in watch.drifts if drift.is_harmful],
         "input": {"kind": data.kind, "urls": list(data.urls), "identity": dataset.identity},
         "options": {**run.summary["options"], "labels": [], "table": chosen_options(table)},
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -6,22 +6,30 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.spans import WORDS_SPAN
 from dtmpm.data.encoding import CATEGORY, TEXT, TIME, Column, Encoding, days_of, words_of
+from dtmpm.data.readers.columns import Words
 from dtmpm.data.readers.spelling import category_key
 from dtmpm.engine.source import Source, peek
 from dtmpm.engine.tasks import run_tasks
 
 Cells = dict[str, np.ndarray]
-"""Some rows by column: a category's spellings, or numbers with NaN for a gap. A text gives its length."""
+"""Some rows by column: a category's spellings, or numbers with NaN for a gap. A text gives its length.
+
+Once `coded`, a category is a number too.
+"""
 
 N_QUANTILES = 50
 
 _SAMPLE_ROWS = 5_000
-_SAMPLE_CELLS = 2**20
+_SAMPLE_CELLS = 2**19
+_MOST_WORDS = 5_000
+_FOREIGN = 0.4  # Of the usual share of familiar words.
 _MOST_COLUMNS = 2_000
 _MOST_BLOCKS = 6  # A row of a remote block costs a read of all of it, and a fit is to make no further pass.
 _SEED = 2**71
@@ -42,14 +50,10 @@ class ColumnProfile(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, values: np.ndarray) -> "ColumnProfile":
+        """The values are `coded`."""
         if column.kind == CATEGORY:
-            spellings, counts = np.unique(values, return_counts=True)
-            is_blank = np.array([not category_key(spelling) for spelling in spellings], bool)
-            width = len(column.categories) + 1
-            tally = np.bincount(
-                (column.indicators(spellings.tolist()) % width)[~is_blank], counts[~is_blank], width
-            )
-            return cls(len(values), int(counts[is_blank].sum()), counts=tally.astype(int).tolist())
+            tally = np.bincount(values[~np.isnan(values)].astype(int), minlength=len(column.categories) + 1)
+            return cls(len(values), len(values) - int(tally.sum()), counts=tally.tolist())
         others = np.sort(values[np.abs(values) > 0])
         blank, zeros = int(np.isnan(values).sum()), int((values == 0).sum())
         if len(others) == 0:
@@ -58,29 +62,106 @@ class ColumnProfile(NamedTuple):
         return cls(len(values), blank, zeros, others[middles].tolist(), others[[0, -1]].tolist())
 
 
-class Profile(NamedTuple):
-    """`slack` is the share by which the sample may be off in a sorted file, since it skipped blocks."""
+class Vocabulary(NamedTuple):
+    """A column's common hashed `words`. Of `texts` texts, `foreign` had under the `least` share of them."""
 
-    columns: Mapping[str, ColumnProfile]
-    slack: float = 0.0
-
-    def to_json(self) -> dict[str, Any]:
-        return {"slack": self.slack, "columns": {name: each._asdict() for name, each in self.columns.items()}}
+    words: Ints
+    least: float
+    texts: int
+    foreign: int
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Profile":
-        return cls({name: ColumnProfile(**each) for name, each in saved["columns"].items()}, saved["slack"])
+    def of(cls, counts: Matrix) -> "Vocabulary":
+        words, texts = np.unique(counts.indices, return_counts=True)
+        order = np.argsort(-texts, kind="stable")[:_MOST_WORDS]
+        words, texts = words[order], texts[order]
+        # A word is familiar if two other texts have it, and a sampled text is one of those counted.
+        shares = _familiar_shares(counts, words[texts > 2])
+        least = _FOREIGN * float(np.median(shares)) if len(shares) else 0.0
+        return cls(words[texts > 1], least, len(shares), int((shares < least).sum()))
+
+    def count_foreign(self, counts: Matrix) -> tuple[int, int]:
+        """Return how many texts are foreign, and how many have words."""
+        shares = _familiar_shares(counts, self.words)
+        return int((shares < self.least).sum()), len(shares)
 
 
-def take_profile(source: Source, encoding: Encoding, verify: bool = True) -> Profile:
-    """Profile a sample from a few evenly spaced blocks."""
+def _familiar_shares(counts: Matrix, familiar: Ints) -> Floats:
+    lengths = np.diff(counts.indptr)
+    known = np.bincount(
+        np.repeat(np.arange(len(lengths)), lengths), np.isin(counts.indices, familiar), len(lengths)
+    )
+    return known[lengths > 0] / lengths[lengths > 0]
+
+
+def words_by_column(encoding: Encoding, X: Matrix) -> dict[str, Matrix]:
+    spans = [span for span in encoding.spans if span.kind == WORDS_SPAN]
+    return {span.name: span.of(X) for span in spans if encoding.named(span.name).kind == TEXT}
+
+
+class Profile(NamedTuple):
+    """`slack` is the share by which the sample may be off in a sorted file, since it skipped blocks.
+
+    `rows` is the sample itself, coded and in the order of the input. `reliance` is the rise in error without
+    a column's words, vector and cycles. The runs of earlier releases have only `columns` and `slack`.
+    """
+
+    columns: Mapping[str, ColumnProfile]
+    slack: float
+    rows: Cells
+    vocabularies: Mapping[str, Vocabulary]
+    reliance: Mapping[str, float]
+
+    def to_stored(self) -> dict[str, Any]:
+        return {
+            "slack": self.slack,
+            "columns": {name: each._asdict() for name, each in self.columns.items()},
+            "rows": np.array([self.rows[name] for name in self.columns]) if self.rows else None,
+            "vocabularies": {name: each._asdict() for name, each in self.vocabularies.items()},
+            "reliance": self.reliance,
+        }
+
+    @classmethod
+    def from_stored(cls, saved: Mapping[str, Any]) -> "Profile":
+        return cls(
+            {name: ColumnProfile(**each) for name, each in saved["columns"].items()},
+            saved["slack"],
+            {} if saved.get("rows") is None else dict(zip(saved["columns"], saved["rows"], strict=True)),
+            {name: Vocabulary(**each) for name, each in saved.get("vocabularies", {}).items()},
+            saved.get("reliance", {}),
+        )
+
+
+def take_profile(
+    source: Source, encoding: Encoding, X: Matrix, reliance: Mapping[str, float], verify: bool = True
+) -> Profile:
+    """Profile a sample from a few evenly spaced blocks, and the words in the features `X` of some rows."""
     if not (columns := profiled_columns(encoding)):
-        return Profile({})
+        return Profile({}, 0.0, {}, {}, {})
     calls = spread_blocks(source, _MOST_BLOCKS)
-    rate = sample_rate(encoding, sum(size for *_, size in calls))
+    rate = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)) / sum(size for *_, size in calls)
     cells = joined(list(run_tasks(partial(_sample_block, encoding, rate, verify), calls, title=None)))
-    profiles = {c.name: ColumnProfile.of(c, cells[c.name]) for c in columns if c.name in cells}
-    return Profile(profiles, 0.0 if len(calls) == np.count_nonzero(source.sizes) else 1 / len(calls))
+    rows = coded(encoding, cells)
+    return Profile(
+        {c.name: ColumnProfile.of(c, rows[c.name]) for c in columns if c.name in rows},
+        0.0 if len(calls) == np.count_nonzero(source.sizes) else 1 / len(calls),
+        rows,
+        {name: Vocabulary.of(counts) for name, counts in words_by_column(encoding, X).items()},
+        reliance,
+    )
+
+
+def coded(encoding: Encoding, cells: Cells) -> Cells:
+    """A category becomes the number of its indicator, the next number if it has none, or NaN for a gap."""
+    found = dict(cells)
+    for column in encoding.used:
+        if column.kind == CATEGORY and column.name in cells:
+            codes, distinct = Words.of(pa.array(cells[column.name], pa.string()))
+            spellings = distinct.to_pylist()
+            numbers = (column.indicators(spellings) % (len(column.categories) + 1)).astype(np.float32)
+            numbers[[not category_key(spelling) for spelling in spellings]] = np.nan
+            found[column.name] = numbers[codes]
+    return found
 
 
 def spread_blocks(source: Source, most: int) -> list[tuple[Any, int, int]]:
@@ -101,10 +182,6 @@ def spread(count: int, most: int) -> list[int]:
 
 def profiled_columns(encoding: Encoding) -> list[Column]:
     return [column for column in encoding.columns if column.width][:_MOST_COLUMNS]
-
-
-def sample_rate(encoding: Encoding, n_rows: int) -> float:
-    return min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(profiled_columns(encoding)), 1)) / max(n_rows, 1)
 
 
 def sampled(start: int, size: int, rate: float) -> Ints:
