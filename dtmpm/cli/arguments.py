@@ -112,6 +112,12 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the first row is names"
     )
+    group.add_argument(
+        "--documents",
+        action="store_true",
+        default=None,
+        help="read each text file as one row: file, folder, text",
+    )
     group.add_argument("--delimiter", metavar="CHAR", help="the character between columns")
     group.add_argument("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
     group.add_argument("--charset", metavar="NAME", help="the character set of text files (default: UTF-8)")

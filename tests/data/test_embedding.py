@@ -81,6 +81,21 @@ def test_a_model_is_used_as_its_files_say(tmp_path, settings, expected):
     assert vectors == pytest.approx(np.array([unit(expected(text)) for text in texts]), abs=1e-6)
 
 
+@pytest.mark.parametrize("prompt", [{}, PROMPT_LEFT_OUT])
+def test_a_document_is_embedded_in_pieces_to_its_end(tmp_path, prompt):
+    name = make_model(
+        tmp_path, settings=prompt | {"sentence_bert_config.json": {"max_seq_length": 5 if prompt else 3}}
+    )
+    pieces = ["w1 w400 w800", "w2 w3 w4", "w801 w802 w803"]
+    whole, cut = (EmbeddingModel.named(name, in_pieces=flag) for flag in (True, False))
+    vectors = whole.load().embed([" ".join(pieces), "w5"])
+    assert vectors[0] == pytest.approx(
+        unit(sum(unit(states(piece).mean(axis=0)) for piece in pieces)), abs=1e-6
+    )
+    assert vectors[1] == pytest.approx(cut.load().embed(["w5"])[0])
+    assert whole.digest != cut.digest
+
+
 def test_a_text_is_read_to_the_models_limit_but_an_earlier_record_keeps_its_vectors(tmp_path):
     name = make_model(tmp_path, settings=PROMPT_LEFT_OUT | {"tokenizer_config.json": {"model_max_length": 6}})
     cut = {"direction": "Right", "max_length": 3, "strategy": "LongestFirst", "stride": 0}

@@ -51,6 +51,7 @@ class Recipe:
     max_tokens: int
     lower_case: bool
     skips_prefix: bool
+    in_pieces: bool
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class ModelFolder:
     weights: Path
     revision: str | None = None
     edition: int = EDITION
+    in_pieces: bool = False
 
     @property
     def tokenizer(self) -> Path:
@@ -81,7 +83,7 @@ class ModelFolder:
         pooling, prefix = self._pooling(family), self._prefix(family)
         pools_prompt = self.edition == 1 or self._read("1_Pooling/config.json").get("include_prompt", True)
         skips_prefix = bool(prefix) and not pools_prompt and pooling in ("mean", "max")
-        return Recipe(pooling, prefix, self._max_tokens(family), lower_case, skips_prefix)
+        return Recipe(pooling, prefix, self._max_tokens(family), lower_case, skips_prefix, self.in_pieces)
 
     def further_layers(self) -> list[str]:
         """Return the layers after pooling that change a vector's direction."""
@@ -91,8 +93,9 @@ class ModelFolder:
     def digest(self) -> str:
         """Cover all that decides a text's vector."""
         recipe = dict(vars(self.recipe()))
-        if not recipe["skips_prefix"]:  # The same vectors have the same digest in every edition.
-            del recipe["skips_prefix"]
+        for name in ("skips_prefix", "in_pieces"):  # The same vectors have the same digest in every edition.
+            if not recipe[name]:
+                del recipe[name]
         parts = [json.dumps(recipe)]
         for path in (self.tokenizer, *self.weight_files):
             with open(path, "rb") as file:

@@ -22,6 +22,7 @@ class EmbeddingModel:
     n_dimensions: int
     sparing: bool = False
     edition: int = 1
+    in_pieces: bool = False
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "EmbeddingModel":
@@ -29,11 +30,13 @@ class EmbeddingModel:
         return cls(**{key: value for key, value in saved.items() if key != "all_rows"})
 
     @classmethod
-    def named(cls, name: str | None, sparing: bool = False) -> "EmbeddingModel":
+    def named(cls, name: str | None, sparing: bool = False, in_pieces: bool = False) -> "EmbeddingModel":
         """Download the model if it is not on this machine."""
-        folder = find_model(name or DEFAULT_MODEL)
+        folder = replace(find_model(name or DEFAULT_MODEL), in_pieces=in_pieces)
         network = _network(folder)
-        return cls(folder.name, folder.revision, network.digest, network.n_dimensions, sparing, EDITION)
+        return cls(
+            folder.name, folder.revision, network.digest, network.n_dimensions, sparing, EDITION, in_pieces
+        )
 
     def found_at(self, name: str) -> "EmbeddingModel":
         """Return the same model under another name, or refuse a different one."""
@@ -43,7 +46,9 @@ class EmbeddingModel:
         return moved
 
     def load(self) -> Network:
-        network = _network(find_model(self.name, self.revision, self.edition))
+        network = _network(
+            replace(find_model(self.name, self.revision, self.edition), in_pieces=self.in_pieces)
+        )
         if network.digest != self.digest:
             raise InputError(
                 f"{self.name} is not the embedding model that was used before: its digest is "

@@ -1,8 +1,10 @@
 """Run a pretrained model on texts, with onnxruntime."""
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from dtmpm.errors import InputError
 
 _BATCH_TOKENS = 256  # On one core, larger batches fall out of the cache and run slower.
 _CHARACTERS_PER_TOKEN = 64  # More than any text needs, so that a book is not tokenised to its end.
+_MOST_PIECES = 64  # Of a longer document, so many are taken, evenly from its start to its end.
 _POOLED = "sentence_embedding"
 
 
@@ -28,7 +31,8 @@ class Network:
         try:
             self.recipe, self.digest = folder.recipe(), folder.digest()
             tokenizer = tokenizers.Tokenizer.from_file(str(folder.tokenizer))
-            tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(self.recipe.max_tokens)
+            limit = None if self.recipe.in_pieces else tokenizers.Truncation(self.recipe.max_tokens)
+            tokenizer.padding, tokenizer.truncation = None, limit
             self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(folder.weights, options, ["CPUExecutionProvider"])
             outputs = [output.name for output in self._session.get_outputs()]
@@ -47,11 +51,33 @@ class Network:
 
     def embed(self, texts: Sequence[str], threads: int = 1) -> Floats:
         """Return vectors of unit length. A text's vector does not depend on the other texts."""
-        recipe = self.recipe
-        cut = (recipe.prefix + text[: _CHARACTERS_PER_TOKEN * recipe.max_tokens] for text in texts)
-        tokens = [self._tokenizer.encode(text.lower() if recipe.lower_case else text).ids for text in cut]
+        if not self.recipe.in_pieces:
+            most = _CHARACTERS_PER_TOKEN * self.recipe.max_tokens
+            return self._vectors([self._tokens(text[:most]) for text in texts], threads)
+        pieces = [self._pieces(self._tokens(text)) for text in texts]
+        vectors = self._vectors([piece for own in pieces for piece in own], threads)
+        starts = np.cumsum([0, *map(len, pieces)])[:-1]
+        return _unit(np.add.reduceat(vectors, starts)) if len(texts) else vectors
+
+    def _tokens(self, text: str) -> list[int]:
+        text = self.recipe.prefix + text
+        return list(self._tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids)
+
+    def _pieces(self, tokens: list[int]) -> list[list[int]]:
+        """Cut a text into equal pieces that each have its opening and closing tokens, the prompt's too."""
+        if len(tokens) <= self.recipe.max_tokens:
+            return [tokens]
+        n_opening = self._prefix_tokens()
+        end = len(tokens) - (len(self._tokens("")) - n_opening)
+        room = max(self.recipe.max_tokens - (len(tokens) - end) - n_opening, 1)
+        cuts = np.linspace(n_opening, end, math.ceil((end - n_opening) / room) + 1).round().astype(int)
+        spans = list(pairwise(cuts.tolist()))
+        chosen = np.linspace(0, len(spans) - 1, min(len(spans), _MOST_PIECES)).round().astype(int)
+        return [tokens[:n_opening] + tokens[slice(*spans[at])] + tokens[end:] for at in chosen]
+
+    def _vectors(self, tokens: Sequence[Sequence[int]], threads: int) -> Floats:
         batches = list(self._batches(np.array([len(ids) for ids in tokens], int)))
-        vectors = np.zeros((len(texts), self.n_dimensions), np.float32)
+        vectors = np.zeros((len(tokens), self.n_dimensions), np.float32)
         with ThreadPoolExecutor(threads) as pool:
             results = pool.map(self._run, ([tokens[at] for at in batch] for batch in batches))
             for batch, result in zip(batches, results, strict=True):
@@ -93,8 +119,11 @@ class Network:
             states = _pool(states[:, min(self._skipped, ids.shape[1] - 1) :], self.recipe.pooling)
         elif self._skipped:
             raise ValueError("its prompt must be left out of the pooling, which its ONNX file does itself.")
-        vectors = states.astype(np.float32)
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return _unit(states.astype(np.float32))
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def _pool(states: Floats, pooling: str) -> Floats:

@@ -21,6 +21,7 @@ from dtmpm.data.ingest.updating import recount
 from dtmpm.data.ingest.writing import Findings, Intake, Watch
 from dtmpm.data.labels.column import all_spellings, appended_classes, new_classes
 from dtmpm.data.readers.base import TableFile
+from dtmpm.data.readers.documents import open_documents, with_document_roles
 from dtmpm.data.readers.files import form_of, open_tables
 from dtmpm.data.readers.generated import LABEL, open_generated
 from dtmpm.data.readers.options import NO_FORM, TableOptions
@@ -83,7 +84,11 @@ def ingest(
         expected = expected_names(options, earlier)
         with watch.reading():
             form = earlier.form if earlier else NO_FORM
-            tables = open_tables(inputs, options, expected, form, skips_empty=old is not None)
+            if options.documents:
+                tables = [open_documents(sources, inputs, options.charset or form.charset)]
+                options = options if earlier else with_document_roles(options)
+            else:
+                tables = open_tables(inputs, options, expected, form, skips_empty=old is not None)
         if old is not None:
             return _append(Intake(change, tables, watch), options, old, update)
         return _create(Intake(change, tables, watch), options, encoding, lasting)

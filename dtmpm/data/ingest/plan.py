@@ -84,7 +84,9 @@ def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> E
             f"Column {quoted(unused[0])} cannot be embedded: it is the label, the id or dropped."
         )
     if embed:
-        return EmbeddingModel.named(options.embedding_model, bool(options.embed_sparingly))
+        return EmbeddingModel.named(
+            options.embedding_model, bool(options.embed_sparingly), bool(options.documents)
+        )
     if options.embedding_model or options.embed_all or options.embed_sparingly:
         raise InputError("No column is to be embedded.", Remedy("embed", when="with the column of texts"))
     return None

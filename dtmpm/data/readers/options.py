@@ -67,6 +67,7 @@ class TableOptions:
     embed_sparingly: bool | None = None
     sheet: str | None = None
     spellings: str | None = None
+    documents: bool | None = None
 
     def __post_init__(self) -> None:
         for name in ("drop", "missing", "categorical", "text", "embed"):

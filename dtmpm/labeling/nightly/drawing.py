@@ -158,25 +158,19 @@ def _reach(space: Workspace, run: Run, counts: Ints, doubts: Floats, terms: Term
     """Return how many bands of doubt to freeze, going by how the model's doubts have fared."""
     nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
     recent = [verdict for verdict in verdicts if verdict.night > len(nights) - RECENT_NIGHTS]
-    made, expected = (
-        sum(min(each.n_wrong, nights[each.night - 1].limit) for each in recent),
-        sum(each.expected for each in recent),
-    )
+    made = sum(min(each.n_wrong, nights[each.night - 1].limit) for each in recent)
+    expected = sum(each.expected for each in recent)
     if not recent and (held_out := read_held_out(run)):
-        _, y, chances = held_out
-        is_sure = chances.max(axis=1) >= 1 - _SURE_DOUBT
-        made, expected = (
-            np.sum((chances.argmax(axis=1) != y)[is_sure]),
-            np.sum(1 - chances.max(axis=1)[is_sure]),
-        )
-    used = [each.most_wrong / (terms.max_error * each.rows) for each in recent[-1:] if each.rows]
-    aim = (
-        np.interp(used[0] if used and len(verdicts) > RECENT_NIGHTS // 2 else 1.0, *_AIMED_ERROR)
-        * terms.max_error
-    )
+        chances = held_out.probabilities.max(axis=1)
+        is_sure, is_wrong = chances >= 1 - _SURE_DOUBT, held_out.probabilities.argmax(axis=1) != held_out.y
+        made, expected = int(np.sum(is_wrong & is_sure)), float(np.sum(1 - chances[is_sure]))
+    used = 1.0
+    if recent and recent[-1].rows and len(verdicts) > RECENT_NIGHTS // 2:
+        used = recent[-1].most_wrong / (terms.max_error * recent[-1].rows)
+    aim = terms.max_error * float(np.interp(used, *_AIMED_ERROR))
     rates = max(error_ratio(made, expected), _LEAST_RATIO) * doubts.cumsum() / np.maximum(counts.cumsum(), 1)
     # Where hardly a row is that sure, the surest get their chance at the highest aim, which takes longer.
-    surest = rates[np.searchsorted(counts.cumsum(), _SUREST_SHARE * counts.sum())]
+    surest = float(rates[np.searchsorted(counts.cumsum(), _SUREST_SHARE * counts.sum())])
     aim = max(aim, min(surest, _AIMED_ERROR[1][0] * terms.max_error))
     return int(np.logical_and.accumulate((rates <= aim) & (doubts <= _MOST_DOUBT * counts)).sum())
 
