@@ -21,7 +21,7 @@ from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.nightly.update import update, waiting_rows
-from dtmpm.labeling.project import answers, signoff
+from dtmpm.labeling.project import answers, guidance, signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
@@ -93,6 +93,10 @@ class Project:
     @property
     def classes(self) -> list[str]:
         return self._space.log.classes()
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return guidance.descriptions(self._space)
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -183,6 +187,17 @@ class Project:
 
     def add_classes(self, *names: Any) -> None:
         self._space.log.add_classes(map(_spelt, names), _PYTHON)
+
+    @_in_python
+    def describe(self, descriptions: Mapping[Any, str | None]) -> None:
+        """Say what some classes mean, and add those that are new. A blank description means the name.
+
+        With an embedded column, the project can then label every row before any answer.
+        """
+        if not isinstance(descriptions, Mapping | pd.Series):
+            raise InputError("Give the descriptions as {class: description}.")
+        given = {_spelt(name): _spelt(text) for name, text in descriptions.items()}
+        _warn(filter(None, [guidance.describe_classes(self._space, given, _PYTHON)]))
 
     def rename_class(self, old: Any, new: Any) -> None:
         """If `new` is a class already, the two are merged."""

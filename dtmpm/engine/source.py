@@ -163,7 +163,8 @@ class Source:
 
     Each of `parts` is a `Part`, or a Dask `Delayed` that gives one. `class_counts` holds the number
     of labelled rows in each class. `n_features`, `is_sparse` and `spans` describe the rows before `maps`.
-    Without `spans`, a learner judges the features by their look.
+    Without `spans`, a learner judges the features by their look. `guides` are candidates for `auto` that
+    need no labels.
     """
 
     parts: Sequence[Any]
@@ -178,6 +179,7 @@ class Source:
     meter: Meter = field(default_factory=Meter)
     spans: tuple[Span, ...] = ()
     names: Names = NO_NAMES
+    guides: tuple[Any, ...] = ()
 
     @classmethod
     def of_arrays(cls, X: Matrix, y: Ints, n_classes: int = 2) -> "Source":

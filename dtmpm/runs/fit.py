@@ -15,7 +15,7 @@ import numpy as np
 from dtmpm import __version__, files
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
-from dtmpm.data.labels.overlay import Labels, relabel, with_labels
+from dtmpm.data.labels.overlay import Labels, relabel, with_classes, with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names
@@ -24,6 +24,7 @@ from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
+from dtmpm.runs.guidance import name_guides
 from dtmpm.runs.harm import reliance
 from dtmpm.runs.influence import Glance, leading
 from dtmpm.runs.lost_labels import lost_labels
@@ -47,6 +48,7 @@ class FitOptions:
     positive: str | None = None
     labels: list[str] = field(default_factory=list)
     table: dict[str, Any] = field(default_factory=dict)
+    descriptions: dict[str, str] = field(default_factory=dict)
 
     def like(self, run: Run, data: Input) -> "FitOptions":
         """Take from an earlier run whatever is not chosen here. Its labels files come before these."""
@@ -57,6 +59,7 @@ class FitOptions:
             self.positive or earlier.positive,
             [*(name for name in earlier.labels if name not in self.labels), *self.labels],
             {**(earlier.table if data.kind == run.summary["input"]["kind"] else {}), **self.table},
+            descriptions=self.descriptions or (earlier.descriptions if self.method == earlier.method else {}),
         )
 
 
@@ -81,6 +84,10 @@ def fit(
     """
     options = replace(options, labels=list(map(files.absolute, options.labels)))
     settings = make_settings(options.method, options.settings)
+    if options.descriptions and options.method != DEFAULT_METHOD:
+        raise InputError(
+            f"Only the {DEFAULT_METHOD} method learns from --describe. Leave it or --method out."
+        )
     require_apart(out, [*data.urls, *options.labels])
     size = data.size()
     preload = [__name__, METHODS[options.method].module]
@@ -114,15 +121,21 @@ def _fit(
         keep_private(writer.url, data)
     with _noted_warnings() as input_warnings:
         table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
-        stored = open_dataset(data, table, copy, has_label_files=bool(options.labels or given))
+        stored = open_dataset(
+            data, table, copy, has_label_files=bool(options.labels or given or options.descriptions)
+        )
         dataset = with_labels(relabel(stored, given) if given else stored, options.labels, table)
         if like and (kept := lost_labels(like, stored, dataset, options.labels, table)):
             dataset = with_labels(stored, options.labels, table, kept)
+        dataset = with_classes(dataset, options.descriptions)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
-    source = replace(source, names=Names(classes, dataset.encoding.feature_name))
+    guides = name_guides(options.descriptions, classes, dataset.encoding)
+    source = replace(source, names=Names(classes, dataset.encoding.feature_name), guides=guides)
     parameters = as_json(asdict(settings))
     chosen = {"method": options.method, "positive": options.positive, **parameters, "dtmpm": __version__}
+    if options.descriptions:
+        chosen["descriptions"] = options.descriptions
     if finished := writer.begin({"data": dataset.identity, "options": chosen}):
         return finished
 

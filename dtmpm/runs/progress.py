@@ -54,14 +54,14 @@ def _expected_share(probabilities: Floats, n_rows: int) -> float | None:
 def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
     """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
     probabilities = _sample_probabilities(run)
+    n_open = run.summary["rows"] - run.summary["labeled"]
+    is_judged = np.count_nonzero(run.summary["labeled_counts"]) > 1
     changed = None
     if earlier is not None:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.
             changed = sum(int(changes.mask.sum()) for changes in changed_rows(run, earlier))
     return {
-        "expected_accepted_share": _expected_share(
-            probabilities, run.summary["rows"] - run.summary["labeled"]
-        ),
+        "expected_accepted_share": _expected_share(probabilities, n_open) if is_judged else None,
         "changed": changed,
         "changed_since": earlier.url if earlier and changed is not None else None,
     }

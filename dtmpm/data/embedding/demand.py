@@ -42,7 +42,7 @@ class Demand:
         return vectors[codes].astype(np.float32)
 
     def embed(self, texts: Sequence[str], keep: bool = True) -> Floats:
-        vectors = self.model.load().embed(texts, _threads())
+        vectors = embed_texts(self.model, texts)
         if keep:
             self.cache.add(text_keys(texts), vectors)
         return vectors
@@ -64,6 +64,10 @@ class TextPart(Protocol):
 def read_unembedded(part: Part, rows: Ints | None = None) -> Unembedded:
     """The part's source must be one that `is_embedded`."""
     return cast(TextPart, part).unembedded(rows)
+
+
+def embed_texts(model: EmbeddingModel, texts: Sequence[str]) -> Floats:
+    return model.load().embed(texts, _threads())
 
 
 def _threads() -> int:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from dtmpm.core.origins import GIVEN, ORIGINS, Origins
 from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.labels.answers import NO_OPTIONS, answers_by_file, label_rule
-from dtmpm.data.labels.classes import NO_RULE, class_numbers, group_spellings
+from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class, group_spellings
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source
@@ -136,6 +136,18 @@ def relabel(dataset: Dataset, labels: Labels) -> Dataset:
     counts = group_spellings({}, NO_RULE, Counter(labels.spellings)).counts
     given = class_numbers(labels.spellings, list(counts))
     return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins, keeps_own=False)
+
+
+def with_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:
+    """Make classes of these names too, although no row may have them as its label."""
+    if not (new := [name for name in names if find_class(dataset.classes, name) is None]):
+        return dataset
+    nothing = np.empty(0, np.int64)
+    counts = group_spellings({}, NO_RULE, _kept(dataset, nothing) | dict.fromkeys(new, 0)).counts
+    if not isinstance(dataset, _Labeled):
+        return _Labeled(dataset, counts, nothing, nothing, nothing.astype(np.int8))
+    given = class_numbers(dataset.classes, list(counts))[dataset.given]
+    return replace(dataset, class_counts=counts, given=given)
 
 
 def _kept(dataset: Dataset, replaced: Ints) -> dict[str, int]:

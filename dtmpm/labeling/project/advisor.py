@@ -12,7 +12,7 @@ from dtmpm import __version__
 from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import ORIGINS, RANDOM
 from dtmpm.data.labels.classes import class_numbers
-from dtmpm.data.labels.overlay import relabel
+from dtmpm.data.labels.overlay import relabel, with_classes
 from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.find import find_rows
@@ -20,8 +20,9 @@ from dtmpm.labeling.mistakes import Doubt, rank_doubts
 from dtmpm.labeling.novel import Territory, novel_questions
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace, as_labels
+from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.log import Entry, require_class
-from dtmpm.labeling.project.signoff import current_run, labels_digest, open_audit, training_entries
+from dtmpm.labeling.project.signoff import can_fit, current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
@@ -29,6 +30,7 @@ from dtmpm.learners.auto.fit import AutoSettings, PoolFit
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
+from dtmpm.runs.guidance import name_guides
 from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
@@ -102,18 +104,21 @@ class Advisor:
         return self._X[np.searchsorted(self._row_numbers, rows)]
 
     def refit(self, entries: Mapping[int, Entry] | None = None) -> Refit | None:
-        """Return the model that a fit over all the rows would give, or None without two classes."""
+        """Return the model that a fit over all the rows would give, or None without two classes or a guide."""
         entries = training_entries(self._space) if entries is None else entries
-        pool, digest = self.pool, labels_digest(entries)
-        if len({entry.label for entry in entries.values()} - {None}) < 2:
+        pool, digest = self.pool, labels_digest(self._space, entries)
+        if not can_fit(self._space, entries):
             return None
         if self._refit is None or self._refit.digest != digest:
             labels = as_labels(entries)
-            labeled = relabel(self._space.dataset, labels)
+            described = guidance(self._space).get("descriptions", {})
+            labeled = with_classes(relabel(self._space.dataset, labels), described)
             rows, y = labels.row_numbers, class_numbers(labels.spellings, labeled.classes)
             examples = Examples(self.features(rows), y, rows, labels.origins, len(labeled.classes))
             settings = AutoSettings(random_state=pool.seed)
-            stages = PoolFit(pool, examples, settings, Names(labeled.classes, labeled.encoding.feature_name))
+            names = Names(labeled.classes, labeled.encoding.feature_name)
+            guides = name_guides(described, labeled.classes, labeled.encoding)
+            stages = PoolFit(pool, examples, settings, names, guides=guides)
             self._refit = Refit(digest, labeled.classes, examples, stages)
         return self._refit
 

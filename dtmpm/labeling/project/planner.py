@@ -190,6 +190,7 @@ class Planner:
             return NextStep(REVIEW, rows, likely, (n_new + _LEAST_AUDIT, n_open))
         entries = self._space.log.current()
         refit = self._advisor.refit(entries)
+        refit = refit if refit and refit.stages.is_judged else None
         backlog = refit and Backlog.of(self._space, self._advisor, refit, entries, self._terms, reopens)
         if not backlog or (wary := backlog.forecast(_RANGE[1])).total >= min(n_open, budget):
             return None
@@ -230,7 +231,7 @@ class Planner:
             return _FINISHED
         if (unseen := self._unseen_class()) is not None:
             return self._searching(unseen, entries)
-        if (refit := self._advisor.refit(entries)) is None:
+        if (refit := self._advisor.refit(entries)) is None or not refit.stages.is_judged:
             rows, n_open = self._varied(_LEAST_BATCH, entries), self._advisor.pool.n_rows - len(entries)
             return NextStep(TRAIN, rows, n_open, (0, n_open)) if rows else _FINISHED
         if (backlog := Backlog.of(self._space, self._advisor, refit, entries, self._terms)) is None:

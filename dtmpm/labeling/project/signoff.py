@@ -22,6 +22,7 @@ from dtmpm.labeling.certify import certify, evidence_for, recorded_certificate, 
 from dtmpm.labeling.ledger import Audit, now
 from dtmpm.labeling.nights import dropped_nights
 from dtmpm.labeling.project.folder import Workspace, as_labels
+from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.succession import Succession
 from dtmpm.runs.fit import FitOptions, fit
@@ -83,13 +84,21 @@ def training_entries(space: Workspace) -> dict[int, Entry]:
     return {row: entry for row, entry in entries.items() if not (audit and row in audit.rows)}
 
 
-def labels_digest(entries: Mapping[int, Entry]) -> str:
-    return digest([[row, entry.label, entry.origin] for row, entry in entries.items() if entry.label])
+def labels_digest(space: Workspace, entries: Mapping[int, Entry]) -> str:
+    """It covers what guides the fit too."""
+    labels = [[row, entry.label, entry.origin] for row, entry in entries.items() if entry.label]
+    return digest([*labels, *guidance(space).items()])
+
+
+def can_fit(space: Workspace, entries: Mapping[int, Entry]) -> bool:
+    return len({entry.label for entry in entries.values()} - {None}) > 1 or bool(guidance(space))
 
 
 def is_behind(space: Workspace) -> bool:
     """Whether labels have changed since the newest run, other than by its audit."""
-    return newest_run(space) is None or space.last_fit["labels"] != labels_digest(training_entries(space))
+    return newest_run(space) is None or space.last_fit["labels"] != labels_digest(
+        space, training_entries(space)
+    )
 
 
 def fit_all(space: Workspace) -> Run:
@@ -110,7 +119,9 @@ def current_run(space: Workspace) -> Run:
 def _fit(space: Workspace) -> Run:
     newest = newest_run(space)
     return (
-        newest if newest and space.last_fit["labels"] == labels_digest(space.log.current()) else refit(space)
+        newest
+        if newest and space.last_fit["labels"] == labels_digest(space, space.log.current())
+        else refit(space)
     )
 
 
@@ -119,11 +130,13 @@ def refit(space: Workspace, recalled: Sequence[str] = ()) -> Run:
     with space.db.transaction():
         entries, head = space.log.current(), space.log.head
     about, name = space.about, uuid.uuid4().hex[:12]
-    options = FitOptions(settings={"random_state": space.seed}, table=space.reopening_options)
+    options = FitOptions(
+        settings={"random_state": space.seed}, table=space.reopening_options, **guidance(space)
+    )
     run = fit_entries(
         space, entries, files.join(space.runs, name), options, inherit=_succession(space, recalled)
     )
-    values = now(), name, about["identity"], labels_digest(entries), head
+    values = now(), name, about["identity"], labels_digest(space, entries), head
     space.db.query("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, 0)", *values)
     _sweep(space)
     return run
@@ -142,7 +155,7 @@ def _succession(space: Workspace, recalled: Sequence[str]) -> Succession | None:
 def fit_entries(
     space: Workspace, entries: Mapping[int, Entry], out: str, options: FitOptions, **writing: Any
 ) -> Run:
-    if len({entry.label for entry in entries.values()} - {None}) < 2 and not options.labels:
+    if not (can_fit(space, entries) or options.labels or options.descriptions):
         raise InputError("A fit needs labels of at least two classes. Label more rows, or search for one.")
     _ = space.dataset  # It refuses a store that has changed.
     cluster: dict[str, Any] = {"workers": space.workers, "scheduler": space.scheduler}

@@ -57,4 +57,6 @@ def _fit_line(run: Mapping[str, Any], is_behind: bool) -> str:
     line = (
         f"on {run['labeled']:,} labels; by its own estimate, {low:.0%} to {high:.0%} of its labels are wrong"
     )
+    if run["error_estimate"] is None:
+        line = f"on {run['labeled']:,} labels; its error is unknown"
     return line + "; the labels have changed since" * is_behind

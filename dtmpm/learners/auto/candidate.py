@@ -83,7 +83,8 @@ class Predictor:
         weights: Mapping[str, Floats] | None = None,
         intercept: Floats | None = None,
     ) -> "Predictor":
-        loss = -float(log_likelihoods(loo_scores, task.examples.y[: len(loo_scores)]).mean())
+        fits = log_likelihoods(loo_scores, task.examples.y[: len(loo_scores)])
+        loss = -float(fits.mean()) if len(fits) else np.nan
         intercept = np.zeros(loo_scores.shape[1]) if intercept is None else intercept
         return cls(
             task.view, [Component(name, meaning, 1.0, loss)], loo_scores, intercept, weights or {}, maps
@@ -94,7 +95,8 @@ class Predictor:
 class Candidate:
     """`fit` is tried on each view of the `kinds` given, and returns None where it has nothing to add.
 
-    `odds` gives, for a number of labels, its weight before they are read.
+    `odds` gives, for a number of labels, its weight before they are read. A guide has guesses of its own for
+    the pool's rows. It must fit any labels, even none, and lets the fit have classes without a label.
     """
 
     name: str
@@ -102,6 +104,7 @@ class Candidate:
     fit: Callable[[Task], Predictor | None]
     odds: Callable[[int], float]
     is_curved: bool = False
+    is_guide: bool = False
 
 
 def log_likelihoods(scores: Floats, y: Ints) -> Floats:

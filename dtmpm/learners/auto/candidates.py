@@ -60,7 +60,7 @@ def auditioned(task: Task, candidates: Sequence[Candidate]) -> Sequence[Candidat
     losses = {
         candidate: -log_likelihoods(predictor.loo_scores, few.y[: few.n_judged]).sum()
         for candidate in candidates
-        if candidate is not PRIORS and (predictor := candidate.fit(task))
+        if candidate is not PRIORS and not candidate.is_guide and (predictor := candidate.fit(task))
     }
     bar = _WORSE * min(losses.values(), default=0) + _CHANCE
     return [candidate for candidate in candidates if losses.get(candidate, 0) <= bar]

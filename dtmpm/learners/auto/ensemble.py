@@ -33,7 +33,9 @@ class Ensemble:
         usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
         loo_scores = [predictor.loo_scores for _, _, predictor in members]
         y = examples.y[: examples.n_judged]
-        weights = stack(loo_scores, y, usual / usual.sum(), has_company(y))
+        # Held out, a class's only label shows what becomes of the classes that only a guide knows.
+        counted = has_company(y) | any(candidate.is_guide for candidate, _, _ in members)
+        weights = stack(loo_scores, y, usual / usual.sum(), counted)
         kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
         return cls(members, np.bincount(kept, weights[kept] / weights[kept].sum(), len(members)))
 

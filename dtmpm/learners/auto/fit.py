@@ -27,6 +27,7 @@ from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
 from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
+from dtmpm.learners.auto.unjudged import fit_unjudged
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.model import Model
@@ -62,9 +63,9 @@ class AutoSettings:
 @one_blas_thread()
 def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
-    _require_classes(source.class_counts, settings)
+    _require_classes(source.class_counts, settings, source.guides)
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
-    stages = PoolFit(pool, examples, settings, source.names, source.n_labeled)
+    stages = PoolFit(pool, examples, settings, source.names, source.n_labeled, guides=source.guides)
     fit = replace(stages.fit, model=stages.copies(stages.fit.model).model)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)
@@ -84,7 +85,7 @@ class PoolFit:
 
     The first is enough to rank the pool's rows. The second adds the learning curve, the warnings, and the
     cheap likeness of the model that a long pass needs. Give `n_labeled` if the examples are only a sample
-    of the labels.
+    of the labels. With `guides`, any class may have no label.
     """
 
     def __init__(
@@ -94,8 +95,10 @@ class PoolFit:
         settings: AutoSettings,
         names: Names = NO_NAMES,
         n_labeled: int = 0,
+        guides: Sequence[Candidate] = (),
     ) -> None:
-        _require_classes(examples.class_counts, settings)
+        _require_classes(examples.class_counts, settings, guides)
+        self._guides = guides
         self._given, unlabeled = examples, pool.unlabeled(examples)
         self._unfilled = found = find_unfilled(
             pool.X, unlabeled, examples.X, examples.y, pool.viewed_spans, names
@@ -106,14 +109,21 @@ class PoolFit:
         self._pool, self._settings, self._names = pool, settings, names
         self._n_labeled, self._examples = n_labeled or len(examples), examples.shuffled(pool.seed)
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether the labels are of enough classes to say anything of the error."""
+        return np.count_nonzero(self._examples.class_counts) > 1
+
     @cached_property
     def model(self) -> Model:
-        return self._draft.model if self._examples.class_counts[0] else self.fit.model
+        return self._draft.model if self.is_judged else self.fit.model
 
     @cached_property
     def fit(self) -> Fit:
-        if self._examples.class_counts[0]:
+        if self.is_judged:
             fit = _finished(self._draft, self._settings, self._names)
+        elif self._guides:
+            fit = _fit_guided(self._pool, self._examples, self._settings, self._guides)
         else:
             fit = _fit_one_class(self._pool, self._examples, self._settings, self._names)
         fit.warnings[:0] = self._unfilled.warnings
@@ -129,12 +139,12 @@ class PoolFit:
 
     @property
     def held_out(self) -> HeldOut:
-        """What the model makes of the labels without having seen them. Both classes must have some."""
+        """What the model makes of the labels without having seen them. The fit must be `is_judged`."""
         return self._draft.held_out
 
     @cached_property
     def _draft(self) -> "_Draft":
-        return _Draft.of(self._pool, self._examples, self._settings)
+        return _Draft.of(self._pool, self._examples, self._settings, self._guides)
 
 
 class _Draft(NamedTuple):
@@ -149,8 +159,10 @@ class _Draft(NamedTuple):
     ratio: float | None
 
     @classmethod
-    def of(cls, pool: Pool, examples: Examples, settings: AutoSettings) -> "_Draft":
-        ensemble, given = _fit_allowed(pool, settings, examples), settings.class_ratio
+    def of(
+        cls, pool: Pool, examples: Examples, settings: AutoSettings, guides: Sequence[Candidate] = ()
+    ) -> "_Draft":
+        ensemble, given = _fit_allowed(pool, settings, examples, guides), settings.class_ratio
         ratio = None if given == "auto" else float(examples.y.mean() if isinstance(given, str) else given)
         # A given ratio is kept on the whole pool; an estimate needs fewer rows.
         unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if ratio is None else None]]
@@ -174,8 +186,10 @@ class _Draft(NamedTuple):
         return HeldOut(examples.row_numbers[order], examples.y[order], result.loo_probabilities[order])
 
 
-def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings) -> None:
-    if not (len(counts) == 2 and counts[1] and settings.class_ratio != "labels"):
+def _require_classes(
+    counts: Sequence[int] | Ints, settings: AutoSettings, guides: Sequence[Candidate]
+) -> None:
+    if settings.class_ratio == "labels" or not (guides or (len(counts) == 2 and counts[1])):
         require_two_classes(counts)
     if len(counts) > 2 and settings.class_ratio != "auto":
         raise InputError(
@@ -217,10 +231,19 @@ def _fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names
     return replace(fit, details=details, warnings=[assumption], held_out=None)
 
 
-def _fit_allowed(pool: Pool, settings: AutoSettings, examples: Examples) -> Ensemble:
+def _fit_guided(pool: Pool, examples: Examples, settings: AutoSettings, guides: Sequence[Candidate]) -> Fit:
+    ratio = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
+    ensemble = fit_ensemble(pool, examples, guides)
+    return with_student(fit_unjudged(ensemble, pool.X, ratio, settings.goal == "balanced"), pool)
+
+
+def _fit_allowed(
+    pool: Pool, settings: AutoSettings, examples: Examples, guides: Sequence[Candidate] = ()
+) -> Ensemble:
     # Whoever sets the noise level is tuning the linear models, and would not see it among the others.
     is_free = isinstance(settings.reg, str)
     candidates = [each for each in CANDIDATES if not each.is_curved or (settings.curved and is_free)]
+    candidates += guides
     if is_free:
         return with_mixture(fit_ensemble(pool, examples, candidates))
     return fit_ensemble(pool, examples, candidates, [float(settings.reg)])

@@ -65,8 +65,9 @@ def with_student(fit: Fit, pool: Pool) -> Fit:
         f"of. That may add {100 * loss:.1f} points to the error; the summary's interval allows for it."
     )
     low, high = fit.details["error_interval"]
+    error = fit.details["error_estimate"]
     changed = {
-        "error_estimate": min(fit.details["error_estimate"] + loss, 1.0),
+        "error_estimate": None if error is None else min(error + loss, 1.0),
         "error_interval": [low, min(high + loss, 1.0)],
         "explanation": [*fit.details["explanation"], note],
     }

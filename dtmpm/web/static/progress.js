@@ -54,7 +54,9 @@ function content(progress) {
       "dl.tiles",
       {},
       tile("Labelled", number(state.labeled), `of ${count(state.rows, "row")}; ${number(state.skipped)} skipped`),
-      tile("Estimated error", percent(progress.error_estimate, 1), `likely ${range(progress.error_interval)}`),
+      progress.error_estimate === null
+        ? tile("Estimated error", "Unknown", "until two classes each have a label")
+        : tile("Estimated error", percent(progress.error_estimate, 1), `likely ${range(progress.error_interval)}`),
       tile("Doubtful labels", number(progress.doubtful), h("a", { href: "#review" }, "Review the labels")),
     ),
     h(
