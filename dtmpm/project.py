@@ -197,7 +197,7 @@ class Project:
         if not isinstance(descriptions, Mapping | pd.Series):
             raise InputError("Give the descriptions as {class: description}.")
         given = {_spelt(name): _spelt(text) for name, text in descriptions.items()}
-        _warn(filter(None, [guidance.describe_classes(self._space, given, _PYTHON)]))
+        guidance.describe_classes(self._space, given, _PYTHON)
 
     def rename_class(self, old: Any, new: Any) -> None:
         """If `new` is a class already, the two are merged."""

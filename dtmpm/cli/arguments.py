@@ -60,6 +60,21 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a finished output")
 
 
+def add_describe_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--describe",
+        action=Once,
+        metavar="FILE",
+        help="a table of class,description; with --embed, it needs no labels",
+    )
+
+
+def descriptions(args: argparse.Namespace) -> dict[str, str]:
+    from dtmpm.data.labels.descriptions import read_descriptions
+
+    return read_descriptions(args.describe, args.charset) if args.describe else {}
+
+
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
 

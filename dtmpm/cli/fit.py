@@ -2,15 +2,18 @@
 
 import argparse
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from dtmpm.cli.arguments import (
     Once,
     add_cluster_options,
+    add_describe_option,
     add_json_option,
     add_output_options,
     add_table_options,
+    descriptions,
     table_options,
     whole_number,
 )
@@ -31,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", action="append", default=[], metavar="FILE", help="a table of id,label; later files win"
     )
+    add_describe_option(parser)
     parser.add_argument(
         "--positive",
         action=Once,
@@ -89,6 +93,7 @@ def run(args: argparse.Namespace) -> None:
     earlier = open_run(args.like) if args.like else None
     method = args.method or (earlier.summary["method"] if earlier else DEFAULT_METHOD)
     options = FitOptions(method, settings, args.positive, args.labels, chosen_options(table_options(args)))
+    options = replace(options, descriptions=descriptions(args))
     neighbour = last_run(args.out, data.urls)
     summary = fit(
         data,

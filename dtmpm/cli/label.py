@@ -7,7 +7,15 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
-from dtmpm.cli.arguments import add_cluster_options, add_table_options, place, table_options, whole_number
+from dtmpm.cli.arguments import (
+    add_cluster_options,
+    add_describe_option,
+    add_table_options,
+    descriptions,
+    place,
+    table_options,
+    whole_number,
+)
 from dtmpm.cli.failures import explain
 from dtmpm.cli.printing import note, say
 from dtmpm.errors import InputError
@@ -29,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", action="append", default=[], metavar="FILE", help="take in a table of id,label first"
     )
+    add_describe_option(parser)
     parser.add_argument("--refresh", action="store_true", help="read changed data again, and keep the labels")
     parser.add_argument("--seed", type=whole_number(0), metavar="N", help="of a new project (default: 0)")
     add_page_options(parser)
@@ -46,9 +55,11 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from dtmpm.data.inputs import Input
     from dtmpm.labeling.project.answers import COMMAND, record_sheets
+    from dtmpm.labeling.project.guidance import describe_classes
     from dtmpm.labeling.project.refresh import open_project
     from dtmpm.web.server import listen
 
+    described = descriptions(args)
     with listen(args.port) as listener:
         state = _mail_state(args)
         inputs, classes = [state] if state else args.inputs, args.classes or ("spam,ham" if state else "")
@@ -59,6 +70,7 @@ def run(args: argparse.Namespace) -> None:
             classes=[name for name in classes.split(",") if name.strip()],
             **{name: getattr(args, name) for name in ("seed", "refresh", "workers", "scheduler")},
         )
+        describe_classes(space, described, COMMAND)
         if args.labels:
             note(
                 f"Took in {record_sheets(space, args.labels, COMMAND, args.charset):,} new or changed labels."

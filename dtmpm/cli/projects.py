@@ -1,11 +1,12 @@
 """Open the run or the project that a command is given, and what the commands do only for a project."""
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dtmpm.cli.arguments import table_options
+from dtmpm.cli.arguments import descriptions, table_options
 from dtmpm.cli.printing import describe_run, print_result, print_warnings
 from dtmpm.data.inputs import chosen_options
 from dtmpm.errors import InputError
@@ -14,6 +15,7 @@ from dtmpm.labeling.plain_run import PlainRun
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.answers import COMMAND, record_sheets
 from dtmpm.labeling.project.folder import Workspace, is_project
+from dtmpm.labeling.project.guidance import describe_classes, guidance
 from dtmpm.labeling.project.status import describe, status
 from dtmpm.labeling.project.subject import ProjectSubject
 from dtmpm.labeling.sheets import require_sheet, write_sheet
@@ -54,6 +56,9 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
         options = FitOptions(
             method, {"random_state": space.seed, **settings}, args.positive, args.labels, table
         )
+        if method == DEFAULT_METHOD and not args.positive:
+            options = replace(options, **guidance(space))
+        options = replace(options, descriptions=descriptions(args) or options.descriptions)
         run = signoff.fit_entries(
             space, space.log.current(), args.out, options, overwrite=args.overwrite, resume=args.resume
         )
@@ -63,6 +68,7 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
             "from its labels with these options."
         )
     else:
+        describe_classes(space, descriptions(args), COMMAND)
         record_sheets(space, args.labels, COMMAND, args.charset)
         run = signoff.fit_all(space)
     summary, lines = run.summary, [describe_run(run.summary)]

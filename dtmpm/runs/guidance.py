@@ -22,8 +22,7 @@ def name_guides(
         return ()
     if encoding.embedding is None:
         raise InputError(
-            "Descriptions of classes are compared with embedded texts, and no column is embedded. Leave "
-            "them out, or",
+            "Descriptions of classes are compared with embedded texts, and no column is embedded.",
             Remedy("embed", when="with a column of text"),
         )
     texts = [readable(name) for name in classes]

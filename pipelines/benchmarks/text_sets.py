@@ -31,11 +31,13 @@ class TextSet:
     name: str
     texts: list[str]
     y: Ints
+    classes: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, folder: Path, name: str, n_rows: int | None = MAX_ROWS) -> "TextSet":
         frame = pd.read_parquet(folder / "text" / f"{name}.parquet")[:n_rows]
-        return cls(name, frame["text"].tolist(), np.unique(frame["label"], return_inverse=True)[1])
+        classes, y = np.unique(frame["label"], return_inverse=True)
+        return cls(name, frame["text"].tolist(), y, tuple(map(str, classes)))
 
     def split(self, size: str, seed: int) -> Ints:
         """Return random rows to label, drawn again only if they hold a single class."""

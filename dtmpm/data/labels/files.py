@@ -62,7 +62,7 @@ def read_label_files(source: str, header: Header | None, charset: str | None) ->
     header = header or _ONE_COLUMN
     expected = ["id", "label", *filter(None, [header.id, header.label])]
     for entry in find_files([source]):
-        table, is_named, notes = _read(entry, expected, charset)
+        table, is_named, notes = read_as_text(entry, expected, charset)
         for note in notes:
             warnings.warn(note, stacklevel=2)
         if not is_named and table.num_columns == 2:
@@ -70,7 +70,7 @@ def read_label_files(source: str, header: Header | None, charset: str | None) ->
         yield _Columns(entry.url, table, header).label_file()
 
 
-def _read(
+def read_as_text(
     entry: InputFile, expected: list[str], charset: str | None
 ) -> tuple[pa.Table, bool, Sequence[DtmpmWarning]]:
     file = open_table(entry, TableOptions(decimal="."), expected, Form(charset=charset))
@@ -216,7 +216,7 @@ def holds_typed_labels(url: str, *, is_sheet: bool) -> bool:
     if b"label" not in start or is_export or not url.lower().endswith(".csv"):
         return False
     try:
-        table = _read(find_files([url])[0], ["id", "label"], "latin-1")[0]
+        table = read_as_text(find_files([url])[0], ["id", "label"], "latin-1")[0]
     except InputError:
         return True
     names = {name_key(name): name for name in table.column_names}

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +15,9 @@ from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.labels.answers import NO_OPTIONS, answers_by_file, label_rule
 from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class, group_spellings
+from dtmpm.data.labels.likeness import resembling
 from dtmpm.data.readers.options import TableOptions
+from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import DtmpmWarning
@@ -138,10 +140,16 @@ def relabel(dataset: Dataset, labels: Labels) -> Dataset:
     return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins, keeps_own=False)
 
 
-def with_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:
+def with_classes(dataset: Dataset, names: Collection[str]) -> Dataset:
     """Make classes of these names too, although no row may have them as its label."""
     if not (new := [name for name in names if find_class(dataset.classes, name) is None]):
         return dataset
+    for name in new:
+        if (twin := resembling(dataset.classes, name)) is not None and twin not in names:
+            doubt = (
+                f"{quoted(name)} has no label, and is read as a class of its own. If it means {quoted(twin)}"
+            )
+            warnings.warn(f"{doubt}, correct it.", DtmpmWarning, stacklevel=2)
     nothing = np.empty(0, np.int64)
     counts = group_spellings({}, NO_RULE, _kept(dataset, nothing) | dict.fromkeys(new, 0)).counts
     if not isinstance(dataset, _Labeled):

@@ -104,7 +104,7 @@ class Advisor:
         return self._X[np.searchsorted(self._row_numbers, rows)]
 
     def refit(self, entries: Mapping[int, Entry] | None = None) -> Refit | None:
-        """Return the model that a fit over all the rows would give, or None without two classes or a guide."""
+        """Return the model that a fit over all the rows would give, or None if there can be none."""
         entries = training_entries(self._space) if entries is None else entries
         pool, digest = self.pool, labels_digest(self._space, entries)
         if not can_fit(self._space, entries):

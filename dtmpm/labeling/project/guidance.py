@@ -1,26 +1,29 @@
 """What guides a project's fits besides its labels: the descriptions of its classes."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from dtmpm.data.labels.descriptions import checked_descriptions
+from dtmpm.errors import DtmpmWarning, Remedy
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import Author, require_class
 
-NOT_TAUGHT = (
-    "The descriptions are kept to be shown, but do not teach the model, since no column of text is embedded."
-)
 
-
-def describe_classes(space: Workspace, given: Mapping[str, str], author: Author) -> str | None:
-    """Add the classes that are new, and keep the other descriptions. Return a caveat, if there is one."""
-    given = checked_descriptions(given.items())
+def describe_classes(space: Workspace, given: Mapping[str, str], author: Author) -> None:
+    """Add the classes that are new, and keep the other descriptions."""
+    if not (given := checked_descriptions(given.items())):
+        return
     with space.db.transaction():
         space.log.add_classes(given, author)
         classes = space.log.classes()
         described = descriptions(space) | {require_class(classes, name): given[name] for name in given}
         space.db.note(descriptions={"action": space.log.head, "classes": described})
-    return NOT_TAUGHT if given and space.dataset.encoding.embedding is None else None
+    if space.dataset.encoding.embedding is None:
+        problem = "The descriptions are kept to be shown, but do not teach the model: no column is embedded."
+        warnings.warn(
+            DtmpmWarning(problem, Remedy("embed", when="with a column of text, and refresh")), stacklevel=4
+        )
 
 
 def descriptions(space: Workspace) -> dict[str, str]:

@@ -24,7 +24,7 @@ from dtmpm.learners.auto.linear import REGS
 from dtmpm.learners.auto.mixture import is_mixture, with_mixture
 from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
-from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings
+from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings, unused_guides
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
 from dtmpm.learners.auto.unjudged import fit_unjudged
@@ -122,6 +122,7 @@ class PoolFit:
     def fit(self) -> Fit:
         if self.is_judged:
             fit = _finished(self._draft, self._settings, self._names)
+            fit.details["explanation"] += unused_guides(self._draft.ensemble, self._guides)
         elif self._guides:
             fit = _fit_guided(self._pool, self._examples, self._settings, self._guides)
         else:

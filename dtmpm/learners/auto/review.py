@@ -11,7 +11,8 @@ from dtmpm.engine.source import Names
 from dtmpm.errors import DtmpmWarning, Remedy
 from dtmpm.features.scaling import shape_of
 from dtmpm.learners.auto.assessment import Assessment, ErrorEstimate
-from dtmpm.learners.auto.candidate import Component, by_class
+from dtmpm.learners.auto.candidate import Candidate, Component, by_class
+from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.sampling import LEAST_POOL
@@ -62,6 +63,14 @@ def explain(parts: Sequence[Component], result: Assessment, baseline: Assessment
             f"The positive class holds {low:.1%} to {high:.1%} of the unlabelled rows (95% interval)."
         )
     return lines
+
+
+def unused_guides(ensemble: Ensemble, guides: Sequence[Candidate]) -> list[str]:
+    used = {
+        member[0].name for member, weight in zip(ensemble.members, ensemble.weights, strict=True) if weight
+    }
+    unused = dict.fromkeys(guide.name for guide in guides if guide.name not in used)
+    return [f"The labels gave no reason to use the {name}, so the result does not." for name in unused]
 
 
 def _in_words(error: ErrorEstimate) -> str:
