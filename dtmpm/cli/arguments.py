@@ -93,6 +93,12 @@ def add_table_options(parser: argparse.ArgumentParser, *, learning: bool = True)
             "--unlabeled", action=Once, metavar="VALUE", help="another label that means unlabelled"
         )
         group.add_argument(
+            "--group",
+            action=Once,
+            metavar="COL",
+            help="a column, such as a patient, whose rows are held out together; it is no feature",
+        )
+        group.add_argument(
             "--spellings",
             choices=["merge", "keep"],
             help="whether labels that look alike, such as 0389 and 389, are one class or two",

@@ -23,7 +23,7 @@ from dtmpm.data.text import hash_words, words
 from dtmpm.errors import InputError
 
 NUMBER, DATE, CATEGORY, TEXT, UNIQUE, EMPTY = "number", "date", "category", "text", "unique", "empty"
-VECTOR, TIME = "vector", "time"
+VECTOR, TIME, GROUP = "vector", "time", "group"
 
 CYCLES = {"day": 1, "week": 7}  # In days.
 
@@ -36,7 +36,7 @@ _TWINS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 @dataclass(frozen=True)
 class Column:
-    """How one column is encoded. A unique or empty column gives no feature.
+    """How one column is encoded. A unique, empty or group column gives no feature.
 
     A number or date becomes its value less `offset`, or `fill` where it is missing. Each of
     `categories`, where the empty string is a gap, has an indicator. Text is hashed into `buckets`,

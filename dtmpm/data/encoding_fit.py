@@ -14,6 +14,7 @@ from dtmpm.data.encoding import (
     CYCLES,
     DATE,
     EMPTY,
+    GROUP,
     NUMBER,
     TEXT,
     TIME,
@@ -51,6 +52,7 @@ _KINDS = {
     TEXT: WORDS,
     TIME: WORDS,
     UNIQUE: WORDS,
+    GROUP: WORDS,
     EMPTY: WORDS,
     VECTOR: VECTORS,
 }
@@ -183,6 +185,7 @@ def fit_encoding(
     missing: tuple[str, ...] = (),
     embed: Collection[str] = (),
     embedding: EmbeddingModel | None = None,
+    group: str | None = None,
 ) -> Encoding:
     """`readings` are settled, and the tallies were made under them."""
     columns = []
@@ -191,7 +194,7 @@ def fit_encoding(
         column = fit_column(name, tallies.get(name, Tally()), readings[name], told)
         if embedding and name in embed and column.kind == TEXT:
             column = replace(column, dimensions=embedding.n_dimensions)
-        columns.append(column)
+        columns.append(Column(name, GROUP) if name == group else column)
     if not any(column.width for column in columns):
         raise InputError(
             "No column can serve as a feature: each is the label, the id, dropped, empty or different in "

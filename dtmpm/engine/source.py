@@ -19,6 +19,7 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
 
 T = TypeVar("T")
+Groups = Callable[[Ints], Ints]  # From row numbers to numbers that the rows of one group share.
 
 BLOCK_ROWS = 125_000
 BLOCK_VALUES = 2**24
@@ -178,6 +179,7 @@ class Source:
     origins: Origins = field(default_factory=Origins)
     meter: Meter = field(default_factory=Meter)
     spans: tuple[Span, ...] = ()
+    groups: Groups | None = None
     names: Names = NO_NAMES
     guides: tuple[Any, ...] = ()
 

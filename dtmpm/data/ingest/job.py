@@ -153,6 +153,7 @@ def _create(
             options.missing,
             plan.embed,
             plan.embedding,
+            plan.group,
         )
     rule, classes = new_classes(tables, findings, options)
     totals = Totals(all_spellings(tables, findings), {}, list(plan.readings)).with_tallies(findings.tallies)

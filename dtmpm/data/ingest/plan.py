@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from dtmpm.data.embedding.model import EmbeddingModel
-from dtmpm.data.encoding import CATEGORY, EMPTY, TEXT, Encoding
+from dtmpm.data.encoding import CATEGORY, EMPTY, GROUP, TEXT, Encoding
 from dtmpm.data.encoding_fit import readings_of
 from dtmpm.data.ingest.writing import ColumnPositions
 from dtmpm.data.readers.base import TableFile
@@ -29,11 +29,13 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     embed: tuple[str, ...] = ()
     embedding: EmbeddingModel | None = None
+    group: str | None = None
 
 
 def expected_names(options: TableOptions, encoding: Encoding | None) -> list[str]:
     """Return names that a header, if there is one, should hold."""
-    given = [options.label, options.id, *options.drop, *options.categorical, *options.text, *options.embed]
+    given = [options.label, options.id, options.group, *options.drop]
+    given += [*options.categorical, *options.text, *options.embed]
     names = [name for name in given if name is not None and any(map(str.isalpha, name))]
     if encoding is not None and encoding.header is not None and encoding.header.named:
         names += encoding.header.names
@@ -49,7 +51,10 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
     categorical = tuple(header.find(column, "--categorical", widest.url) for column in options.categorical)
     text = tuple(header.find(column, "--text", widest.url) for column in options.text)
     embed = tuple(header.find(column, "--embed", widest.url) for column in options.embed)
-    words = {*categorical, *text, *embed}
+    group = None if options.group is None else header.find(options.group, "--group", widest.url)
+    if group is not None and group not in set(header.inputs) - {*categorical, *text, *embed}:
+        raise InputError(f"Column {quoted(group)} is the --group, so it cannot be given to another option.")
+    words = {*categorical, *text, *embed, group}
     indices = [name for name in widest.index_columns if name in set(header.inputs) - words]
     header = replace(header, dropped=(*header.dropped, *indices))
     readings = {
@@ -57,7 +62,14 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
         for name in header.inputs
     }
     plan = Plan(
-        header, [], readings, categorical, text, embed=embed, embedding=_embedding(options, embed, header)
+        header,
+        [],
+        readings,
+        categorical,
+        text,
+        embed=embed,
+        embedding=_embedding(options, embed, header),
+        group=group,
     )
     if indices:
         plan.notes.append(f"Left out as the row numbers that pandas, Dask or R saved: {listed(indices)}.")
@@ -119,6 +131,7 @@ def _require_same_roles(header: Header, encoding: Encoding, options: TableOption
     agreements = {
         "--label": asked.label in (None, header.label),
         "--id": asked.id in (None, header.id),
+        "--group": not options.group or kinds.get(header.find(options.group, "--group", store)) == GROUP,
         "--drop": set(asked.dropped) <= set(header.dropped),
     }
     texts = {header.find(column, "--text", store) for column in options.text}

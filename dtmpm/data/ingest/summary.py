@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtmpm.data.embedding.job import Embedded
-from dtmpm.data.encoding import CATEGORY, EMPTY, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
+from dtmpm.data.encoding import CATEGORY, EMPTY, GROUP, NUMBER, TEXT, UNIQUE, VECTOR, Column, Encoding
 from dtmpm.data.ingest.writing import Findings
 from dtmpm.data.readers.columns import WORDS
 from dtmpm.data.readers.delimited import TITLE_LINES
@@ -163,6 +163,8 @@ def _described(column: Column, tally: Tally) -> dict[str, Any]:
         details.append(f"{column.dimensions:,} numbers")
     elif column.kind == UNIQUE:
         details.append("left out: nearly every row differs (see --text and --categorical)")
+    elif column.kind == GROUP:
+        details.append("no feature: its rows are held out together")
     elif column.kind == EMPTY:
         details.append("left out: it has no values")
     if column.cycles:

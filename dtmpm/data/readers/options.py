@@ -52,6 +52,7 @@ class TableOptions:
     label: str | None = None
     id: str | None = None
     drop: tuple[str, ...] = ()
+    group: str | None = None
     unlabeled: str | None = None
     header: bool | None = None
     delimiter: str | None = None

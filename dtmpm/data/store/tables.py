@@ -14,12 +14,13 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.embedding.demand import Unembedded
-from dtmpm.data.encoding import EMPTY, NUMBER, VECTOR, Encoding, word_counts
+from dtmpm.data.encoding import EMPTY, GROUP, NUMBER, VECTOR, Encoding, word_counts
 from dtmpm.data.ids import IdRanges
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec
+from dtmpm.data.store.groups import StoredGroups
 from dtmpm.data.store.manifest import digest, is_marked, read_manifest
 from dtmpm.data.store.schema import EMBEDDINGS, STORE_KIND, STORE_VERSION
 from dtmpm.data.store.segments import Segment, SegmentRows, first_rows
@@ -193,7 +194,11 @@ class Store:
         )
         sizes = [part.stop - part.start for part in parts]
         counts = tuple(self.class_counts.values())
-        return Source(parts, sizes, encoding.n_features, counts, is_sparse, spans=encoding.spans)
+        group = next((column for column in self.encoding.columns if column.kind == GROUP), None)
+        groups = StoredGroups(self.url, self.segments, group) if group else None
+        return Source(
+            parts, sizes, encoding.n_features, counts, is_sparse, spans=encoding.spans, groups=groups
+        )
 
     def _parts(self, view: _View, usual_rows: int) -> Iterator[StorePart]:
         """Cut a segment into several blocks where indicators make it much wider than it is stored."""

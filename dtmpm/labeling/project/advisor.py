@@ -73,6 +73,7 @@ class Advisor:
         if self._identity != (identity := self._space.dataset.identity):
             self._pool = self._kept_pool()
             self._X, self._row_numbers = self._pool.X, self._pool.row_numbers
+            self._groups = self._space.dataset.source().groups
             self._refit: Refit | None = None
             self._identity = identity
         return self._pool
@@ -118,7 +119,7 @@ class Advisor:
             settings = AutoSettings(random_state=pool.seed)
             names = Names(labeled.classes, labeled.encoding.feature_name)
             guides = name_guides(described, labeled.classes, labeled.encoding)
-            stages = PoolFit(pool, examples, settings, names, guides=guides)
+            stages = PoolFit(pool, examples, settings, names, guides=guides, groups=self._groups)
             self._refit = Refit(digest, labeled.classes, examples, stages)
         return self._refit
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.learners.auto.candidate import by_class, has_company
+from dtmpm.learners.auto.relatives import Relatives
 from dtmpm.learners.auto.sampling import Sampling, crowding
 from dtmpm.learners.auto.shares import MODEL_WORTH, Z_95, Shares, estimate_shares
 from dtmpm.learners.calibration import held_out_logit_scale
@@ -45,15 +46,21 @@ class Assessment:
     cuts: Floats
     sought: float
     draw_rates: Floats
+    relatives: Relatives | None = None
 
     @classmethod
-    def of(cls, pool: Floats, loo_scores: Floats, y: Ints, sampling: Sampling) -> "Assessment":
+    def of(
+        cls, pool: Floats, loo_scores: Floats, y: Ints, sampling: Sampling, relatives: Relatives | None = None
+    ) -> "Assessment":
         crowded, rates = crowding(margins(pool), margins(loo_scores[sampling.unknown]))
-        shares = estimate_shares(pool, loo_scores, y, sampling, crowded)
+        independent = sampling
+        if relatives:
+            independent = sampling.among(relatives.independent)
+            crowded = crowding(margins(pool), margins(loo_scores[independent.unknown]))[0]
+        shares = estimate_shares(pool, loo_scores, y, independent, crowded)
         sought = 1.0 if sampling.holds_suggested else (1 - shares.picked) * float(expit(crowded))
-        return cls(
-            pool if len(pool) else loo_scores, loo_scores, y, sampling, shares, shares.cuts, sought, rates
-        )
+        pool = pool if len(pool) else loo_scores
+        return cls(pool, loo_scores, y, sampling, shares, shares.cuts, sought, rates, relatives)
 
     def with_scores(self, pool: Floats, loo_scores: Floats) -> "Assessment":
         """Judge another rule by the same labels."""
@@ -132,17 +139,20 @@ class Assessment:
         """Blend the error on held-out labels with the one that the probabilities lead one to expect."""
         beliefs = softmax(self.logit_scale * by_class(self.pool - self.shares.cuts), axis=1)
         expected = float(1 - beliefs[np.arange(len(beliefs)), self.predicted].mean())
-        central = _blend(expected, self.is_missed, self.label_weights)
+        worth = self.relatives.worth(self.is_missed) if self.relatives else 1.0
+        # Relatives make each candidate too sure of itself, so its own opinion then counts for nothing.
+        blend = partial(_blend, expected, 0 if self.relatives else MODEL_WORTH, self.is_missed)
+        central = blend(worth * self.label_weights)
         credible = [weights for chance, weights in self.stories if chance >= _CREDIBLE]
-        ends = [central.interval, *(_blend(expected, self.is_missed, each).interval for each in credible)]
+        ends = [central.interval, *(blend(worth * each).interval for each in credible)]
         return central._replace(interval=(float(np.min(ends)), float(np.max(ends))))
 
 
-def _blend(expected: float, is_missed: np.ndarray, weights: Floats) -> ErrorEstimate:
+def _blend(expected: float, trust: float, is_missed: np.ndarray, weights: Floats) -> ErrorEstimate:
     if not weights.any():
         return ErrorEstimate(expected, (0.0, 1.0), 0.0)
     n = float(min(weights.sum(), weights.sum() ** 2 / np.sum(weights**2)))
-    error = (n * float(np.average(is_missed, weights=weights)) + MODEL_WORTH * expected) / (n + MODEL_WORTH)
+    error = (n * float(np.average(is_missed, weights=weights)) + trust * expected) / (n + trust)
     return ErrorEstimate(error, wilson_interval(error, n), n)
 
 

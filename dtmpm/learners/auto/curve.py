@@ -21,7 +21,8 @@ def learning_curve(ensemble: Ensemble, result: Assessment) -> list[dict[str, flo
     candidate, task, predictor = ensemble.members[int(ensemble.weights.argmax())]
     examples, weights = task.examples, result.label_weights
     curve = [{"labels": len(examples), "error": result.error.value, "standard_error": 0.0}]
-    if not weights.any() or len(examples) > _MOST_LABELS:
+    # Relatives would vouch for one another in a refit.
+    if not weights.any() or len(examples) > _MOST_LABELS or result.relatives:
         return curve
 
     def misses(scores: Floats) -> Floats:

@@ -10,8 +10,9 @@ import numpy as np
 from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.core.blas import one_blas_thread
 from dtmpm.core.spans import TABLE_SPAN
-from dtmpm.engine.source import NO_NAMES, Names, Source
+from dtmpm.engine.source import NO_NAMES, Groups, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
+from dtmpm.learners.auto.apart import fit_apart
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS, auditioned
@@ -20,10 +21,12 @@ from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.likely_groups import group_warnings
 from dtmpm.learners.auto.linear import REGS
 from dtmpm.learners.auto.mixture import is_mixture, with_mixture
 from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
+from dtmpm.learners.auto.relatives import Relatives
 from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings, unused_guides
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
@@ -65,7 +68,9 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
     _require_classes(source.class_counts, settings, source.guides)
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
-    stages = PoolFit(pool, examples, settings, source.names, source.n_labeled, guides=source.guides)
+    stages = PoolFit(
+        pool, examples, settings, source.names, source.n_labeled, guides=source.guides, groups=source.groups
+    )
     fit = replace(stages.fit, model=stages.copies(stages.fit.model).model)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
     write_scores(source, fit.model, hooks.sink)
@@ -96,9 +101,10 @@ class PoolFit:
         names: Names = NO_NAMES,
         n_labeled: int = 0,
         guides: Sequence[Candidate] = (),
+        groups: Groups | None = None,
     ) -> None:
         _require_classes(examples.class_counts, settings, guides)
-        self._guides = guides
+        self._guides, self._groups = guides, groups
         self._given, unlabeled = examples, pool.unlabeled(examples)
         self._unfilled = found = find_unfilled(
             pool.X, unlabeled, examples.X, examples.y, pool.viewed_spans, names
@@ -123,6 +129,8 @@ class PoolFit:
         if self.is_judged:
             fit = _finished(self._draft, self._settings, self._names)
             fit.details["explanation"] += unused_guides(self._draft.ensemble, self._guides)
+            if self._groups is None:
+                fit.warnings.extend(group_warnings(self._pool, self._examples, self._names))
         elif self._guides:
             fit = _fit_guided(self._pool, self._examples, self._settings, self._guides)
         else:
@@ -145,7 +153,8 @@ class PoolFit:
 
     @cached_property
     def _draft(self) -> "_Draft":
-        return _Draft.of(self._pool, self._examples, self._settings, self._guides)
+        relatives = Relatives.of(self._pool, self._examples, self._groups)
+        return _Draft.of(self._pool, self._examples, self._settings, self._guides, relatives)
 
 
 class _Draft(NamedTuple):
@@ -161,13 +170,18 @@ class _Draft(NamedTuple):
 
     @classmethod
     def of(
-        cls, pool: Pool, examples: Examples, settings: AutoSettings, guides: Sequence[Candidate] = ()
+        cls,
+        pool: Pool,
+        examples: Examples,
+        settings: AutoSettings,
+        guides: Sequence[Candidate] = (),
+        relatives: Relatives | None = None,
     ) -> "_Draft":
-        ensemble, given = _fit_allowed(pool, settings, examples, guides), settings.class_ratio
+        ensemble, given = _fit_allowed(pool, settings, examples, guides, relatives), settings.class_ratio
         ratio = None if given == "auto" else float(examples.y.mean() if isinstance(given, str) else given)
         # A given ratio is kept on the whole pool; an estimate needs fewer rows.
         unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if ratio is None else None]]
-        result = found = assess(ensemble, pool, examples, unlabeled)
+        result = found = assess(ensemble, pool, examples, unlabeled, relatives)
         if ratio is not None:
             result = found.cut_at(ratio)
         elif settings.goal == "balanced":
@@ -239,15 +253,19 @@ def _fit_guided(pool: Pool, examples: Examples, settings: AutoSettings, guides: 
 
 
 def _fit_allowed(
-    pool: Pool, settings: AutoSettings, examples: Examples, guides: Sequence[Candidate] = ()
+    pool: Pool,
+    settings: AutoSettings,
+    examples: Examples,
+    guides: Sequence[Candidate] = (),
+    relatives: Relatives | None = None,
 ) -> Ensemble:
     # Whoever sets the noise level is tuning the linear models, and would not see it among the others.
     is_free = isinstance(settings.reg, str)
     candidates = [each for each in CANDIDATES if not each.is_curved or (settings.curved and is_free)]
     candidates += guides
     if is_free:
-        return with_mixture(fit_ensemble(pool, examples, candidates))
-    return fit_ensemble(pool, examples, candidates, [float(settings.reg)])
+        return with_mixture(fit_ensemble(pool, examples, candidates, relatives=relatives))
+    return fit_ensemble(pool, examples, candidates, [float(settings.reg)], relatives)
 
 
 def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:
@@ -262,7 +280,11 @@ def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:
 
 
 def fit_ensemble(
-    pool: Pool, examples: Examples, candidates: Sequence[Candidate], regs: Sequence[float] = REGS
+    pool: Pool,
+    examples: Examples,
+    candidates: Sequence[Candidate],
+    regs: Sequence[float] = REGS,
+    relatives: Relatives | None = None,
 ) -> Ensemble:
     """The examples must be in random order."""
     tasks = [Task(view, examples, regs, pool.n_rows, pool.seed, pool) for view in pool.views]
@@ -273,14 +295,17 @@ def fit_ensemble(
             for candidate in auditioned(
                 task, [each for each in candidates if task.view.span.kind in each.kinds]
             )
-            if (predictor := candidate.fit(task))
+            if (predictor := fit_apart(candidate, task, relatives))
         ]
     )
 
 
-def assess(ensemble: Ensemble, pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessment:
+def assess(
+    ensemble: Ensemble, pool: Pool, examples: Examples, unlabeled: Matrix, relatives: Relatives | None = None
+) -> Assessment:
     y = examples.y[: examples.n_judged]
-    found = Assessment.of(_scores(ensemble, unlabeled), ensemble.loo_scores, y, Sampling.of(pool, examples))
+    sampling = Sampling.of(pool, examples)
+    found = Assessment.of(_scores(ensemble, unlabeled), ensemble.loo_scores, y, sampling, relatives)
     return found.as_scored() if is_mixture(ensemble) else found
 
 

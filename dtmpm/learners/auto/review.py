@@ -43,6 +43,11 @@ def explain(parts: Sequence[Component], result: Assessment, baseline: Assessment
         f"With each of {labels} held out, the average missed {result.is_missed.sum():,} "
         f"and a linear model of the labels alone missed {baseline.is_missed.sum():,}.",
     ]
+    if relatives := result.relatives:
+        lines.append(
+            f"{relatives.apart.sum():,} labels are of copies, near copies or groups. They were held out in "
+            f"{relatives.n_sets:,} whole sets, and count as fewer labels."
+        )
     if n_aside := np.count_nonzero(~result.sampling.counted):
         lines.append(
             f"{n_aside:,} labels are of rows that were singled out, such as suggested ones. They teach the "

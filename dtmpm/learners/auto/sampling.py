@@ -5,7 +5,7 @@ picked class by class, or sought out because they were doubtful, and each of the
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -54,6 +54,10 @@ class Sampling:
             unknown[:] = False
         draws = np.maximum(recognised, judged.origins == RANDOM)
         return cls(draws, unknown, holds_suggested=bool(n_from_sheets))
+
+    def among(self, kept: Mask) -> "Sampling":
+        """Count only these labels."""
+        return replace(self, draws=self.draws * kept, unknown=self.unknown & kept)
 
     @property
     def counted(self) -> Mask:
