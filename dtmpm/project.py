@@ -13,13 +13,16 @@ import pandas as pd
 import pyarrow as pa
 
 from dtmpm.core.blas import one_blas_thread
+from dtmpm.data.labels.agreement import agreement, agreement_warnings
 from dtmpm.data.labels.gaps import label_key
+from dtmpm.data.labels.votes import Vote, annotator_name
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
+from dtmpm.labeling.disputes import dispute_marks
 from dtmpm.labeling.nightly.update import update, waiting_rows
 from dtmpm.labeling.project import answers, guidance, signoff
 from dtmpm.labeling.project.advisor import Advisor
@@ -41,8 +44,6 @@ Path = str | os.PathLike[str]
 
 LAZY_ROWS = 5_000_000  # Beyond this, `export` gives a Dask frame.
 
-_PYTHON = Author("python")
-
 
 @contextmanager
 def _python_call() -> Iterator[None]:
@@ -59,6 +60,7 @@ class Project:
     `data` starts a project: a path or several, a pandas or Dask frame, an array or a list of strings.
     `options` are those of `dtmpm ingest`, such as `id="key"` or `text=["body"]`. With `classes`, any
     other label is refused until it is added. `refresh` reads changed data again and keeps the labels.
+    `annotator` says who answers through this object. Where named people differ, their majority stands.
     """
 
     @_in_python
@@ -68,6 +70,7 @@ class Project:
         data: Any = None,
         *,
         classes: Iterable[Any] = (),
+        annotator: str | None = None,
         seed: int | None = None,
         refresh: bool = False,
         workers: int | None = None,
@@ -84,6 +87,7 @@ class Project:
             workers=workers,
             scheduler=scheduler,
         )
+        self._author = Author("python").signed(_spelt(annotator))
         self._advisor = Advisor(self._space)
 
     @property
@@ -108,7 +112,8 @@ class Project:
     @property
     def summary(self) -> dict[str, Any] | None:
         """What `dtmpm fit --json` prints, for the newest fit over all the rows."""
-        return run.summary if (run := signoff.newest_run(self._space)) else None
+        run = signoff.newest_run(self._space)
+        return signoff.with_agreement(self._space, run).summary if run else None
 
     @_in_python
     def suggest(
@@ -118,14 +123,21 @@ class Project:
         find: Any = None,
         review: bool = False,
         novel: bool = False,
+        disputed: bool = False,
         out: Path | None = None,
     ) -> pd.DataFrame:
         """Return the rows most worth labelling or, with `find`, the likeliest to be of that class.
 
         With `review`, return the most doubtful of the rows that are neither answered nor accepted.
         With `novel`, return the rows least like any that has a label, one for each cluster.
+        With `disputed`, return rows on which annotators are tied. The next answer to each settles it.
         The model is first brought up to date on a kept sample. `out` also writes the rows as a sheet.
         """
+        if disputed and (novel or review or find is not None):
+            raise InputError("disputed=True cannot go with find, review or novel. Ask for one kind of rows.")
+        if disputed:
+            disputes = answers.offer_disputes(self._space, n)
+            return self._rows(list(disputes), out, dispute_marks(disputes))
         if novel and (review or find is not None):
             raise InputError("novel=True cannot go with find or review. Ask for one kind of rows at a time.")
         if novel:
@@ -166,27 +178,40 @@ class Project:
         """Store labels by id, all or none, and return how many rows changed. They are on disk on return.
 
         Give a mapping, a series, a frame with a column "label", or a filled sheet. Gaps are passed over.
+        A column "annotator" says who gave each label.
         """
         if isinstance(labels, str | os.PathLike):
-            return answers.record_sheets(self._space, [os.fspath(labels)], _PYTHON, charset)
-        return self._record(_by_id(labels))
+            return answers.record_sheets(self._space, [os.fspath(labels)], self._author, charset)
+        if not isinstance(labels, pd.DataFrame) or "annotator" not in set(labels) - set(
+            self._space.about["columns"]
+        ):
+            return self._record(_by_id(labels))
+        votes: dict[str, list[Vote]] = {}
+        for name, own in labels.groupby(labels["annotator"].map(_spelt).to_numpy(), sort=False):
+            annotator = annotator_name(str(name)) or self._author.annotator
+            for id_, label in _by_id(own, corrects=bool(name)).items():
+                votes.setdefault(id_, []).append(Vote(label, annotator))
+        return self._record(votes)
 
     @_in_python
     def skip(self, ids: Iterable[Any]) -> int:
         """Leave rows without a label, and suggest them no more."""
         return self._record(dict.fromkeys(map(_spelt, _many(ids))))
 
-    def _record(self, labels: Mapping[str, str | None]) -> int:
+    def _record(self, labels: Mapping[str, str | list[Vote] | None]) -> int:
         known = self._space.rows
         rows = known.find(labels)
-        return answers.record(self._space, known, {rows[id_]: labels[id_] for id_ in labels}, _PYTHON)
+        return answers.record(self._space, known, {rows[id_]: labels[id_] for id_ in labels}, self._author)
 
     def undo(self) -> bool:
-        """Take back the newest call that changed labels or classes, and say whether there was one."""
-        return self._space.log.undo(_PYTHON) is not None
+        """Take back the newest call that changed labels or classes, and say whether there was one.
+
+        A named annotator takes back only their own.
+        """
+        return self._space.log.undo(self._author, self._author.own) is not None
 
     def add_classes(self, *names: Any) -> None:
-        self._space.log.add_classes(map(_spelt, names), _PYTHON)
+        self._space.log.add_classes(map(_spelt, names), self._author)
 
     @_in_python
     def describe(self, descriptions: Mapping[Any, str | None]) -> None:
@@ -197,28 +222,30 @@ class Project:
         if not isinstance(descriptions, Mapping | pd.Series):
             raise InputError("Give the descriptions as {class: description}.")
         given = {_spelt(name): _spelt(text) for name, text in descriptions.items()}
-        guidance.describe_classes(self._space, given, _PYTHON)
+        guidance.describe_classes(self._space, given, self._author)
 
     def rename_class(self, old: Any, new: Any) -> None:
         """If `new` is a class already, the two are merged."""
-        self._space.log.rename_class(_spelt(old), _spelt(new), _PYTHON)
+        self._space.log.rename_class(_spelt(old), _spelt(new), self._author)
 
     def remove_class(self, name: Any) -> None:
         """Remove a class that has no labels."""
-        self._space.log.remove_class(_spelt(name), _PYTHON)
+        self._space.log.remove_class(_spelt(name), self._author)
 
     @_in_python
     def progress(self) -> dict[str, Any] | None:
-        """Return the estimated error, class shares and learning curve, and advice."""
+        """Return the estimated error, class shares and learning curve, how annotators agree, and advice."""
         progress = Planner(self._space, self._advisor, WHOLE_TABLE).progress(
             signoff.training_entries(self._space)
         )
-        return progress and {**progress, "class_shares": dict(progress["class_shares"])}
+        agreed = agreement(self._space.log.votes())
+        return progress and {**progress, "class_shares": dict(progress["class_shares"]), "agreement": agreed}
 
     @_in_python
     def fit(self) -> "Project":
         """Label every row from all the labels. Accepted rows keep their certified labels."""
-        _warn(signoff.fit_all(self._space).summary["warnings"])
+        summary = signoff.fit_all(self._space).summary
+        _warn([*summary["warnings"], *agreement_warnings(summary.get("agreement"))])
         return self
 
     @_in_python
@@ -289,7 +316,7 @@ class Project:
     @_in_python
     def update(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Take in new or changed rows and the answers so far, and return how the guarantee stands."""
-        status = update(self._space, data, (), _PYTHON, _table_options(options))
+        status = update(self._space, data, (), self._author, _table_options(options))
         _warn(status["drift"])
         return status
 
@@ -376,7 +403,8 @@ def _table_options(options: Mapping[str, Any]) -> TableOptions:
     return TableOptions(**values)
 
 
-def _by_id(labels: Any) -> dict[str, str]:
+def _by_id(labels: Any, *, corrects: bool = False) -> dict[str, str]:
+    """Two labels for one id are refused, unless the later `corrects` the earlier."""
     if isinstance(labels, pd.DataFrame) and "label" in labels:
         labels = _said_by_people(labels)
         labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)["label"]
@@ -386,6 +414,8 @@ def _by_id(labels: Any) -> dict[str, str]:
         )
     given: dict[str, str] = {}
     for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
+        if corrects and label_key(label):
+            given[id_] = label
         if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
             raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
     return given

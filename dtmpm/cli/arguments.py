@@ -75,6 +75,15 @@ def descriptions(args: argparse.Namespace) -> dict[str, str]:
     return read_descriptions(args.describe, args.charset) if args.describe else {}
 
 
+def add_annotator_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--annotator",
+        action=Once,
+        metavar="NAME",
+        help="who gives the answers; where people differ, they vote",
+    )
+
+
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
 

@@ -7,7 +7,13 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dtmpm.cli.arguments import add_cluster_options, add_json_option, add_output_options, place
+from dtmpm.cli.arguments import (
+    add_annotator_option,
+    add_cluster_options,
+    add_json_option,
+    add_output_options,
+    place,
+)
 from dtmpm.cli.printing import print_result, print_warnings
 
 _LISTED_CLASSES = 20
@@ -22,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser, "FILE.json", "the certificate to write")
     parser.add_argument("--charset", metavar="NAME", help="of sheets that are not UTF-8")
     add_json_option(parser)
+    add_annotator_option(parser)
     add_cluster_options(parser)
 
 

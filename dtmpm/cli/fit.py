@@ -8,6 +8,7 @@ from typing import Any
 
 from dtmpm.cli.arguments import (
     Once,
+    add_annotator_option,
     add_cluster_options,
     add_describe_option,
     add_json_option,
@@ -72,20 +73,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="any other parameter of the estimator",
     )
     add_table_options(parser)
+    add_annotator_option(parser)
     add_cluster_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     settings = chosen_settings(args)
 
-    from dtmpm.cli.projects import fit_project, project_at
+    from dtmpm.cli.projects import fit_project, project_at, require_no_annotator
     from dtmpm.data.inputs import Input, chosen_options
     from dtmpm.labeling.succession import inherit_plain
     from dtmpm.runs.fit import FitOptions, fit
     from dtmpm.runs.progress import last_run
     from dtmpm.runs.run import open_run
 
-    if space := project_at(args.inputs, args):
+    space = project_at(args.inputs, args)
+    if not space or args.out:
+        require_no_annotator(args)
+    if space:
         return fit_project(space, args, settings)
     if not args.out:
         raise InputError("the following arguments are required: --out. See `dtmpm fit --help`.")

@@ -5,9 +5,11 @@ Give INPUT to start a project. Later, --project alone goes on with it.
 
 import argparse
 import os
+import shlex
 from typing import TYPE_CHECKING
 
 from dtmpm.cli.arguments import (
+    add_annotator_option,
     add_cluster_options,
     add_describe_option,
     add_table_options,
@@ -42,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole_number(0), metavar="N", help="of a new project (default: 0)")
     add_page_options(parser)
     add_table_options(parser)
+    add_annotator_option(parser)
     add_cluster_options(parser)
 
 
@@ -70,13 +73,15 @@ def run(args: argparse.Namespace) -> None:
             classes=[name for name in classes.split(",") if name.strip()],
             **{name: getattr(args, name) for name in ("seed", "refresh", "workers", "scheduler")},
         )
-        describe_classes(space, described, COMMAND)
+        author = COMMAND.signed(args.annotator)
+        describe_classes(space, described, author)
         if args.labels:
             note(
-                f"Took in {record_sheets(space, args.labels, COMMAND, args.charset):,} new or changed labels."
+                f"Took in {record_sheets(space, args.labels, author, args.charset):,} new or changed labels."
             )
-        show_page(space, listener, args)
-    note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}")
+        show_page(space, listener, args, author.annotator)
+    who = f" --annotator {shlex.quote(author.annotator)}" if author.annotator else ""
+    note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}{who}")
 
 
 def _mail_state(args: argparse.Namespace) -> str | None:
@@ -125,7 +130,7 @@ def try_page(folder: str, n_rows: int, args: argparse.Namespace) -> None:
     note(f"Stopped. To go on: dtmpm label --project {args.out}" if args.out else "Stopped. Nothing is kept.")
 
 
-def show_page(space: "Workspace", listener: "socket", args: argparse.Namespace) -> None:
+def show_page(space: "Workspace", listener: "socket", args: argparse.Namespace, annotator: str = "") -> None:
     """Serve until Ctrl-C."""
     import sys
     import threading
@@ -134,7 +139,11 @@ def show_page(space: "Workspace", listener: "socket", args: argparse.Namespace) 
     from dtmpm.engine.progress import show_progress
     from dtmpm.web.server import open_page
 
-    with suppress(KeyboardInterrupt), show_progress(False), open_page(space, listener, _in_words) as page:
+    with (
+        suppress(KeyboardInterrupt),
+        show_progress(False),
+        open_page(space, listener, _in_words, annotator) as page,
+    ):
         say(f"Label at {page.url}")
         sys.stdout.flush()
         note("Whoever has that link can see the rows. Press Ctrl-C to stop.")

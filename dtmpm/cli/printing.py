@@ -68,12 +68,14 @@ def print_warnings(summary: Mapping[str, Any]) -> None:
 
 
 def describe_run(summary: Mapping[str, Any]) -> str:
+    from dtmpm.data.labels.agreement import describe_agreement
     from dtmpm.runs.progress import progress_line
 
     chosen = {name: summary[name] for name in ("reg", "ratio") if isinstance(summary[name], int | float)}
     ending = "converged" if summary["converged"] else "stopped before converging"
     lines = [
         ("Data", _shape(summary)),
+        ("People", describe_agreement(summary.get("agreement"))),
         ("Method", ", ".join(filter(None, [summary["method"], _pairs(chosen)]))),
         ("Model of", summary.get("predicted_by", "")),
         ("Space", _pairs(summary.get("space", {}))),

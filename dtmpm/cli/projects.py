@@ -9,11 +9,14 @@ import numpy as np
 from dtmpm.cli.arguments import descriptions, table_options
 from dtmpm.cli.printing import describe_run, print_result, print_warnings
 from dtmpm.data.inputs import chosen_options
+from dtmpm.data.labels.agreement import agreement_warnings
+from dtmpm.data.labels.votes import annotator_name
 from dtmpm.errors import InputError
+from dtmpm.labeling.disputes import write_disputes
 from dtmpm.labeling.mistakes import doubt_marks
 from dtmpm.labeling.plain_run import PlainRun
 from dtmpm.labeling.project import signoff
-from dtmpm.labeling.project.answers import COMMAND, record_sheets
+from dtmpm.labeling.project.answers import COMMAND, offer_disputes, record_sheets
 from dtmpm.labeling.project.folder import Workspace, is_project
 from dtmpm.labeling.project.guidance import describe_classes, guidance
 from dtmpm.labeling.project.status import describe, status
@@ -27,13 +30,15 @@ from dtmpm.trust.risk import WHOLE_TABLE
 
 
 def subject_at(url: str, args: argparse.Namespace) -> Subject:
-    return project_at([url], args) or PlainRun(open_run(url), args.workers, args.scheduler)
+    annotator = annotator_name(getattr(args, "annotator", None))
+    return project_at([url], args) or PlainRun(open_run(url), args.workers, args.scheduler, annotator)
 
 
 def project_at(urls: list[str], args: argparse.Namespace) -> ProjectSubject | None:
     if len(urls) != 1 or not is_project(urls[0]):
         return None
     space = ProjectSubject(urls[0], args.workers, args.scheduler)
+    space.author = COMMAND.signed(getattr(args, "annotator", None))
     if getattr(args, "out", None):
         space.require_apart(args.out)
     if notice := space.source_notice():
@@ -43,7 +48,15 @@ def project_at(urls: list[str], args: argparse.Namespace) -> ProjectSubject | No
     return space
 
 
-def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, Any]) -> None:
+def require_no_annotator(args: argparse.Namespace) -> None:
+    if args.annotator:
+        raise InputError(
+            "--annotator signs the answers that a project takes in. Here, name people in a column "
+            "'annotator' of the labels file, or give --labels a folder with a file for each."
+        )
+
+
+def fit_project(space: ProjectSubject, args: argparse.Namespace, settings: dict[str, Any]) -> None:
     """With --out, fit a run of its own from the project's labels, and leave the project as it is."""
     _require_no_table_options(space, args)
     if args.like:
@@ -68,14 +81,15 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
             "from its labels with these options."
         )
     else:
-        describe_classes(space, descriptions(args), COMMAND)
-        record_sheets(space, args.labels, COMMAND, args.charset)
+        describe_classes(space, descriptions(args), space.author)
+        record_sheets(space, args.labels, space.author, args.charset)
         run = signoff.fit_all(space)
     summary, lines = run.summary, [describe_run(run.summary)]
     if not args.out:
         from dtmpm.labeling.project.advisor import Advisor
         from dtmpm.labeling.project.planner import Planner
 
+        summary = summary | {"warnings": summary["warnings"] + agreement_warnings(summary.get("agreement"))}
         with space.cluster():
             step = Planner(space, Advisor(space), WHOLE_TABLE).step(draws=False)
         summary, lines = summary | {"plan": step.to_json()}, [*lines, f"To finish the table: {step.advice}"]
@@ -83,13 +97,15 @@ def fit_project(space: Workspace, args: argparse.Namespace, settings: dict[str, 
     print_warnings(summary)
 
 
-def suggest_for_project(space: Workspace, args: argparse.Namespace) -> int:
+def suggest_for_project(space: ProjectSubject, args: argparse.Namespace) -> int:
     """Write a sheet, and return the number of its rows."""
     from dtmpm.labeling.project.advisor import Advisor
 
     _require_no_table_options(space, args)
     require_sheet(args.out, args.overwrite, [*space.sources, *args.labels])
-    record_sheets(space, args.labels, COMMAND, args.charset)
+    record_sheets(space, args.labels, space.author, args.charset)
+    if args.disputed:
+        return write_disputes(args.out, space.dataset, offer_disputes(space, args.n), args.n)
     advisor = Advisor(space)
     if args.mistakes:
         refit = advisor.refit()

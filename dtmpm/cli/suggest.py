@@ -7,6 +7,7 @@ import argparse
 
 from dtmpm.cli.arguments import (
     Once,
+    add_annotator_option,
     add_cluster_options,
     add_json_option,
     add_output_options,
@@ -40,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     purpose.add_argument(
         "--novel", action="store_true", help="rows like nothing labelled, one for each cluster"
     )
+    purpose.add_argument(
+        "--disputed", action="store_true", help="for a RUN: rows on which annotators are tied"
+    )
     purpose.add_argument("--mistakes", action="store_true", help="for a RUN: given labels that look wrong")
     purpose.add_argument(
         "--find", action=Once, metavar="CLASS", help="for a RUN: the rows most likely to be of this class"
@@ -47,14 +51,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N", help="default: 0")
     add_json_option(parser)
     add_table_options(parser)
+    add_annotator_option(parser)
     add_cluster_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from dtmpm.cli.projects import project_at, subject_at, suggest_for_project
+    from dtmpm.cli.projects import project_at, require_no_annotator, subject_at, suggest_for_project
     from dtmpm.data.inputs import Input, chosen_options
     from dtmpm.labeling.subject import write_review
-    from dtmpm.labeling.suggest_job import suggest_class, suggest_for_input, suggest_for_run, suggest_mistakes
+    from dtmpm.labeling.suggest_job import (
+        suggest_class,
+        suggest_disputed,
+        suggest_for_input,
+        suggest_for_run,
+        suggest_mistakes,
+    )
     from dtmpm.runs.run import is_run, open_run
 
     table, first = table_options(args), args.inputs[0]
@@ -65,9 +76,10 @@ def run(args: argparse.Namespace) -> None:
     elif space := project_at(args.inputs, args):
         n_rows = suggest_for_project(space, args)
     elif len(args.inputs) > 1 or not is_run(first):
-        if args.mistakes or args.find is not None:
-            flag = "--mistakes" if args.mistakes else "--find"
+        if args.mistakes or args.disputed or args.find is not None:
+            flag = "--mistakes" if args.mistakes else "--disputed" if args.disputed else "--find"
             raise InputError(f"{flag} needs a run, and {first} is not one. Give the --out of a `dtmpm fit`.")
+        require_no_annotator(args)
         data = Input.of(args.inputs)
         n_rows = suggest_for_input(
             data, args.out, args.n, table, args.labels, seed=args.seed, novel=args.novel, **options
@@ -77,6 +89,8 @@ def run(args: argparse.Namespace) -> None:
             f"{first} is a run, whose rows and labels are settled. Give --labels and the options for tables "
             "to `dtmpm fit`, then ask the new run for suggestions."
         )
+    elif args.disputed:
+        n_rows = suggest_disputed(open_run(first), args.out, args.n, **options)
     elif args.mistakes:
         n_rows = suggest_mistakes(open_run(first), args.out, args.n, **options)
     elif args.find is not None:

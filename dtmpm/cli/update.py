@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dtmpm.cli.arguments import (
+    add_annotator_option,
     add_cluster_options,
     add_json_option,
     add_output_options,
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_json_option(parser)
     add_table_options(parser, learning=False)
+    add_annotator_option(parser)
     add_cluster_options(parser)
 
 
@@ -56,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         space.require_apart(args.out)
         require_sheet(args.out, args.overwrite or is_sheet(args.out), [*space.sources, *args.inputs])
     with placing(args.out or space.folder):
-        status = update(space, data or None, sheets, COMMAND, table_options(args))
+        status = update(space, data or None, sheets, COMMAND.signed(args.annotator), table_options(args))
         if args.out:
             rows = waiting_rows(space)
             write_sheet(

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.data.labels.agreement import agreement, agreement_warnings
 from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.votes import ties
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.tasks import run_tasks
@@ -22,7 +24,7 @@ from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.classes import ClassTerm
 from dtmpm.trust.judging import Judgement, begun, judge
 from dtmpm.trust.ranking import doubt_at
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import Terms, percent
 
 
 class Evidence(NamedTuple):
@@ -32,12 +34,13 @@ class Evidence(NamedTuple):
     names: list[str]
     truth: dict[int, int]
     oracles: Sequence[str] = ()
+    doubts: Sequence[str] = ()
 
     @property
     def digest(self) -> str:
         """It changes with the terms, the answers and a merge of classes, and not with their names."""
         same = [self.names.index(name) for name in self.names]
-        return digest([vars(self.audits[0].terms), same, sorted(self.truth.items())])[:16]
+        return digest([vars(self.audits[0].terms), same, sorted(self.truth.items()), *self.doubts])[:16]
 
     def is_in(self, certificate: Certificate) -> bool:
         """Whether judging it again would give that certificate. One of version 1 has no digest."""
@@ -94,6 +97,9 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
     said = ledger.answers(row for audit in audits for row in audit.rows)
     answers = {row: label for each in ledger.certificates(run) for row, label in each.answers if label}
     answers |= {row: each.label for row, each in said.items() if each.label}
+    votes = ledger.votes(row for audit in audits for row in audit.rows)
+    for row in ties(votes):
+        answers.pop(row, None)
     if not (started := begun([audit.draw for audit in audits], list(answers))):
         return None
     terms = next(audit.terms for audit in audits if audit.draw is started[-1])
@@ -102,9 +108,16 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
     oracles = sorted(
         {each.author.removeprefix(ORACLE) for each in said.values() if each.author.startswith(ORACLE)}
     )
-    return Evidence(
-        audits, *numbered(run, names, {row: answers[row] for row in answers.keys() & drawn}), oracles
-    )
+    truth = numbered(run, names, {row: answers[row] for row in answers.keys() & drawn})
+    agreed = agreement({row: votes[row] for row in sorted(votes.keys() & drawn)})
+    doubts = agreement_warnings(agreed)
+    if agreed and agreed["disagreement"] > terms.max_error:
+        doubts.append(
+            f"Two auditors disagree on {agreed['disagreement']:.1%} of the {agreed['shared']:,} rows that "
+            f"several answered, which is more than the limit of {percent(terms.max_error)}. The guarantee is "
+            "of agreement with their majority, and may not hold of the truth. Agree on what the classes mean."
+        )
+    return Evidence(audits, *truth, oracles, doubts)
 
 
 def numbered(run: Run, names: Sequence[str], answers: Mapping[int, str]) -> tuple[list[str], dict[int, int]]:
@@ -171,7 +184,10 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
         confusion=findings.confusion(names),
         curve=found.curve,
         advice=_advice(evidence.audits, found, found.accepted / max(found.accepted + n_review, 1)),
-        warnings=_warnings(n_blank, Counter(name for name in labels if name and name not in own)),
+        warnings=[
+            *_warnings(n_blank, Counter(name for name in labels if name and name not in own)),
+            *evidence.doubts,
+        ],
         cut=f"{found.cut:016x}",
         answers=[list(pair) for pair in zip(findings.rows.row_numbers.tolist(), labels, strict=True)],
         carried=carried,

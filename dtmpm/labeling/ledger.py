@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dtmpm import files
+from dtmpm.data.labels.votes import Vote, Votes, poll
 from dtmpm.errors import DamagedDataError, JobError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.runs.run import Run
@@ -19,6 +20,7 @@ from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import Look, Terms
 
 AUDIT_ENTRY, CERTIFICATE_ENTRY, _ANSWERS_ENTRY = "audit", "certificate", "answers"
+_VOTES_ENTRY = "votes"
 ORACLE = "oracle "  # It begins the name of an author that is a function or a program.
 
 
@@ -27,11 +29,19 @@ def now() -> str:
 
 
 class Said(NamedTuple):
-    """A row's current answer. It has no `label` if it was skipped or taken back."""
+    """A row's current answer. It has no `label` if it was skipped or taken back, or is tied."""
 
     label: str | None
     origin: str
     author: str = ""
+    is_tied: bool = False
+
+
+class Dispute(NamedTuple):
+    """Who said what of a tied row, in words, and the origin that its label will have."""
+
+    answers: str
+    origin: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +98,9 @@ class Ledger(Protocol):
     def answers(self, rows: Iterable[int] | None = None) -> dict[int, Said]:
         """Return what stands for each row, of all or of some, that anyone has answered."""
 
+    def votes(self, rows: Iterable[int] | None = None) -> dict[int, list[Vote]]:
+        """Return every answer to those rows, of all or of some, that a named person has answered."""
+
     def class_names(self, run: Run) -> list[str] | None:
         """Return what a run's classes are called now, or None if one of them has been split."""
 
@@ -121,6 +134,28 @@ class RunLedger:
         known = self.answers()
         if new := [[row, *said] for row, said in answers.items() if known.get(row) != said]:
             self._add(_ANSWERS_ENTRY, new)
+
+    def votes(self, rows: Iterable[int] | None = None) -> dict[int, list[Vote]]:
+        found: dict[int, list[Vote]] = {}
+        for row, *vote in (each for entry in self._read(_VOTES_ENTRY) for each in entry):
+            found.setdefault(row, []).append(Vote(*vote))
+        return found if rows is None else {row: found[row] for row in rows if row in found}
+
+    def add_votes(self, votes: Votes, origin: str) -> None:
+        """A row that named people have answered keeps its origin."""
+        earlier, known = self.votes(), self.answers()
+        if new := [
+            [row, *vote]
+            for row, cast in votes.items()
+            for vote in cast
+            if row in earlier or any(each.annotator for each in cast)
+        ]:
+            self._add(_VOTES_ENTRY, new)
+        polls = {row: poll([*earlier.get(row, ()), *cast]) for row, cast in votes.items()}
+        origins = {row: known[row].origin for row in earlier.keys() & known.keys()}
+        self.add_answers(
+            {row: Said(each.label, origins.get(row, origin), "", each.is_tied) for row, each in polls.items()}
+        )
 
     def class_names(self, run: Run) -> list[str]:
         return list(run.classes)

@@ -13,8 +13,9 @@ from dtmpm.core.arrays import UNLABELED, Ints, Matrix
 from dtmpm.core.origins import AUDIT, ORIGINS, SUGGESTED
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.labels.answers import read_answers
+from dtmpm.data.labels.answers import Answer, as_votes, read_answers
 from dtmpm.data.labels.gaps import LabelRule, label_key
+from dtmpm.data.labels.votes import Vote
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.engine.cluster import connect, require_visible
@@ -23,7 +24,7 @@ from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.labeling.audit import draw_audit
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import certify
-from dtmpm.labeling.ledger import Audit, RunLedger, Said
+from dtmpm.labeling.ledger import Audit, RunLedger
 from dtmpm.outputs import require_apart
 from dtmpm.runs.rows import ids_of, reopen, run_encoding, score_bytes, score_source
 from dtmpm.runs.run import Run
@@ -31,7 +32,10 @@ from dtmpm.trust.risk import Terms
 
 
 class PlainRun:
-    def __init__(self, run: Run, workers: int | None = None, scheduler: str | None = None) -> None:
+    def __init__(
+        self, run: Run, workers: int | None = None, scheduler: str | None = None, annotator: str = ""
+    ) -> None:
+        self._annotator = annotator
         self.run, self.ledger, self._cluster = run, RunLedger(run), (workers, scheduler)
 
     @property
@@ -66,13 +70,16 @@ class PlainRun:
         return certify(self.run, self.ledger)
 
     def take_reviews(self, sheets: Sequence[str], charset: str | None) -> None:
-        for sheet in read_answers(self.dataset, sheets, TableOptions(charset=charset)) if sheets else ():
-            self.ledger.add_answers(
-                {row: Said(each.label, ORIGINS[SUGGESTED]) for row, each in sheet.items()}
-            )
+        if sheets:
+            dataset = self.dataset
+            answers = read_answers(dataset, sheets, TableOptions(charset=charset), self._annotator)
+            self.ledger.add_votes(self._votes(dataset, answers), ORIGINS[SUGGESTED])
+
+    def _votes(self, dataset: Dataset, answers: Sequence[Answer]) -> dict[int, list[Vote]]:
+        return {each.row: [each.vote] for each in answers} | as_votes(dataset, answers)
 
     def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
-        """A row that two of the sheets label differently gets no answer."""
+        """A row that two of the sheets label differently gets no answer, unless they name their people."""
         run = self.run
         rows = np.unique(
             [row for each in self.ledger.audits() if each.run == run.fingerprint for row in each.rows]
@@ -82,18 +89,21 @@ class PlainRun:
         except InputError:  # A run outlives its input.
             dataset = None
         drawn = _DrawnRows(rows, ids_of(score_source(run), rows), run_encoding(run), run.classes, dataset)
-        answers: dict[int, str] = {}
-        disputed = set()
-        for sheet in read_answers(drawn, sheets, TableOptions(charset=charset)):
-            for position, answer in sheet.items():
-                if label_key(answers.setdefault(position, answer.label)) != label_key(answer.label):
-                    disputed.add(position)
+        answers = read_answers(drawn, sheets, TableOptions(charset=charset), self._annotator)
+        votes = self._votes(drawn, answers)
+        disputed = {
+            each.row
+            for each in answers
+            if len(votes[each.row]) == 1
+            and not each.vote.annotator
+            and label_key(each.label) != label_key(votes[each.row][0].label or "")
+        }
         if disputed:
             example = quoted(drawn.names[min(disputed)])
             message = f"The sheets disagree on some rows, such as id {example}. These count as blank."
             warnings.warn(message, DtmpmWarning, stacklevel=2)
-        agreed = answers.keys() - disputed
-        self.ledger.add_answers({int(rows[at]): Said(answers[at], ORIGINS[AUDIT]) for at in sorted(agreed)})
+        agreed = sorted(votes.keys() - disputed)
+        self.ledger.add_votes({int(rows[at]): votes[at] for at in agreed}, ORIGINS[AUDIT])
 
 
 @dataclass(frozen=True)

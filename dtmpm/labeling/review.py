@@ -43,7 +43,11 @@ def rows_for_review(run: Run, ledger: Ledger, certificate: Certificate | None, c
     Rows that were skipped are counted, and not asked about again. A `count` of 0 reads no features.
     """
     amendments, readers = own_amendments(run, ledger, certificate), fingerprinters(run) if count else {}
-    skipped = [row for row, said in ledger.answers().items() if said.label is None and said.origin]
+    skipped = [
+        row
+        for row, said in ledger.answers().items()
+        if said.label is None and said.origin and not said.is_tied
+    ]
     calls = [(block, amendments.within(block), readers.get(block.index)) for block in run.blocks]
 
     def scan(step: Callable[..., Any], title: str) -> Iterator[Any]:

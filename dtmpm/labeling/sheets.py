@@ -16,6 +16,8 @@ from dtmpm.errors import InputError
 from dtmpm.outputs import keep_typed_labels, require_free
 from dtmpm.runs.rows import ids_of
 
+REVIEW = "review"  # In place of an audit's code.
+
 _CELL_CHARACTERS = 32_000  # Excel spills a longer cell into the next row.
 _SHEET_COLUMNS = 1_000
 _HEADER_BYTES = 2**18

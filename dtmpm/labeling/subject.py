@@ -15,13 +15,11 @@ from dtmpm.labeling.audit import adopt_format_1
 from dtmpm.labeling.certificate import Certificate, write_certificate
 from dtmpm.labeling.ledger import Audit, Ledger
 from dtmpm.labeling.review import next_for_review
-from dtmpm.labeling.sheets import require_sheet, write_sheet
+from dtmpm.labeling.sheets import REVIEW, require_sheet, write_sheet
 from dtmpm.outputs import placing, require_free
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms
-
-_REVIEW = "review"  # In place of an audit's code.
 
 
 class Subject(Protocol):
@@ -84,7 +82,7 @@ def write_review(
     with placing(out), subject.cluster(__name__):
         subject.take_reviews(filled, charset)
         rows = next_for_review(subject.results()[0], subject.ledger, count)
-        marks = {"origin": [ORIGINS[SUGGESTED]] * len(rows), "audit": [_REVIEW] * len(rows)}
+        marks = {"origin": [ORIGINS[SUGGESTED]] * len(rows), "audit": [REVIEW] * len(rows)}
         write_sheet(out, subject.dataset, rows, marks)
     return len(rows)
 
@@ -104,7 +102,7 @@ def certify_sheets(
     subject.require_apart(out)
     require_free(out, overwrite, [*subject.sources, *sheets])
     with placing(out), subject.cluster(__name__):
-        reviews = [sheet for sheet in sheets if _codes_in(subject.newest_run(), sheet, charset) == [_REVIEW]]
+        reviews = [sheet for sheet in sheets if _codes_in(subject.newest_run(), sheet, charset) == [REVIEW]]
         if audits := [sheet for sheet in sheets if sheet not in reviews]:
             _require_audits_of(subject.newest_run(), subject.ledger, audits, charset)
             subject.take_sheets(audits, charset)

@@ -19,6 +19,7 @@ from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
+from dtmpm.labeling.disputes import disputes_in_files, open_disputes, write_disputes
 from dtmpm.labeling.find import find_rows
 from dtmpm.labeling.ledger import RunLedger
 from dtmpm.labeling.mistakes import doubt_marks, doubtful_labels
@@ -88,6 +89,26 @@ def suggest_mistakes(
         }
         write_sheet(out, dataset, rows, marks)
         return len(rows)
+
+
+def suggest_disputed(
+    run: Run,
+    out: str,
+    count: int,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Write the ties in the run's audits and labels files, and return their number."""
+    require_sheet(out, overwrite, [run.url, *run.sources])
+    with connect(workers, scheduler, size=score_bytes(run), preload=[__name__]):
+        dataset, options, ledger = reopen(run)[0], run.summary["options"], RunLedger(run)
+        files = options["labels"] if run.summary.get("agreement", {}).get("disputed") else []
+        in_files = disputes_in_files(dataset, files, TableOptions(**options["table"]))
+        for row in ledger.answers(list(in_files)):
+            del in_files[row]
+        return write_disputes(out, dataset, open_disputes(ledger) | in_files, count)
 
 
 def suggest_for_input(

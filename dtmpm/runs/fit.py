@@ -15,7 +15,7 @@ import numpy as np
 from dtmpm import __version__, files
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
-from dtmpm.data.labels.overlay import Labels, relabel, with_classes, with_labels
+from dtmpm.data.labels.overlay import Labels, agreement_in, relabel, with_classes, with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names
@@ -128,6 +128,7 @@ def _fit(
         if like and (kept := lost_labels(like, stored, dataset, options.labels, table)):
             dataset = with_labels(stored, options.labels, table, kept)
         dataset = with_classes(dataset, options.descriptions)
+        agreement = agreement_in(dataset)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     guides = name_guides(options.descriptions, classes, dataset.encoding)
@@ -147,6 +148,7 @@ def _fit(
     glance = Glance.at(source)
     summary |= {
         "leading_features": leading(dataset, source, result.model, glance),
+        **agreement,
         "seconds": round(time.perf_counter() - started, 3),
         "warnings": [*input_warnings, *result.warnings],
         "input": {"kind": data.kind, "urls": data.urls, "identity": stored.identity},

@@ -22,8 +22,8 @@ _SOURCE_CHECK_SECONDS = 3
 
 
 class Api:
-    def __init__(self, space: Workspace, background: Background) -> None:
-        self._space, self._background, self._desk = space, background, Desk(space)
+    def __init__(self, space: Workspace, background: Background, annotator: str = "") -> None:
+        self._space, self._background, self._desk = space, background, Desk(space, annotator)
         self._notices: list[str] = []
         self._checked = -float("inf")
 
@@ -173,7 +173,7 @@ class Api:
         entries = [
             entry
             for entry in self._space.log.current().values()
-            if (entry.label is None) == skipped and label in (None, entry.label)
+            if (entry.label is None) == skipped and not entry.is_tied and label in (None, entry.label)
         ]
         entries.sort(key=lambda entry: (ranks.get((entry.row, entry.label or ""), len(ranks)), -entry.action))
         return {

@@ -65,14 +65,16 @@ def listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def open_page(space: Workspace, listener: socket.socket, explain: Explain) -> Iterator[Page]:
+def open_page(
+    space: Workspace, listener: socket.socket, explain: Explain, annotator: str = ""
+) -> Iterator[Page]:
     """`explain` words a failure. The worker starts on the first rows at once, and ends with the block."""
     token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
     _ = space.dataset  # Rows that cannot be opened are better reported in the terminal.
     with closing(Background(space, explain)) as background:
         background.nudge()
         config = uvicorn.Config(
-            Guard(_application(space, Api(space, background), token, explain), token, ticket),
+            Guard(_application(space, Api(space, background, annotator), token, explain), token, ticket),
             http="h11",
             ws="none",
             lifespan="off",

@@ -42,8 +42,8 @@ def sheet_of(folder, store, rows):
 
 
 def read(folder, store, file):
-    (answers,) = read_answers(store, [saved(folder, file.to_csv(index=False))])
-    return {row: answer.label for row, answer in answers.items()}
+    answers = read_answers(store, [saved(folder, file.to_csv(index=False))])
+    return {answer.row: answer.label for answer in answers}
 
 
 def test_labels_follow_their_rows_when_a_table_without_ids_is_sorted(tmp_path, table):

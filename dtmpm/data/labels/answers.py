@@ -1,22 +1,25 @@
 """From labels files to the rows that they mean. A label that may be for another row is refused."""
 
+import posixpath
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from dtmpm.core.origins import ORIGINS
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.encoding import NUMBER, Encoding
 from dtmpm.data.ids import Found, find_ids, rounded_id
-from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class
+from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class, group_spellings
 from dtmpm.data.labels.files import ROW_NUMBERS, LabelFile, read_label_files
 from dtmpm.data.labels.gaps import LabelRule, find_gaps
 from dtmpm.data.labels.resaved import as_numbers
 from dtmpm.data.labels.same_rows import check_rows
+from dtmpm.data.labels.votes import DISPUTED, Vote, annotator_name
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.data.store.search import rows_holding
@@ -31,10 +34,16 @@ _PROBED_IDS = 50
 
 
 class Answer(NamedTuple):
-    """One row of a labels file. A blank `label` is empty. `marks` holds the sheet's own notes on the row."""
+    """One line of the labels file at `url`. It has an `origin` only if its sheet gives one."""
 
-    label: str
-    marks: dict[str, str]
+    row: int
+    vote: Vote
+    origin: str
+    url: str
+
+    @property
+    def label(self) -> str:
+        return self.vote.label or ""
 
 
 def label_rule(dataset: Dataset, options: TableOptions = NO_OPTIONS) -> LabelRule:
@@ -48,31 +57,61 @@ def label_rule(dataset: Dataset, options: TableOptions = NO_OPTIONS) -> LabelRul
 
 
 def read_answers(
-    dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS, *, blanks: bool = False
-) -> list[dict[int, Answer]]:
-    """Return each file's answers by row number. Rows without a label are left out, unless `blanks`."""
-    return [answers for _, answers in answers_by_file(dataset, files, options, blanks=blanks)]
+    dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS, annotator: str = ""
+) -> list[Answer]:
+    """Return the answers, the oldest first. `annotator` gave those for which no column names anyone."""
+    return [each for _, answers in answers_by_file(dataset, files, options, annotator) for each in answers]
+
+
+def as_votes(
+    dataset: Dataset, answers: Sequence[Answer], options: TableOptions = NO_OPTIONS
+) -> dict[int, list[Vote]]:
+    """Return all the answers to the rows that a named person answered, with each class spelt in one way."""
+    votes: dict[int, list[Vote]] = {each.row: [] for each in answers if each.vote.annotator}
+    if not (polled := [each for each in answers if each.row in votes]):
+        return {}
+    rule, spellings = label_rule(dataset, options), [each.label for each in polled]
+    known = dict.fromkeys(dataset.classes, 0)
+    classes = list(group_spellings({polled[0].url: Counter(spellings)}, rule, known).counts)
+    for each, number in zip(polled, class_numbers(spellings, classes, rule).tolist(), strict=True):
+        votes[each.row].append(each.vote._replace(label=classes[number]) if number >= 0 else each.vote)
+    return votes
+
+
+def _signed(sheets: Iterable[LabelFile], annotator: str) -> list[tuple[LabelFile, str]]:
+    """Each file of one folder or glob is a person's, but for those that settle ties, which come last."""
+    found = list(sheets)
+    own = [sheet for sheet in found if DISPUTED not in sheet.marks]
+    names = [annotator] * len(own)
+    if len(own) > 1 and not annotator:
+        start = posixpath.commonprefix([sheet.url for sheet in own]).rfind("/") + 1
+        names = [sheet.url[start:] for sheet in own]
+        stems = [annotator_name(posixpath.splitext(name)[0]) for name in names]
+        names = stems if len(set(stems)) == len(stems) else names
+    return [*zip(own, names, strict=True), *((each, annotator) for each in found if DISPUTED in each.marks)]
 
 
 def answers_by_file(
-    dataset: Dataset, files: Sequence[str], options: TableOptions, *, blanks: bool = False
-) -> list[tuple[str, dict[int, Answer]]]:
+    dataset: Dataset, files: Sequence[str], options: TableOptions, annotator: str = ""
+) -> list[tuple[str, list[Answer]]]:
     encoding, source, rule = dataset.encoding, dataset.source(), label_rule(dataset, options)
     charset = options.charset or encoding.form.charset
-    sheets = [sheet for file in files for sheet in read_label_files(file, encoding.header, charset)]
+    signed = [
+        pair
+        for file in files
+        for pair in _signed(read_label_files(file, encoding.header, charset), annotator)
+    ]
+    sheets = [sheet for sheet, _ in signed]
     known = dict(zip(dataset.classes, source.class_counts, strict=True))
     gaps, doubts = find_gaps({sheet.url: Counter(sheet.labels) for sheet in sheets}, rule, known, typed=True)
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
-    places = [
-        [at for at, label in enumerate(sheet.labels) if label not in gaps or (blanks and sheet.ids[at])]
-        for sheet in sheets
-    ]
+    places = [[at for at, label in enumerate(sheet.labels) if label not in gaps] for sheet in sheets]
     ids = {sheet.ids[at]: None for sheet, chosen in zip(sheets, places, strict=True) for at in chosen}
     found = find_ids(source, ids) if ids else {}
     return [
-        (sheet.url, _answers(sheet, _rows_meant(dataset, sheet, chosen, found), gaps, rule))
-        for sheet, chosen in zip(sheets, places, strict=True)
+        (sheet.url, _answers(sheet, _rows_meant(dataset, sheet, chosen, found), name, rule))
+        for (sheet, name), chosen in zip(signed, places, strict=True)
     ]
 
 
@@ -164,18 +203,19 @@ def _require_row_numbers(dataset: Dataset, sheet: LabelFile, ids: list[str]) -> 
             raise InputError(f"{problem} {fix}", Remedy("id", name)) from None
 
 
-def _answers(
-    sheet: LabelFile, rows: Sequence[tuple[int, int]], gaps: Collection[str], rule: LabelRule
-) -> dict[int, Answer]:
-    answers: dict[int, Answer] = {}
+def _answers(sheet: LabelFile, rows: Sequence[tuple[int, int]], author: str, rule: LabelRule) -> list[Answer]:
+    """A row may come twice only where a column says who answered."""
+    answers: dict[tuple[int, str], Answer] = {}
+    blank = [""] * len(sheet.ids)
+    people, origins = sheet.marks.get("annotator", blank), sheet.marks.get("origin", blank)
     for at, row in rows:
-        label = "" if sheet.labels[at] in gaps else sheet.labels[at]
-        earlier = answers[row].label if row in answers else ""
-        if label and earlier and class_numbers([label], [earlier], rule)[0]:
+        label, name, origin = sheet.labels[at], annotator_name(people[at]), origins[at].strip().lower()
+        if name or (earlier := answers.get((row, name))) is None:
+            vote = Vote(label, name or author, DISPUTED in sheet.marks)
+            answers[row, name] = Answer(row, vote, origin if origin in ORIGINS else "", sheet.url)
+        elif class_numbers([label], [earlier.label], rule)[0]:
             raise InputError(
-                f"{sheet.url} labels id {quoted(sheet.ids[at])} both {quoted(earlier)} and {quoted(label)}. "
-                "Keep one."
+                f"{sheet.url} labels id {quoted(sheet.ids[at])} both {quoted(earlier.label)} and "
+                f"{quoted(label)}. Keep one, or say who gave each in a column 'annotator'."
             )
-        if not earlier:
-            answers[row] = Answer(label, {name: notes[at] for name, notes in sheet.marks.items()})
-    return answers
+    return list(answers.values())

@@ -29,6 +29,7 @@ _EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
 # The columns in which an export says where a label came from: the words for a person, and for the model.
 _PROVENANCE = {"status": ({"given", "audited"}, {"accepted", "review"}), "source": ({"given"}, {"predicted"})}
 _CHOICES = "accept"  # Where Prodigy puts the options that were chosen.
+_ANNOTATOR_COLUMNS = ("annotator", "annotator_id", "_annotator_id")
 _HEADER_BYTES = 2**16
 _ONE_COLUMN = Header(("features",))  # How a sheet shows sparse rows.
 
@@ -131,9 +132,13 @@ class _Columns:
         marks = {
             key.removeprefix(MARK_PREFIX): self._table[name].to_pylist() for key, name in self._marks.items()
         }
+        taken = {id_, label}
+        if "annotator" not in marks and (people := self._annotator_column()) and people not in taken:
+            marks["annotator"] = self._table[people].to_pylist()
+            taken.add(people)
         is_ours = self._is_sheet or self._is_export or name_key(id_) == ROW_NUMBERS
         ids, labels = self._table[id_].to_pylist(), self._labels(label).to_pylist()
-        return LabelFile(self._url, ids, labels, marks, self._shown({id_, label}), is_ours)
+        return LabelFile(self._url, ids, labels, marks, self._shown(taken), is_ours)
 
     def _labels(self, name: str) -> pa.Array:
         labels, plain = self._table[name].combine_chunks(), self._find("label")
@@ -192,6 +197,11 @@ class _Columns:
             or self._find("id")
             or (self._find(ROW_NUMBERS) if by_number else None)
         )
+
+    def _annotator_column(self) -> str | None:
+        """A column that the data has too describes the row, and not who answered."""
+        found = (self._find(name) for name in _ANNOTATOR_COLUMNS if name_key(name) not in self._theirs)
+        return next(filter(None, found), None)
 
     def _label_column(self) -> str | None:
         plain, named = self._find("label"), self._data_column(self._header.label)

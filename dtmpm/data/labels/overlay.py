@@ -3,8 +3,9 @@
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,11 @@ from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.origins import GIVEN, ORIGINS, Origins
 from dtmpm.data.dataset import Dataset, NamedPart, Relabelled
 from dtmpm.data.encoding import Encoding
-from dtmpm.data.labels.answers import NO_OPTIONS, answers_by_file, label_rule
+from dtmpm.data.labels.agreement import agreement, agreement_warnings
+from dtmpm.data.labels.answers import NO_OPTIONS, Answer, answers_by_file, as_votes, label_rule
 from dtmpm.data.labels.classes import NO_RULE, class_numbers, find_class, group_spellings
 from dtmpm.data.labels.likeness import resembling
+from dtmpm.data.labels.votes import Votes, poll
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
@@ -48,7 +51,7 @@ def _overlaid(part: NamedPart, renumbered: Ints, rows: Ints, given: Ints) -> Int
 
 @dataclass(frozen=True)
 class _Labeled:
-    """`row_numbers` increase, and `given` holds their new classes."""
+    """`row_numbers` increase, and `given` holds their new classes. Rows that are `tied` lose their label."""
 
     dataset: Dataset
     class_counts: dict[str, int]
@@ -56,10 +59,13 @@ class _Labeled:
     given: Ints
     origins: Ints
     keeps_own: bool = True
+    tied: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    agreement: dict[str, Any] | None = None
 
     @property
     def identity(self) -> str:
         origins = [self.origins.tolist()] if self.origins.any() else []
+        origins += [{"tied": self.tied.tolist()}] if len(self.tied) else []
         return digest(
             [self.dataset.identity, self.classes, self.row_numbers.tolist(), self.given.tolist(), *origins]
         )
@@ -78,10 +84,15 @@ class _Labeled:
         if not self.keeps_own:
             renumbered[:] = UNLABELED
         starts = np.cumsum([0, *source.sizes])
-        cuts = np.searchsorted(self.row_numbers, starts)
+        places = np.searchsorted(self.row_numbers, self.tied)
+        changed, classes = (
+            np.insert(self.row_numbers, places, self.tied),
+            np.insert(self.given, places, UNLABELED),
+        )
+        cuts = np.searchsorted(changed, starts)
         parts = []
         for part, start, first, last in zip(source.parts, starts, cuts, cuts[1:], strict=False):
-            rows, given = self.row_numbers[first:last] - start, self.given[first:last]
+            rows, given = changed[first:last] - start, classes[first:last]
             parts.append(Relabelled(part, partial(_overlaid, part, renumbered, rows, given)))
         return replace(
             source,
@@ -100,7 +111,7 @@ class _Labeled:
 def with_labels(
     dataset: Dataset, files: Sequence[str], options: TableOptions = NO_OPTIONS, beneath: ByRow | None = None
 ) -> Dataset:
-    """Lay the labels of `files` over those `beneath`, and all over the dataset's own. Later files win.
+    """Lay the labels of `files` over those `beneath`, and all over the dataset's own. `poll` says who wins.
 
     A label is of unknown origin unless its sheet says otherwise. A class that loses its last labelled row
     is no longer a class. Of the `options`, the character set and those about labels hold for the files too.
@@ -108,29 +119,49 @@ def with_labels(
     if not files and not beneath:
         return dataset
     sheets = answers_by_file(dataset, files, options)
-    winners = {row: (url, answer) for url, answers in sheets for row, answer in answers.items()}
+    answers = [answer for _, found in sheets for answer in found]
+    votes = as_votes(dataset, answers, options)
+    winners = _winners(answers, votes)
+    tied = np.array(sorted(votes.keys() - winners.keys()), np.int64)
     spellings: dict[str, Counter[str]] = {url: Counter() for url, _ in sheets}
-    by_row = {row: label for row, label in (beneath or {}).items() if row not in winners}
+    by_row = {row: label for row, label in (beneath or {}).items() if row not in winners and row not in votes}
     spellings[""] = Counter(label for label, _ in by_row.values())
-    for row, (url, (label, marks)) in winners.items():
-        origin = marks.get("origin", "").strip().lower()
-        by_row[row] = label, ORIGINS.index(origin) if origin in ORIGINS else GIVEN
-        spellings[url][label] += 1
+    for row, answer in winners.items():
+        by_row[row] = answer.label, ORIGINS.index(answer.origin) if answer.origin else GIVEN
+        spellings[answer.url][answer.label] += 1
     labels, rule = Labels.of(by_row), label_rule(dataset, options)
     own = _own_labels(dataset, labels.row_numbers)
-    counts, doubts = group_spellings(spellings, rule, _kept(dataset, own))
+    replaced = np.append(own, _own_labels(dataset, tied)) if len(tied) else own
+    counts, doubts = group_spellings(spellings, rule, _kept(dataset, replaced))
     is_new = (own == UNLABELED) | (own != class_numbers(labels.spellings, dataset.classes, rule))
     new_rows = set(labels.row_numbers[is_new].tolist())
-    for url, answers in sheets:
-        if not answers:
+    for url, found in sheets:
+        if not found:
             doubts.append(DtmpmWarning(f"{url} holds no labels. Fill in its label column, and save it."))
-        elif not any(row in new_rows or winners[row][0] != url for row in answers):
+        elif not any(row in new_rows or row in votes or winners[row].url != url for row, *_ in found):
             doubts.append(DtmpmWarning(f"{url} adds nothing: its rows already have those labels."))
-    for doubt in doubts:
+    agreed = agreement(votes)
+    for doubt in [*doubts, *map(DtmpmWarning, agreement_warnings(agreed))]:
         warnings.warn(doubt, stacklevel=2)
     counts = {name: count for name, count in counts.items() if count}
     given = class_numbers(labels.spellings, list(counts), rule)
-    return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins)
+    return _Labeled(dataset, counts, labels.row_numbers, given, labels.origins, tied=tied, agreement=agreed)
+
+
+def _winners(answers: Sequence[Answer], votes: Votes) -> dict[int, Answer]:
+    """Return the last answer that gave each row the label that stands. A tie has none."""
+    standing = {row: poll(each).label for row, each in votes.items()}
+    cast = {row: iter(each) for row, each in votes.items()}
+    return {
+        each.row: each
+        for each in answers
+        if each.row not in votes or next(cast[each.row]).label == standing[each.row]
+    }
+
+
+def agreement_in(dataset: Dataset) -> dict[str, Any]:
+    """Return what a summary gains from the result of `with_labels`."""
+    return {"agreement": dataset.agreement} if isinstance(dataset, _Labeled) and dataset.agreement else {}
 
 
 def relabel(dataset: Dataset, labels: Labels) -> Dataset:

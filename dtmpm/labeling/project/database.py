@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dtmpm.data.labels.votes import DISPUTED
 from dtmpm.errors import DamagedDataError, InputError, JobError
 
 PROJECT_VERSION = 2
@@ -39,12 +40,16 @@ CREATE INDEX entries_by_row ON entries (row, action);
 CREATE INDEX current_labels ON entries (label, current) WHERE current;
 """
 _COUNT = (
-    "INSERT INTO tallies VALUES (coalesce(new.label, ''), new.origin, {}) "
+    "INSERT INTO tallies VALUES (coalesce(new.label, ''), "
+    f"CASE WHEN new.tied THEN '{DISPUTED}' ELSE new.origin END, {{}}) "
     "ON CONFLICT (label, origin) DO UPDATE SET count = count + excluded.count"
 )
 ADDED_IN_2 = (
     f"PRAGMA user_version = {PROJECT_VERSION}",
     "ALTER TABLE actions ADD renamed TEXT",
+    "ALTER TABLE entries ADD votes TEXT",
+    "ALTER TABLE entries ADD tied INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX polled ON entries (row) WHERE current AND votes IS NOT NULL",
     "CREATE INDEX renames ON actions (action) WHERE renamed IS NOT NULL",
     "CREATE TABLE evidence (entry INTEGER PRIMARY KEY, time TEXT NOT NULL, kind TEXT NOT NULL, "
     "action INTEGER NOT NULL, content TEXT NOT NULL)",

@@ -1,5 +1,6 @@
 """Hand out rows one at a time to several people or tabs, each their own, and take their answers."""
 
+import glob
 import threading
 import time
 from collections.abc import Mapping
@@ -34,11 +35,16 @@ def keep_queue(space: Workspace, origins: Mapping[int, str], n_chosen: int) -> N
 
 
 class Desk:
-    def __init__(self, space: Workspace) -> None:
-        self._space = space
+    def __init__(self, space: Workspace, annotator: str = "") -> None:
+        self._space, self._annotator = space, annotator
+        self._names: dict[str, str] = {}
         self._held: dict[tuple[str, str], Turn] = {}
         self._heard: dict[str, float] = {}
         self._lock = threading.Lock()
+
+    def sign(self, tab: str, annotator: str) -> None:
+        """Name the person at a tab, in place of the one that the desk was opened for."""
+        self._names[tab] = annotator
 
     def hear(self, tab: str) -> None:
         with self._lock:
@@ -92,18 +98,21 @@ class Desk:
                     "The data has been read again since that row was shown. Nothing was saved."
                 )
             entry = space.log.current([row]).get(row)
-            if entry and entry.label and entry.action != seen and entry.label != label:
+            author = self.author(tab, key)
+            is_vote = author.annotator and space.log.votes([row])  # It overwrites no one's answer.
+            if entry and entry.label and entry.action != seen and entry.label != label and not is_vote:
                 raise ConflictError(
                     f"Row {quoted(entry.id)} has just been labelled {quoted(entry.label)} elsewhere, and "
                     "keeps that label. You can change it under Review."
                 )
             origin = held.origin if held and held.row == row else SOUGHT
-            record(space, space.rows, {row: label}, self.author(tab, key), {row: origin}, new_classes=is_new)
+            record(space, space.rows, {row: label}, author, {row: origin}, new_classes=is_new)
 
     def undo(self, tab: str, key: str) -> Undone | None:
-        """Take back the newest action made on the page, other than in another tab that is still open."""
-        others = [_PREFIX + other for other in self._others(tab)]
-        undone = self._space.log.undo(self.author(tab, key), _PREFIX + "*", others)
+        """Take back this person's newest action on the page, other than in another tab that is still open."""
+        others = [self.author(other, key).name for other in self._others(tab)]
+        author = self.author(tab, key)
+        undone = self._space.log.undo(author, glob.escape(author.name.removesuffix(tab)) + "*", others)
         if undone and undone.kind == LABEL and len(undone.entries) == 1:
             entry = undone.entries[0]
             with self._lock:
@@ -113,4 +122,4 @@ class Desk:
         return undone
 
     def author(self, tab: str, key: str) -> Author:
-        return Author(_PREFIX + tab, key)
+        return Author(_PREFIX + tab, key).signed(self._names.get(tab, self._annotator))

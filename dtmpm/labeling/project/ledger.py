@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from dtmpm.data.labels.votes import Vote
 from dtmpm.errors import JobError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.ledger import AUDIT_ENTRY, CERTIFICATE_ENTRY, Audit, Said, now
@@ -63,10 +64,13 @@ class ProjectLedger:
 
     def answers(self, rows: Iterable[int] | None = None) -> dict[int, Said]:
         said = {
-            row: Said(entry.label, entry.origin, entry.author)
+            row: Said(entry.label, entry.origin, entry.author, entry.is_tied)
             for row, entry in self._log.current(rows).items()
         }
         return said if rows is not None else dict.fromkeys(self._log.touched(), Said(None, "")) | said
+
+    def votes(self, rows: Iterable[int] | None = None) -> dict[int, list[Vote]]:
+        return self._log.votes(rows)
 
     def class_names(self, run: Run) -> list[str] | None:
         action = self._db.value("SELECT action FROM runs WHERE folder = ?", run.url.rpartition("/")[2])

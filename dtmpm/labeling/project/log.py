@@ -1,17 +1,20 @@
 """Every label, skip and change of classes, as a log of actions that can be undone.
 
 An action holds an entry for each row that it touched. A row's newest entry that has not been undone is
-its current one. Nothing is ever deleted.
+its current one. Nothing is ever deleted. Once a named person has answered a row, its entries also hold the
+votes that each action cast, and their label is the outcome.
 """
 
 import difflib
+import glob
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dtmpm.core.origins import GIVEN, ORIGINS, RANDOM, SUGGESTED
 from dtmpm.data.labels.classes import find_class, require_few_classes
 from dtmpm.data.labels.gaps import label_key
+from dtmpm.data.labels.votes import DISPUTED, Vote, Votes, annotator_name, poll
 from dtmpm.data.readers.header import listed
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
@@ -23,7 +26,7 @@ MAX_NAME = 200
 
 
 class Entry(NamedTuple):
-    """A skipped row has no `label`."""
+    """A row that is skipped or tied has no `label`."""
 
     row: int
     id: str
@@ -33,6 +36,7 @@ class Entry(NamedTuple):
     action: int
     kind: str
     author: str
+    is_tied: bool = False
 
 
 class Author(NamedTuple):
@@ -40,6 +44,24 @@ class Author(NamedTuple):
 
     name: str
     key: str | None = None
+    annotator: str = ""
+
+    def signed(self, annotator: str | None) -> "Author":
+        """Return the author for a named person who acts in this way."""
+        name = annotator_name(annotator)
+        return Author(f"({name}) {self.name}", self.key, name) if name else self
+
+    @property
+    def own(self) -> str:
+        """The glob for the actions that this author may undo."""
+        return glob.escape(self.name) if self.annotator else "*"
+
+
+class _Outcome(NamedTuple):
+    label: str | None
+    origin: str
+    votes: Sequence[Vote] | None = None
+    is_tied: bool = False
 
 
 class Change(NamedTuple):
@@ -59,7 +81,7 @@ class Undone(NamedTuple):
 
 
 _ENTRIES = (
-    "SELECT row, id, label, origin, time, action, kind, author "
+    "SELECT row, id, label, origin, time, action, kind, author, tied "
     "FROM entries JOIN rows USING (row) JOIN actions USING (action)"
 )
 
@@ -81,6 +103,32 @@ class LabelLog:
             among = "row IN (SELECT value FROM json_each(?))"
             found = self._db.query(f"{_ENTRIES} WHERE +current AND {among} ORDER BY row", _as_json(rows))
         return {entry["row"]: Entry(*entry) for entry in found}
+
+    def votes(self, rows: Iterable[int] | None = None) -> dict[int, list[Vote]]:
+        """Return every answer to those rows, of all or of some, that a named person has answered."""
+        polled = "SELECT row FROM entries INDEXED BY polled WHERE current AND votes IS NOT NULL AND row"
+        if rows is None:
+            found = self._db.query(f"{polled} >= 0")
+        else:
+            found = self._db.query(f"{polled} IN (SELECT value FROM json_each(?))", _as_json(rows))
+        return self._history(row for (row,) in found) if found else {}
+
+    def _history(self, rows: Iterable[int]) -> dict[int, list[Vote]]:
+        """Return the answers that are not undone, with the classes as they are named now."""
+        renames = self._db.query(
+            "SELECT action, renamed FROM actions WHERE renamed IS NOT NULL AND undone_by IS NULL ORDER BY 1"
+        )
+        history: dict[int, list[Vote]] = {}
+        for row, action, label, votes in self._db.query(
+            "SELECT row, action, label, votes FROM entries JOIN actions USING (action) "
+            "WHERE undone_by IS NULL AND row IN (SELECT value FROM json_each(?)) ORDER BY row, action",
+            _as_json(rows),
+        ):
+            cast = [Vote(label)] if votes is None else [Vote(*vote) for vote in json.loads(votes)]
+            for old, new, _ in (json.loads(pair) for later, pair in renames if later > action):
+                cast = [vote._replace(label=new) if vote.label == old else vote for vote in cast]
+            history.setdefault(row, []).extend(cast)
+        return history
 
     def counts(self) -> dict[str, int]:
         """Return the labels of each class, with the classes in the order in which they were added."""
@@ -116,7 +164,11 @@ class LabelLog:
         return labeled, skipped
 
     def n_skipped(self) -> int:
-        return self._db.value("SELECT coalesce(sum(count), 0) FROM tallies WHERE label = ''")
+        sql = "SELECT coalesce(sum(count), 0) FROM tallies WHERE label = '' AND origin != ?"
+        return self._db.value(sql, DISPUTED)
+
+    def n_disputed(self) -> int:
+        return self._db.value("SELECT coalesce(sum(count), 0) FROM tallies WHERE origin = ?", DISPUTED)
 
     def has(self, key: str | None) -> bool:
         return bool(self._db.value("SELECT 1 FROM actions WHERE key = ?", key))
@@ -166,7 +218,7 @@ class LabelLog:
 
     def record(
         self,
-        labels: Mapping[int, str | None],
+        labels: Mapping[int, str | Sequence[Vote] | None],
         origins: Mapping[int, str],
         author: Author,
         *,
@@ -175,24 +227,34 @@ class LabelLog:
     ) -> int:
         """Label or, with None, skip rows whose ids are known. Return how many this changed.
 
-        A row that is not in `origins` keeps the origin that it has.
+        A row that is not in `origins` keeps the origin that it has. A plain label is the author's vote.
         """
+        votes = cast_by(author, labels)
         with self._db.transaction():
             if self.has(author.key):
                 return 0
             before = self.classes()
             classes, names = list(before), dict[str | None, str]()
-            for spelling in dict.fromkeys(label for label in labels.values() if label is not None):
+            for spelling in dict.fromkeys(vote.label for cast in votes.values() for vote in cast):
+                if spelling is None:
+                    continue
                 if new_classes and find_class(classes, spelling) is None:
                     classes.append(_checked_name(spelling, classes))
                 names[spelling] = require_class(classes, spelling)
-            earlier = {row: (entry.label, entry.origin) for row, entry in self.current(labels).items()}
-            changes = {}
-            for row, label in labels.items():
-                origin = origins.get(row) or earlier.get(row, (None, ORIGINS[GIVEN]))[1]
+            earlier, polled, changes = self.current(labels), self.votes(labels), {}
+            for row, cast in votes.items():
+                cast = [vote._replace(label=names.get(vote.label)) for vote in cast]
+                entry = earlier.get(row)
+                origin = origins.get(row) or (entry.origin if entry else ORIGINS[GIVEN])
+                was = poll(polled.get(row) or [Vote(entry.label if entry else None)])
+                if row in polled or any(vote.annotator for vote in cast):
+                    found = poll([*polled.get(row, ()), *cast])
+                    outcome, is_new = _Outcome(found.label, origin, cast, found.is_tied), found != was
+                else:
+                    outcome, is_new = _Outcome(cast[-1].label, origin), cast[-1].label != was.label
                 # A row that was skipped before an audit drew it may be skipped again.
-                if label is None or (names[label], origin) != earlier.get(row):
-                    changes[row] = names.get(label), origin
+                if is_new or cast[-1].label is None or entry is None or origin != entry.origin:
+                    changes[row] = outcome
             if changes:
                 self._append(kind, author, changes, classes if classes != before else None)
             return len(changes)
@@ -228,10 +290,27 @@ class LabelLog:
             if not (is_merge := find_class(classes, new) is not None):
                 classes.insert(at, _checked_name(new, classes))
             if (new := require_class(classes, new)) != old:
-                moved = self._db.query("SELECT row, origin FROM entries WHERE current AND label = ?", old)
-                action = self._append(RENAME, author, {row: (new, origin) for row, origin in moved}, classes)
+                sql = "SELECT row, origin FROM entries WHERE current AND label = ? AND votes IS NULL"
+                moved = {row: _Outcome(new, origin) for row, origin in self._db.query(sql, old)}
+                action = self._append(RENAME, author, moved, classes)
                 pair = json.dumps([old, new, is_merge])
                 self._db.query("UPDATE actions SET renamed = ? WHERE action = ?", pair, action)
+                self._recount(action, "1")
+
+    def _recount(self, action: int, condition: str, *values: int) -> None:
+        """Give `action` an entry for each row whose vote now comes out otherwise."""
+        entries = self._db.query(
+            "SELECT row, label, origin, tied FROM entries INDEXED BY polled "
+            f"WHERE current AND votes IS NOT NULL AND {condition}",
+            *values,
+        )
+        history, changes = self._history(entry["row"] for entry in entries), {}
+        for row, label, origin, is_tied in entries:
+            if not history[row]:
+                self._db.query("UPDATE entries SET current = 0 WHERE row = ? AND +current", row)
+            elif (found := poll(history[row])).label != label or found.is_tied != is_tied:
+                changes[row] = _Outcome(found.label, origin, (), found.is_tied)
+        self._enter(action, changes)
 
     def undoable(self, by: str = "*", not_by: Collection[str] = ()) -> tuple[int, str] | None:
         """Return the number and kind of the newest action by an author who matches the glob `by`."""
@@ -257,27 +336,42 @@ class LabelLog:
                 ") WHERE row IN (SELECT row FROM entries WHERE action = ?)",
                 action,
             )
+            self._recount(undo, "row IN (SELECT row FROM entries WHERE action = ?)", action)
             return Undone(kind, [Entry(*e) for e in self._db.query(f"{_ENTRIES} WHERE action = ?", action)])
 
     def _append(
         self,
         kind: str,
         author: Author,
-        changes: Mapping[int, tuple[str | None, str]],
+        changes: Mapping[int, _Outcome],
         classes: list[str] | None,
     ) -> int:
         action = self.head + 1
         self._db.query(
             "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)",
-            *(action, now(), kind, *author, None if classes is None else json.dumps(classes)),
+            *(action, now(), kind, author.name, author.key, None if classes is None else json.dumps(classes)),
         )
+        self._enter(action, changes)
+        return action
+
+    def _enter(self, action: int, changes: Mapping[int, _Outcome]) -> None:
         self._db.repeat(
             "UPDATE entries SET current = 0 WHERE row = ? AND +current", ((row,) for row in changes)
         )
         self._db.repeat(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, 1)", ((action, row, *changes[row]) for row in changes)
+            "INSERT INTO entries VALUES (?, ?, ?, ?, 1, ?, ?)",
+            (
+                (action, row, label, origin, None if votes is None else json.dumps(votes), is_tied)
+                for row, (label, origin, votes, is_tied) in changes.items()
+            ),
         )
-        return action
+
+
+def cast_by(author: Author, labels: Mapping[int, str | Sequence[Vote] | None]) -> Votes:
+    return {
+        row: [Vote(said, author.annotator)] if said is None or isinstance(said, str) else said
+        for row, said in labels.items()
+    }
 
 
 def require_class(classes: list[str], spelling: str) -> str:

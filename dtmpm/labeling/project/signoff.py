@@ -14,6 +14,7 @@ from typing import Any
 
 from dtmpm import files
 from dtmpm.core.origins import AUDIT, ORIGINS
+from dtmpm.data.labels.agreement import agreement
 from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.audit import draw_audit
@@ -105,7 +106,15 @@ def fit_all(space: Workspace) -> Run:
     """Label every row from all the labels, the audit's too. Accepted rows keep their certified labels."""
     space.catch_up()
     with space.lock():
-        return _fit(space)
+        return with_agreement(space, _fit(space))
+
+
+def with_agreement(space: Workspace, run: Run) -> Run:
+    """An answer that changes no label calls for no new fit, so the run is told how people agree now."""
+    run.summary.pop("agreement", None)
+    if agreed := agreement(space.log.votes()):
+        run.summary["agreement"] = agreed
+    return run
 
 
 def current_run(space: Workspace) -> Run:
@@ -113,7 +122,7 @@ def current_run(space: Workspace) -> Run:
     space.catch_up()
     run = newest_run(space)
     is_held = run and (run.waiting or open_audit(space) or recorded_certificate(run, space.ledger))
-    return run if run and is_held else fit_all(space)
+    return with_agreement(space, run) if run and is_held else fit_all(space)
 
 
 def _fit(space: Workspace) -> Run:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dtmpm.data.labels.agreement import agreement, describe_agreement
 from dtmpm.labeling.certify import recorded_certificate
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.folder import Workspace
@@ -22,6 +23,7 @@ def status(space: Workspace) -> dict[str, Any]:
         "seed": space.seed,
         "labeled": sum(counts.values()),
         "skipped": space.log.n_skipped(),
+        "agreement": agreement(space.log.votes()),
         "classes": list(counts),
         "labeled_counts": list(counts.values()),
         "run": run.summary if run else None,
@@ -44,6 +46,7 @@ def describe(found: Mapping[str, Any]) -> list[tuple[str, str]]:
         ("Data", f"{found['rows']:,} rows" + "".join(f" from {url}" for url in found["sources"][:1])),
         ("Warning", found["notice"]),
         ("Labels", f"{found['labeled']:,} given, {found['skipped']:,} skipped"),
+        ("People", describe_agreement(found["agreement"])),
         ("Classes", ", ".join(classes)),
         ("Fit", run and _fit_line(run, found["is_behind"])),
         ("Audit", audit and f"{audit['answered']:,} of {audit['rows']:,} rows answered"),

@@ -13,6 +13,8 @@ from dtmpm.trust.risk import Terms
 
 
 class ProjectSubject(Workspace):
+    author = COMMAND
+
     def newest_run(self) -> Run:
         if (run := signoff.newest_run(self)) is None:
             raise InputError(f"{self.folder} has no run yet. Make one with `dtmpm fit {self.folder}`.")
@@ -25,7 +27,7 @@ class ProjectSubject(Workspace):
         return signoff.start_audit(self, size, terms, seed)
 
     def take_sheets(self, sheets: Sequence[str], charset: str | None) -> None:
-        record_sheets(self, sheets, COMMAND, charset)
+        record_sheets(self, sheets, self.author, charset)
 
     take_reviews = take_sheets
 
