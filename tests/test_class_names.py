@@ -52,7 +52,7 @@ def test_descriptions_label_every_row_and_are_kept_when_labels_come(dtmpm, fit):
     assert error(dtmpm.export("run")) < 0.05
     for command in ("suggest run --out sheet.csv", "audit run --out audit.csv", "report run --out r.html"):
         dtmpm(command)
-    assert "Unknown: no labels" in Path("r.html").read_text()
+    assert "Unknown: too few" in Path("r.html").read_text()
 
     LABELS[:2].to_csv("two.csv", index_label="id", header=["label"])
     summary = dtmpm.json("fit a.csv --like run --labels two.csv --out run-2")
@@ -62,8 +62,15 @@ def test_descriptions_label_every_row_and_are_kept_when_labels_come(dtmpm, fit):
 
 def test_labels_of_some_classes_do_not_crowd_out_the_others(dtmpm, fit):
     LABELS[TRUTH < 2][:60].to_csv("some.csv", index_label="id", header=["label"])
-    dtmpm(f"{fit} --labels some.csv --out run")
+    assert dtmpm.json(f"{fit} --labels some.csv --out run")["error_estimate"] is None
     assert error(dtmpm.export("run")) < 0.1
+
+
+def test_a_described_class_that_does_not_exist_gives_way_to_random_labels(dtmpm, fit):
+    merged = LABELS.replace("c2", "c1")
+    merged[:60].to_csv("some.csv", index_label="id", header=["label"])
+    assert dtmpm.json(f"{fit} --labels some.csv --out run")["error_estimate"] < 0.1
+    assert np.mean(dtmpm.export("run")["label"].to_numpy() != merged.to_numpy()) < 0.1
 
 
 def test_labels_overrule_misleading_descriptions(dtmpm, fit):

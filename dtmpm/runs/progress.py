@@ -55,7 +55,7 @@ def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
     """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
     probabilities = _sample_probabilities(run)
     n_open = run.summary["rows"] - run.summary["labeled"]
-    is_judged = np.count_nonzero(run.summary["labeled_counts"]) > 1
+    is_judged = run.summary.get("error_estimate", 0) is not None
     changed = None
     if earlier is not None:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.

@@ -14,7 +14,7 @@ from dtmpm.engine.source import NO_NAMES, Groups, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.apart import fit_apart
 from dtmpm.learners.auto.assessment import Assessment
-from dtmpm.learners.auto.candidate import Candidate, Task
+from dtmpm.learners.auto.candidate import Candidate, Predictor, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS, auditioned
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
 from dtmpm.learners.auto.copies import LabeledCopies
@@ -30,7 +30,7 @@ from dtmpm.learners.auto.relatives import Relatives
 from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings, unused_guides
 from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.student import with_embedding, with_student
-from dtmpm.learners.auto.unjudged import fit_unjudged
+from dtmpm.learners.auto.unjudged import fit_unjudged, is_confined
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
 from dtmpm.learners.model import Model
@@ -115,10 +115,20 @@ class PoolFit:
         self._pool, self._settings, self._names = pool, settings, names
         self._n_labeled, self._examples = n_labeled or len(examples), examples.shuffled(pool.seed)
 
-    @property
+    @cached_property
     def is_judged(self) -> bool:
         """Whether the labels are of enough classes to say anything of the error."""
-        return np.count_nonzero(self._examples.class_counts) > 1
+        counts = self._examples.class_counts
+        if np.count_nonzero(counts) < 2:
+            return False
+        return bool(counts.all()) or not (
+            self._guided and is_confined(self._guided, self._pool.X, self._examples)
+        )
+
+    @cached_property
+    def _guided(self) -> Ensemble | None:
+        members = _fit_members(self._pool, self._examples, self._guides) if self._guides else []
+        return Ensemble.of(members) if members else None
 
     @cached_property
     def model(self) -> Model:
@@ -131,8 +141,12 @@ class PoolFit:
             fit.details["explanation"] += unused_guides(self._draft.ensemble, self._guides)
             if self._groups is None:
                 fit.warnings.extend(group_warnings(self._pool, self._examples, self._names))
+        elif self._guided:
+            fit = _fit_guided(self._pool, self._guided, self._settings)
         elif self._guides:
-            fit = _fit_guided(self._pool, self._examples, self._settings, self._guides)
+            raise InputError(
+                f"The {self._guides[0].name} give no guesses. Label rows of at least two classes."
+            )
         else:
             fit = _fit_one_class(self._pool, self._examples, self._settings, self._names)
         fit.warnings[:0] = self._unfilled.warnings
@@ -246,9 +260,8 @@ def _fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names
     return replace(fit, details=details, warnings=[assumption], held_out=None)
 
 
-def _fit_guided(pool: Pool, examples: Examples, settings: AutoSettings, guides: Sequence[Candidate]) -> Fit:
+def _fit_guided(pool: Pool, ensemble: Ensemble, settings: AutoSettings) -> Fit:
     ratio = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
-    ensemble = fit_ensemble(pool, examples, guides)
     return with_student(fit_unjudged(ensemble, pool.X, ratio, settings.goal == "balanced"), pool)
 
 
@@ -287,17 +300,23 @@ def fit_ensemble(
     relatives: Relatives | None = None,
 ) -> Ensemble:
     """The examples must be in random order."""
+    return Ensemble.of(_fit_members(pool, examples, candidates, regs, relatives))
+
+
+def _fit_members(
+    pool: Pool,
+    examples: Examples,
+    candidates: Sequence[Candidate],
+    regs: Sequence[float] = REGS,
+    relatives: Relatives | None = None,
+) -> list[tuple[Candidate, Task, Predictor]]:
     tasks = [Task(view, examples, regs, pool.n_rows, pool.seed, pool) for view in pool.views]
-    return Ensemble.of(
-        [
-            (candidate, task, predictor)
-            for task in tasks
-            for candidate in auditioned(
-                task, [each for each in candidates if task.view.span.kind in each.kinds]
-            )
-            if (predictor := fit_apart(candidate, task, relatives))
-        ]
-    )
+    return [
+        (candidate, task, predictor)
+        for task in tasks
+        for candidate in auditioned(task, [each for each in candidates if task.view.span.kind in each.kinds])
+        if (predictor := fit_apart(candidate, task, relatives))
+    ]
 
 
 def assess(

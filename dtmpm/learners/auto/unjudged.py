@@ -4,11 +4,31 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr, binom
 
 from dtmpm.core.arrays import Matrix
-from dtmpm.learners.auto.candidate import as_scores
+from dtmpm.learners.auto.candidate import as_scores, by_class
 from dtmpm.learners.auto.ensemble import Ensemble
+from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.base import Fit
+
+_NOTABLE_SHARE = 0.2  # With less in the classes that have no label, what the labels teach is worth more.
+_FEW_LABELS = 15  # Fewer cannot show that a class does not exist.
+_ACCIDENT = 0.5  # The bound is loose, and the guides alone do about as well where it errs.
+
+
+def is_confined(ensemble: Ensemble, X: Matrix, examples: Examples) -> bool:
+    """Whether the labels were picked from some classes, and keep clear of what guides give to the others.
+
+    A fit to them would give those classes no rows, and they would bear it out. Where such a class does not
+    exist, labelled rows do fall among the rows guessed to be of it.
+    """
+    is_missing, model = examples.class_counts == 0, ensemble.model
+    share = is_missing[model.classes(model.scores(X))].mean()
+    hits = is_missing[by_class(ensemble.loo_scores).argmax(axis=1)]
+    n_hits = hits.sum() if len(hits) >= _FEW_LABELS else 0
+    n_choices = binom(len(is_missing), is_missing.sum())
+    return bool(share > _NOTABLE_SHARE and n_choices * bdtr(n_hits, len(hits), share) < _ACCIDENT)
 
 
 def fit_unjudged(ensemble: Ensemble, X: Matrix, ratio: float | None, is_balanced: bool) -> Fit:
@@ -22,8 +42,8 @@ def fit_unjudged(ensemble: Ensemble, X: Matrix, ratio: float | None, is_balanced
         model = replace(model, intercept=np.asarray(model.intercept - cuts.reshape(model.intercept.shape)))
     shares, best = model.probabilities(model.scores(X)).mean(axis=0).tolist(), ensemble.parts[0]
     unknown = (
-        f"The error is unknown: the result rests on the {best.name}, which no labels have checked. Label "
-        "rows of at least two classes, or audit it; `dtmpm suggest` picks useful rows."
+        f"The error is unknown: the result rests on the {best.name}, which too few classes have labels to "
+        "check. Label rows of the others, or audit it; `dtmpm suggest` picks useful rows."
     )
     details: dict[str, Any] = {
         "reg": None,

@@ -55,7 +55,7 @@ function content(progress) {
       {},
       tile("Labelled", number(state.labeled), `of ${count(state.rows, "row")}; ${number(state.skipped)} skipped`),
       progress.error_estimate === null
-        ? tile("Estimated error", "Unknown", "until two classes each have a label")
+        ? tile("Estimated error", "Unknown", "until more classes have labels")
         : tile("Estimated error", percent(progress.error_estimate, 1), `likely ${range(progress.error_interval)}`),
       tile("Doubtful labels", number(progress.doubtful), h("a", { href: "#review" }, "Review the labels")),
     ),
