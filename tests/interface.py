@@ -55,7 +55,7 @@ def _names():
 
 def _parameters(function):
     return {
-        name: f"{'keyword' if each.kind == each.KEYWORD_ONLY else at}"
+        name: f"{'keyword' if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else at}"
         + ("" if each.default is each.empty else f", default {each.default!r}")
         for at, (name, each) in enumerate(inspect.signature(function).parameters.items())
     }

@@ -64,7 +64,7 @@ class _Outcome(NamedTuple):
     is_tied: bool = False
 
 
-class Change(NamedTuple):
+class RowChange(NamedTuple):
     """A row's label at an earlier moment and now, and the time and author of the last act on it."""
 
     id: str
@@ -184,7 +184,7 @@ class LabelLog:
         """Return the rows that have ever had an entry."""
         return [row for (row,) in self._db.query("SELECT DISTINCT row FROM entries WHERE row >= 0")]
 
-    def changes(self, *, since: int) -> list[Change]:
+    def changes(self, *, since: int) -> list[RowChange]:
         """Return the rows that someone has acted on since an action, unless the data has spoken later."""
         found = self._db.query(
             "WITH acts AS ("
@@ -199,7 +199,7 @@ class LabelLog:
             "LEFT JOIN entries ON entries.row = acts.row AND +current WHERE kind != ?3",
             *(since, ORIGINS[GIVEN], START),
         )
-        return [Change(*change) for change in found]
+        return [RowChange(*change) for change in found]
 
     def renamed(self, names: Iterable[str], *, since: int) -> list[str] | None:
         """Return today's names for the classes of an earlier moment, or None if a merge of then is undone."""
