@@ -16,7 +16,6 @@ from dtmpm.engine.source import Groups, apply_maps, row_spans
 from dtmpm.features.geometry import fingerprints, squared_distances
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.pool import Pool
-from dtmpm.learners.auto.preparation import BASELINE
 from dtmpm.learners.auto.view import View
 
 PROBES, LEAST_PROBES = 300, 20
@@ -25,6 +24,7 @@ _LEAST_EXCESS, _DEVIATIONS = 0.05, 3
 _NEAR = 0.5**2  # A near copy lies within half the distance at which other rows do.
 _MOST_COMPARED = 10_000  # Labels. The search for near copies takes their square.
 _SURROUNDING_ROWS = 3_000
+_MOST = 0.9
 _SLAB = 500
 _FOLDS = 4
 _ALIKE_SETS = 2  # Relatives are taken to be missed together, with the weight of this many sets.
@@ -57,8 +57,8 @@ class Relatives:
         if len(probes):
             ties.append(shared_keys(fingerprints(examples.X), fingerprints(pool.X[probes])))
         if len(probes) and 1 < len(examples) <= _MOST_COMPARED:
-            is_bent = any(view.preparation.is_bent for view in pool.views)
-            for placing in (_prepared, _standardised)[: 1 + is_bent]:
+            has_table = any(view.preparation.has_own_columns for view in pool.views)
+            for placing in (_prepared, _standardised)[: 1 + has_table]:
                 ties += _near_copies(placing, pool, examples, np.flatnonzero(given)[:PROBES], unlabeled)
         if not ties:
             return None
@@ -152,11 +152,14 @@ def _near_copies(
     radii = np.minimum(radius, _NEAR * squared_distances(points[tested], around).min(axis=1))
     if not is_excess(nearest < radii, is_reached):
         return []
+    # A row within the radius may be a mere neighbour. A near copy is about as near as the plain ones are.
+    usual = np.quantile(nearest[nearest < radii], _MOST)
+    radius = min(radius, usual / _NEAR)
     links = [
         sparse.csr_array(squared_distances(points[start:stop], points) < radius)
         for start, stop in row_spans(len(points), _SLAB)
     ]
-    return [(_components(sparse.vstack(links)), is_reached)]
+    return [(_components(sparse.vstack(links)), reaches < usual)]
 
 
 def _prepared(view: View, X: Matrix) -> Floats:
@@ -164,8 +167,11 @@ def _prepared(view: View, X: Matrix) -> Floats:
 
 
 def _standardised(view: View, X: Matrix) -> Floats:
-    """Compressing a column's tails magnifies small changes to its middle, which would hide near copies."""
-    return view.plain_bases(X)[BASELINE] if view.preparation.is_bent else _prepared(view, X)
+    """Pulling in a column's tails magnifies small changes to its middle, which would hide near copies."""
+    if not view.preparation.has_own_columns:
+        return _prepared(view, X)
+    deviations = dense(view.span.of(view.sample)).std(axis=0, dtype=np.float64)
+    return dense(view.span.of(X)) / np.where(deviations > 0, deviations, np.inf)
 
 
 def _joined(partitions: list[Ints]) -> Ints:
