@@ -49,6 +49,15 @@ def test_labels_along_a_border_are_no_near_copies():
     assert Relatives.of(*labeled(X, np.flatnonzero(np.abs(X[:, 0]) < 0.4)[::2])) is None
 
 
+def test_near_copies_of_texts_are_held_out_together(tmp_path):
+    rng = np.random.default_rng(0)
+    words = rng.integers(2_000, size=(200, 20))[SETS]
+    words[:, :2] = rng.integers(2_000, size=(len(SETS), 2))
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    table = patients(SETS)[["label"]].assign(text=texts)
+    assert Project(tmp_path / "p", table, label="label").progress()["error_estimate"] > 0.3
+
+
 def test_two_sets_support_no_estimate():
     assert fit_on_pool(*labeled(visits(0), ROWS[:10]), AutoSettings()).details["error_interval"][1] > 0.9
 

@@ -22,22 +22,20 @@ _LONGEST_STEP, _WEIGHT_TOLERANCE = 0.2, 1e-3
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Its scores are the mean of the members' log-odds under `weights`, which sum to 1."""
+    """Its scores are the mean of the members' log-odds under `weights`, which sum to 1.
+
+    The judged rows in each of `folds` are scored under weights that they had no say in.
+    """
 
     members: Sequence[tuple[Candidate, Task, Predictor]]
     weights: Floats
+    folds: Sequence[Ints] = ()
 
     @classmethod
-    def of(cls, members: Sequence[tuple[Candidate, Task, Predictor]]) -> "Ensemble":
-        examples = members[0][1].examples
-        usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
-        loo_scores = [predictor.loo_scores for _, _, predictor in members]
-        y = examples.y[: examples.n_judged]
-        # Held out, a class's only label shows what becomes of the classes that only a guide knows.
-        counted = has_company(y) | any(candidate.is_guide for candidate, _, _ in members)
-        weights = stack(loo_scores, y, usual / usual.sum(), counted)
-        kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
-        return cls(members, np.bincount(kept, weights[kept] / weights[kept].sum(), len(members)))
+    def of(
+        cls, members: Sequence[tuple[Candidate, Task, Predictor]], folds: Sequence[Ints] = ()
+    ) -> "Ensemble":
+        return cls(members, _weights(members, []), folds)
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -49,7 +47,11 @@ class Ensemble:
 
     @cached_property
     def loo_scores(self) -> Floats:
-        return np.tensordot(self.weights, [predictor.loo_scores for predictor in self.predictors], 1)
+        each = np.stack([predictor.loo_scores for predictor in self.predictors])
+        scores = np.tensordot(self.weights, each, 1)
+        for rows in self.folds:
+            scores[rows] = np.tensordot(_weights(self.members, rows.tolist()), each[:, rows], 1)
+        return scores
 
     @property
     def parts(self) -> list[Component]:
@@ -76,6 +78,19 @@ class Ensemble:
         return Ensemble.of(
             [(*member[:2], member[2].baseline) for member in self.members if member[2].baseline]
         )
+
+
+def _weights(members: Sequence[tuple[Candidate, Task, Predictor]], left_out: list[int]) -> Floats:
+    examples = members[0][1].examples
+    usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
+    loo_scores = [predictor.loo_scores for _, _, predictor in members]
+    y = examples.y[: examples.n_judged]
+    # Held out, a class's only label shows what becomes of the classes that only a guide knows.
+    counted = has_company(y) | any(candidate.is_guide for candidate, _, _ in members)
+    counted[left_out] = False
+    weights = stack(loo_scores, y, usual / usual.sum(), counted)
+    kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
+    return np.bincount(kept, weights[kept] / weights[kept].sum(), len(members))
 
 
 def combined(used: Sequence[tuple[Predictor, float]]) -> Model:

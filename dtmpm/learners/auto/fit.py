@@ -300,7 +300,9 @@ def fit_ensemble(
     relatives: Relatives | None = None,
 ) -> Ensemble:
     """The examples must be in random order."""
-    return Ensemble.of(_fit_members(pool, examples, candidates, regs, relatives))
+    # Many relatives move the weights as if they were many labels, which would flatter the estimate.
+    folds = [rows for _, rows in relatives.folds(examples.y)] if relatives else []
+    return Ensemble.of(_fit_members(pool, examples, candidates, regs, relatives), folds)
 
 
 def _fit_members(

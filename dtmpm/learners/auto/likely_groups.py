@@ -17,6 +17,7 @@ from dtmpm.learners.auto.relatives import LEAST_PROBES, PROBES, is_excess, share
 _LABELS = 1_000
 _LEAST_GROUPS = 3
 _PLAIN_EXCESS = 0.5
+_WHOLE = 0.8  # Of a column of codes. Its gaps hold its mean.
 
 
 def group_warnings(pool: Pool, examples: Examples, names: Names) -> Iterator[str]:
@@ -51,7 +52,7 @@ def _keys(pool: Pool, X: Matrix, others: Matrix, names: Names) -> Iterator[tuple
             values = np.vstack([dense(span.of(X)), dense(span.of(others))])
             is_flag = ((values == 0) | (values == 1)).all(axis=0)
             keys: dict[str, Matrix] = {}
-            for at in np.flatnonzero((values == np.rint(values)).all(axis=0)).tolist():
+            for at in np.flatnonzero((values == np.rint(values)).mean(axis=0) > _WHOLE).tolist():
                 name = names.feature(span.start + at)
                 if not is_flag[at]:
                     keys[name] = values[:, at]

@@ -27,6 +27,7 @@ _SURROUNDING_ROWS = 3_000
 _MOST = 0.9
 _SLAB = 500
 _FOLDS = 4
+_FOLD_WORTH = 0.7  # Folds share their training sets, so their misses vary more than independent ones.
 _ALIKE_SETS = 2  # Relatives are taken to be missed together, with the weight of this many sets.
 
 _Placing = Callable[[View, Matrix], Floats]
@@ -108,7 +109,7 @@ class Relatives:
         worth[self.apart] = 1 / (1 + (sizes[sets] - 1) * correlation)
         # The others stand for the unlabelled rows that have a labelled relative, and must keep their share.
         is_new = self.apart | self.alone
-        return np.where(is_new, worth, worth[is_new].mean())
+        return _FOLD_WORTH * np.where(is_new, worth, worth[is_new].mean())
 
 
 def shared_keys(labeled: np.ndarray, unlabeled: np.ndarray) -> tuple[Ints, Mask]:
