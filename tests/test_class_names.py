@@ -116,6 +116,14 @@ def test_a_project_labels_from_descriptions_and_refits_when_they_change(tmp_path
     assert error(project.export()) < 0.1
 
 
+def test_fit_keeps_descriptions_in_a_project(dtmpm, fit, model):
+    Project("p", TEXTS, embed=True, embedding_model=model)
+    assert dtmpm.json("fit p --describe classes.csv")["classes"] == list(DESCRIBED)
+    assert Project("p").descriptions == DESCRIBED
+    dtmpm("fit p --out run")
+    assert error(dtmpm.export("run")) < 0.05
+
+
 def test_descriptions_follow_renames_and_need_an_embedding_to_teach(tmp_path):
     project = Project(tmp_path / "p", TEXTS)
     with pytest.warns(DtmpmWarning, match="do not teach"):
