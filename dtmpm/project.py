@@ -28,6 +28,7 @@ from dtmpm.labeling.project import answers, guidance, signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.hints import add_hints
 from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.planner import NextStep, Planner
 from dtmpm.labeling.project.refresh import open_project
@@ -224,6 +225,17 @@ class Project:
         given = {_spelt(name): _spelt(text) for name, text in descriptions.items()}
         guidance.describe_classes(self._space, given, self._author)
 
+    @_in_python
+    def hint(self, guesses: pd.DataFrame | pd.Series | Mapping[Any, Any] | Path) -> int:
+        """Keep another system's guesses, which never become labels, and return how many rows have one.
+
+        Give a frame indexed by id, with "label" and perhaps "probability"; a series; a mapping; or a file.
+        """
+        given = [os.fspath(guesses)] if isinstance(guesses, str | os.PathLike) else _hints_table(guesses)
+        count, doubts = add_hints(self._space, given)
+        _warn(doubts)
+        return count
+
     def rename_class(self, old: Any, new: Any) -> None:
         """If `new` is a class already, the two are merged."""
         self._space.log.rename_class(_spelt(old), _spelt(new), self._author)
@@ -419,6 +431,24 @@ def _by_id(labels: Any, *, corrects: bool = False) -> dict[str, str]:
         if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
             raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
     return given
+
+
+def _hints_table(guesses: Any) -> pa.Table:
+    if isinstance(guesses, Mapping | pd.Series):
+        guesses = pd.Series(guesses).to_frame("label")
+    if not isinstance(guesses, pd.DataFrame) or "label" not in guesses:
+        raise InputError("Give the hints as a frame with a column 'label', a series, {id: label} or a file.")
+    has_ids = "id" in guesses and guesses.index.name != "id"
+    columns = {"id": guesses["id"] if has_ids else guesses.index.to_series()}
+    columns |= {name: guesses[name] for name in ("label", "probability") if name in guesses}
+    return pa.table(
+        {
+            name: pa.array(
+                values if pd.api.types.is_integer_dtype(values) else values.astype(object).map(_spelt)
+            )
+            for name, values in columns.items()
+        }
+    )
 
 
 def _usable(labels: Any) -> dict[str, str]:

@@ -60,6 +60,16 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a finished output")
 
 
+def add_hints_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hints",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="another system's guesses, as id,label[,probability]; they never count as labels",
+    )
+
+
 def add_describe_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--describe",

@@ -11,6 +11,7 @@ from dtmpm.cli.arguments import (
     add_annotator_option,
     add_cluster_options,
     add_describe_option,
+    add_hints_option,
     add_json_option,
     add_output_options,
     add_table_options,
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--labels", action="append", default=[], metavar="FILE", help="a table of id,label; later files win"
     )
     add_describe_option(parser)
+    add_hints_option(parser)
     parser.add_argument(
         "--positive",
         action=Once,
@@ -98,7 +100,7 @@ def run(args: argparse.Namespace) -> None:
     earlier = open_run(args.like) if args.like else None
     method = args.method or (earlier.summary["method"] if earlier else DEFAULT_METHOD)
     options = FitOptions(method, settings, args.positive, args.labels, chosen_options(table_options(args)))
-    options = replace(options, descriptions=descriptions(args))
+    options = replace(options, descriptions=descriptions(args), hints=args.hints)
     neighbour = last_run(args.out, data.urls)
     summary = fit(
         data,

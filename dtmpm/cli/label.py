@@ -12,6 +12,7 @@ from dtmpm.cli.arguments import (
     add_annotator_option,
     add_cluster_options,
     add_describe_option,
+    add_hints_option,
     add_table_options,
     descriptions,
     place,
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--labels", action="append", default=[], metavar="FILE", help="take in a table of id,label first"
     )
     add_describe_option(parser)
+    add_hints_option(parser)
     parser.add_argument("--refresh", action="store_true", help="read changed data again, and keep the labels")
     parser.add_argument("--seed", type=whole_number(0), metavar="N", help="of a new project (default: 0)")
     add_page_options(parser)

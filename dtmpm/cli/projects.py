@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm.cli.arguments import descriptions, table_options
-from dtmpm.cli.printing import describe_run, print_result, print_warnings
+from dtmpm.cli.printing import describe_run, note, print_result, print_warnings
 from dtmpm.data.inputs import chosen_options
 from dtmpm.data.labels.agreement import agreement_warnings
 from dtmpm.data.labels.votes import annotator_name
@@ -19,6 +19,7 @@ from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.answers import COMMAND, offer_disputes, record_sheets
 from dtmpm.labeling.project.folder import Workspace, is_project
 from dtmpm.labeling.project.guidance import describe_classes, guidance
+from dtmpm.labeling.project.hints import add_hints
 from dtmpm.labeling.project.status import describe, status
 from dtmpm.labeling.project.subject import ProjectSubject
 from dtmpm.labeling.sheets import require_sheet, write_sheet
@@ -71,7 +72,7 @@ def fit_project(space: ProjectSubject, args: argparse.Namespace, settings: dict[
         )
         if method == DEFAULT_METHOD and not args.positive:
             options = replace(options, **guidance(space))
-        options = replace(options, descriptions=descriptions(args) or options.descriptions)
+        options = replace(options, descriptions=descriptions(args) or options.descriptions, hints=args.hints)
         run = signoff.fit_entries(
             space, space.log.current(), args.out, options, overwrite=args.overwrite, resume=args.resume
         )
@@ -83,6 +84,7 @@ def fit_project(space: ProjectSubject, args: argparse.Namespace, settings: dict[
     else:
         describe_classes(space, descriptions(args), space.author)
         record_sheets(space, args.labels, space.author, args.charset)
+        take_hints(space, args)
         run = signoff.fit_all(space)
     summary, lines = run.summary, [describe_run(run.summary)]
     if not args.out:
@@ -95,6 +97,13 @@ def fit_project(space: ProjectSubject, args: argparse.Namespace, settings: dict[
         summary, lines = summary | {"plan": step.to_json()}, [*lines, f"To finish the table: {step.advice}"]
     print_result(args, summary, "\n".join(lines))
     print_warnings(summary)
+
+
+def take_hints(space: Workspace, args: argparse.Namespace) -> None:
+    if args.hints:
+        count, doubts = add_hints(space, args.hints, args.charset)
+        note(f"{count:,} rows have a hint.")
+        print_warnings({"warnings": doubts})
 
 
 def suggest_for_project(space: ProjectSubject, args: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ from dtmpm.learners.methods import METHODS
 from dtmpm.runs.models import read_model, write_model
 from dtmpm.runs.run import open_run
 
-_ESTIMATORS = sorted({method.estimator for method in METHODS.values()})
+_ESTIMATORS = sorted({method.estimator for method in METHODS.values()} - {""})
 _SAVED_APART = ("model_", "model_classes_", "encoding_", "transduction_", "order_is_lost_")
 _NOT_BY_CLASS = ("history_", "candidates_", "explanation_", "learning_curve_")
 

@@ -72,7 +72,8 @@ def draw_audit(
 
 def open_rows(model: Model, reopens: bool, block: RunBlock) -> Ranked:
     """Return the rows that an audit is drawn from."""
-    rows = np.flatnonzero(~(block.given() if reopens else block.given() | block.is_certified()))
+    closed = block.given() | block.is_unpredicted()
+    rows = np.flatnonzero(~(closed if reopens else closed | block.is_certified()))
     chosen = slice(None) if len(rows) == block.size else rows
     return Ranked.of(rows + block.start, block.labels()[chosen], model.probabilities(block.scores()[chosen]))
 

@@ -162,6 +162,7 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
     labels = [None if number == UNLABELED else names[number] for number in findings.truth]
     n_blank = labels.count(None)
     n_review = int(findings.population.sum()) - (len(labels) - n_blank) - found.accepted
+    n_review += run.summary.get("unpredicted", 0)
     own = evidence.names[: len(run.classes)]
     return Certificate(
         run=run.fingerprint,

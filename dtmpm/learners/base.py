@@ -29,10 +29,14 @@ class Checkpoint(Protocol):
 
 @dataclass(frozen=True)
 class Hooks:
-    """With a `sink`, a learner hands it every block's final scores before it returns."""
+    """With a `sink`, a learner hands it every block's final scores before it returns.
+
+    `hints` are the source's `SourceHints`, for the learners that take them.
+    """
 
     sink: Sink | None = None
     checkpoint: Checkpoint | None = None
+    hints: Any = None
 
     @property
     def reads_all(self) -> bool:

@@ -26,7 +26,7 @@ FLAGS = {
 
 @dataclass(frozen=True)
 class Method:
-    """`estimator` is the public name of the method's scikit-learn face."""
+    """`estimator` is the public name of the method's scikit-learn face, if it has one."""
 
     module: str
     learner_name: str
@@ -51,8 +51,9 @@ METHODS = {
     "mpm": Method("dtmpm.learners.mpm", "fit_mpm", "MPMSettings", "MPM"),
     "psi": Method(*_LARGE_MARGIN, {"loss": "psi"}),
     "hinge": Method(*_LARGE_MARGIN, {"loss": "hinge"}),
+    "hints": Method("dtmpm.learners.hints", "fit_hints", "HintSettings", ""),
 }
-DEFAULT_METHOD = "auto"
+DEFAULT_METHOD, HINTS_METHOD = "auto", "hints"
 
 
 def make_settings(name: str, chosen: Mapping[str, Any]) -> Any:

@@ -9,14 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.core.spans import TABLE_SPAN
+from dtmpm.data.labels.hints import RowHints
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
-from dtmpm.features.linear import LinearMap
+from dtmpm.features.linear import LinearMap, SpanMap
 from dtmpm.features.plans import NO_TREES
 from dtmpm.features.scaling import column_plan
 from dtmpm.features.trees import TreesMap
+from dtmpm.learners.hint_rule import HintRule
 from dtmpm.learners.linear_part import MapByMap, OneLoop
-from dtmpm.learners.memory import Memory
+from dtmpm.learners.memory import Memory, first_score
 
 
 class Term(NamedTuple):
@@ -92,7 +95,7 @@ class Model:
     With two classes `weights` is a vector, `intercept` has no dimensions, and a positive score means
     class 1. With more there is a column for each class and the highest score wins. `logit_scale`
     turns scores into log-odds, so the likeliest class is always the predicted one. Rows in the
-    `memory` have scores of their own.
+    `memory` have scores of their own. Whoever has a row's hint adds it to these scores by the `hint_rule`.
     """
 
     maps: tuple[FeatureMap, ...]
@@ -102,6 +105,21 @@ class Model:
     terms: tuple[Term, ...] = ()
     shortcut: Shortcut | None = None
     memory: Memory | None = None
+    hint_rule: HintRule | None = None
+
+    @classmethod
+    def constant(cls, intercept: Floats) -> "Model":
+        """Return a model whose linear part reads no feature."""
+        return cls((SpanMap(TABLE_SPAN, 0, 0),), np.zeros((0, *intercept.shape)), intercept)
+
+    def with_hints(self, scores: Floats, row_numbers: Ints, hints: RowHints) -> Floats:
+        """Add the hints of rows of the fit. A copy of a labelled row needs none."""
+        if self.hint_rule is None:
+            return scores
+        added = self.hint_rule.added(row_numbers, hints)
+        if self.memory:
+            added[np.isin(first_score(scores), first_score(self.memory.recalled))] = 0
+        return scores + added.reshape(scores.shape)
 
     def without_memory(self) -> "Model":
         return replace(self, memory=None)
@@ -160,6 +178,7 @@ class Model:
             "safe_margin": shortcut.safe_margin,
             "spares_vectors": shortcut.spares_vectors,
             "memory": asdict(self.memory) if self.memory else None,
+            **({"hint_rule": asdict(self.hint_rule)} if self.hint_rule else {}),
         }
 
     @classmethod
@@ -172,7 +191,8 @@ class Model:
                 stored["rough_terms"], stored["safe_margin"], stored.get("spares_vectors", False)
             )
         memory = Memory(**stored["memory"]) if stored.get("memory") else None
-        return cls(*linear, stored.get("terms", ()), shortcut, memory)
+        rule = HintRule(**stored["hint_rule"]) if stored.get("hint_rule") else None
+        return cls(*linear, stored.get("terms", ()), shortcut, memory, rule)
 
 
 def margins(scores: Floats) -> Floats:

@@ -78,6 +78,7 @@ def _content(run: Run) -> dict[str, Any]:
         "score_chart": score_chart(histogram(source), len(run.classes)),
         "rounds_chart": rounds_chart(run.summary["history"]),
         "learning_chart": learning_chart(run.summary.get("learning_curve", [])),
+        "hints": [entry for entry in run.summary.get("hints", []) if entry["checked"]],
         "progress": progress_line(run.summary),
         "uncertain": list(zip(ids_of(source, rows), run.model.classes(scores), probabilities, strict=True)),
         "doubts": list(zip(ids_of(source, doubted), doubts, strict=True)) if doubts else [],

@@ -50,7 +50,7 @@ class Legacy:
         past["night"] = nights
         places = np.arange(*np.searchsorted(self.answered, [block.start, block.start + block.size]))
         past["answer"][self.answered[places] - block.start] = places
-        past["score"] = _signature(block.scores())
+        past["score"] = _signature(block.model_scores())
         return past
 
 

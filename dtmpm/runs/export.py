@@ -39,7 +39,8 @@ class Acceptance(NamedTuple):
     def of(self, model: Model, block: RunBlock) -> Mask:
         rows = np.arange(block.start, block.start + block.size)
         places = Ranked.of(rows, block.labels(), model.probabilities(block.scores())).places
-        return ((places < self.cut) & ~block.given()) | (block.is_certified() & self.earlier)
+        is_open = ~(block.given() | block.is_unpredicted())
+        return ((places < self.cut) & is_open) | (block.is_certified() & self.earlier)
 
 
 class Amendments(NamedTuple):

@@ -16,6 +16,7 @@ import numpy as np
 from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.labels.hints import Hints
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, write_block
@@ -30,8 +31,8 @@ class Marks(NamedTuple):
     has_more: bool
 
 
-def extend(run: Run, dataset: Dataset) -> tuple[Run, list[Glimpse]]:
-    """The data must be the run's own with rows added at the end."""
+def extend(run: Run, dataset: Dataset, hints: Hints | None = None) -> tuple[Run, list[Glimpse]]:
+    """The data must be the run's own with rows added at the end. `hints` may cover those."""
     encoding = run_encoding(run)
     source = dataset.source(encoding)
     places = zip(source.parts, range(len(source.parts)), accumulate(source.sizes, initial=0), source.sizes)  # noqa: B905
@@ -40,7 +41,7 @@ def extend(run: Run, dataset: Dataset) -> tuple[Run, list[Glimpse]]:
     glimpses = []
     if calls:
         scorer = Scorer.of(run.model, encoding, source, n_rows=n_new, blocks=indices)
-        store = partial(scorer.store, partial(write_block, run.folder))
+        store = partial(scorer.store, partial(write_block, run.folder, hints=hints))
         glimpses = list(run_tasks(store, calls, title="Labelling the new rows"))
     notes = []
     for folder in (files.join(run.folder, index) for index in indices):

@@ -15,17 +15,19 @@ import numpy as np
 from dtmpm import __version__, files
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
+from dtmpm.data.labels.hints import Hints
 from dtmpm.data.labels.overlay import Labels, agreement_in, relabel, with_classes, with_labels
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.source import Names
 from dtmpm.errors import DtmpmWarning, InputError
-from dtmpm.learners.methods import DEFAULT_METHOD, METHODS, make_settings
+from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD, METHODS, make_settings
 from dtmpm.learners.summary import as_json, summarise
 from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
 from dtmpm.runs.guidance import name_guides
 from dtmpm.runs.harm import reliance
+from dtmpm.runs.hints import keep_hints, require_method, source_hints, with_hinted_classes
 from dtmpm.runs.influence import Glance, leading
 from dtmpm.runs.lost_labels import lost_labels
 from dtmpm.runs.notes import write_notes
@@ -49,6 +51,7 @@ class FitOptions:
     labels: list[str] = field(default_factory=list)
     table: dict[str, Any] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
+    hints: list[str] = field(default_factory=list)
 
     def like(self, run: Run, data: Input) -> "FitOptions":
         """Take from an earlier run whatever is not chosen here. Its labels files come before these."""
@@ -59,6 +62,7 @@ class FitOptions:
             self.positive or earlier.positive,
             [*(name for name in earlier.labels if name not in self.labels), *self.labels],
             {**(earlier.table if data.kind == run.summary["input"]["kind"] else {}), **self.table},
+            hints=self.hints,
             descriptions=self.descriptions or (earlier.descriptions if self.method == earlier.method else {}),
         )
 
@@ -69,6 +73,7 @@ def fit(
     options: FitOptions,
     *,
     given: Labels | None = None,
+    hints: Hints | None = None,
     like: Run | None = None,
     since: Run | None = None,
     inherit: Inherit | None = None,
@@ -79,16 +84,20 @@ def fit(
 ) -> Run:
     """Labels that are `given` stand in place of the data's. The summary counts changes `since` a run.
 
-    Labels that the run it is `like` had from files are kept.
+    Labels that the run it is `like` had from files are kept, and so are its hints, unless there are
+    `hints` already. Those of the options' files lie over either.
     `inherit` sees the run and its rows just before it is finished, and returns changes to its manifest.
     """
     options = replace(options, labels=list(map(files.absolute, options.labels)))
+    options = replace(options, hints=list(map(files.absolute, options.hints)))
+    hints = hints or (like.hints if like and options.method in (DEFAULT_METHOD, HINTS_METHOD) else None)
+    require_method(options.method, bool(hints or options.hints))
     settings = make_settings(options.method, options.settings)
     if options.descriptions and options.method != DEFAULT_METHOD:
         raise InputError(
             f"Only the {DEFAULT_METHOD} method learns from --describe. Leave it or --method out."
         )
-    require_apart(out, [*data.urls, *options.labels])
+    require_apart(out, [*data.urls, *options.labels, *options.hints])
     size = data.size()
     preload = [__name__, METHODS[options.method].module]
     with (
@@ -102,7 +111,7 @@ def fit(
             now = as_json(asdict(settings))
             kept = {name: earlier[name] for name in now.keys() & earlier.keys() if earlier[name] != now[name]}
             settings = make_settings(options.method, kept | options.settings)
-        return _fit(data, writer, options, settings, given, like, since, inherit)
+        return _fit(data, writer, options, settings, given, hints, like, since, inherit)
 
 
 def _fit(
@@ -111,6 +120,7 @@ def _fit(
     options: FitOptions,
     settings: Any,
     given: Labels | None,
+    hints: Hints | None,
     like: Run | None,
     since: Run | None,
     inherit: Inherit | None,
@@ -122,13 +132,20 @@ def _fit(
     with _noted_warnings() as input_warnings:
         table, copy = TableOptions(**options.table), files.join(writer.folder, RUN_STORE)
         stored = open_dataset(
-            data, table, copy, has_label_files=bool(options.labels or given or options.descriptions)
+            data,
+            table,
+            copy,
+            has_label_files=bool(options.labels or given or options.descriptions or hints or options.hints),
         )
         dataset = with_labels(relabel(stored, given) if given else stored, options.labels, table)
         if like and (kept := lost_labels(like, stored, dataset, options.labels, table)):
             dataset = with_labels(stored, options.labels, table, kept)
         dataset = with_classes(dataset, options.descriptions)
         agreement = agreement_in(dataset)
+        if hints := keep_hints(writer.folder, hints, options.hints, stored, table.charset):
+            settled = list(options.descriptions) if len(options.descriptions) > 1 else None
+            hints = replace(hints, classes=hints.classes or settled)
+            dataset = with_hinted_classes(dataset, hints, options.method)
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     guides = name_guides(options.descriptions, classes, dataset.encoding)
@@ -137,10 +154,13 @@ def _fit(
     chosen = {"method": options.method, "positive": options.positive, **parameters, "dtmpm": __version__}
     if options.descriptions:
         chosen["descriptions"] = options.descriptions
+    if hints:
+        chosen["hints"] = hints.identity
     if finished := writer.begin({"data": dataset.identity, "options": chosen}):
         return finished
 
-    result = METHODS[options.method].learner(source, settings, writer.hooks)
+    hooks = writer.hooks(source_hints(hints, dataset.classes, source.class_map) if hints else None)
+    result = METHODS[options.method].learner(source, settings, hooks)
 
     blocks = writer.blocks(source.sizes)
     counts = np.sum([block["counts"] for block in blocks], axis=0)
@@ -173,6 +193,7 @@ def _fit(
         },
     }
     content = {"summary": as_json(summary), "blocks": blocks, "tables": getattr(stored, "sources", [])}
+    content |= {"hints": hints.to_json()} if hints else {}
     relied = reliance(result.model, stored.encoding, glance.X)
     profile = take_profile(stored.source(), stored.encoding, glance.X, relied, verify=False)
     write_notes(writer.folder, profile, result.held_out)

@@ -19,6 +19,7 @@ from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DriftError, InputError
+from dtmpm.learners.methods import HINTS_METHOD
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_apart, require_free
 from dtmpm.runs.export import Amendments, tabulations
@@ -64,6 +65,8 @@ def predict(
 ) -> Prediction:
     """Any labels in `data` are ignored. `save_run` also keeps the result as a run, which can be audited."""
     is_parquet(out)
+    if run.summary["method"] == HINTS_METHOD:
+        raise InputError(f"{run.url} took hints as they are, and has no model. Fit it with --method auto.")
     inputs = [run.url, *run.sources, *data.urls]
     require_free(out, overwrite, inputs)
     encoding = run_encoding(run).with_model_at(table.embedding_model)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from dtmpm import files
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.inputs import RUN_MANIFEST, RUN_STORE, RUN_UNFINISHED, TABLES
+from dtmpm.data.labels.hints import HINTS_FOLDER, Hints
 from dtmpm.data.store.arrays import ArraySpec, read_array, write_array, write_group
 from dtmpm.data.store.manifest import digest
 from dtmpm.data.store.strings import pack_strings, unpack_strings
@@ -31,6 +32,8 @@ MODEL = "model.zip"
 
 # The arrays of a block. Ids are absent when they are the row numbers, and certified labels if there are none.
 _SCORES = "scores"
+_UNHINTED = "unhinted"
+_UNPREDICTED = "unpredicted"
 _LABELS = "labels"
 _GIVEN = "given"
 _CERTIFIED = "certified"
@@ -57,6 +60,14 @@ class RunBlock:
 
     def scores(self) -> Floats:
         return self._read(_SCORES)
+
+    def model_scores(self) -> Floats:
+        """Read the scores of the features alone, without the rows' hints."""
+        return self._read(_UNHINTED if _UNHINTED in self.arrays else _SCORES)
+
+    def is_unpredicted(self) -> Mask:
+        """Read which rows lack the hint that their label would be. No audit accepts them."""
+        return self._read(_UNPREDICTED) if _UNPREDICTED in self.arrays else np.zeros(self.size, bool)
 
     def labels(self) -> Ints:
         """Read every row's class number: the given one, else the certified one, else the model's."""
@@ -123,19 +134,25 @@ class RunBlock:
         return read_array(files.join(self.url, path), ArraySpec(*self.arrays[name]))
 
 
-def write_block(folder: str, block: Block, model: Model, scores: Floats) -> None:
+def write_block(folder: str, block: Block, model: Model, scores: Floats, hints: Hints | None = None) -> None:
     """Store one block's results. With `folder` bound, this is a learner's sink."""
     # A task cannot be stopped from outside, and would otherwise write on after a failed fit has cleaned up.
     if not files.exists(files.join(folder, "zarr.json")):
         raise JobError(f"{folder} is gone. Another fit may have taken its place: give each its own --out.")
     given = block.labels()
     n_classes = 2 if scores.ndim == 1 else scores.shape[1]
+    hinted: dict[str, np.ndarray] = {}
+    if hints and (rule := model.hint_rule):
+        own = hints.in_block(block, rule.names)
+        hinted = {_UNPREDICTED: ~rule.own(own).any(axis=1)} if rule.stands_alone else {_UNHINTED: scores}
+        scores = model.with_hints(scores, block.row_numbers, own)
     labels = model.classes(scores, given)
     arrays = {
         _SCORES: scores,
         _LABELS: labels.astype(np.min_scalar_type(-n_classes)),
         _GIVEN: given != UNLABELED,
         **_id_arrays(block),
+        **hinted,
     }
     url = files.join(folder, block.index)
     specs = {name: write_array(files.join(url, name), values) for name, values in arrays.items()}
@@ -179,11 +196,17 @@ class Run:
         # A glob may since have come to match an output, which is no input of this run.
         given = [url for url in described["urls"] if not (tables and has_magic(url))]
         urls = [*given, *(tables or ()), *self.summary["options"]["labels"]]
+        urls += self.summary["options"].get("hints", [])
         return urls + files.moved_along(urls, self.manifest.get("url"), self.url)
 
     @property
     def folder(self) -> str:
         return files.join(self.url, self.manifest["folder"])
+
+    @property
+    def hints(self) -> Hints | None:
+        kept = self.manifest.get("hints")
+        return Hints(files.join(self.folder, HINTS_FOLDER), **kept) if kept else None
 
     @cached_property
     def fingerprint(self) -> str:

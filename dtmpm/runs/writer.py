@@ -6,7 +6,7 @@ Each attempt writes into a folder of its own, and one rename of the manifest mak
 import json
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -14,7 +14,8 @@ from typing import Any
 from dtmpm import files
 from dtmpm.data.store.arrays import write_group
 from dtmpm.errors import DamagedDataError, InputError, JobError
-from dtmpm.learners.base import Hooks, Sink
+from dtmpm.learners.base import Hooks
+from dtmpm.learners.hints import SourceHints
 from dtmpm.learners.model import Model
 from dtmpm.runs.checkpoints import StoredCheckpoint
 from dtmpm.runs.models import write_model
@@ -94,13 +95,12 @@ class RunWriter:
         return None
 
     @property
-    def sink(self) -> Sink:
+    def sink(self) -> Callable[..., None]:
         return partial(write_block, self.folder)
 
-    @property
-    def hooks(self) -> Hooks:
+    def hooks(self, hints: SourceHints | None = None) -> Hooks:
         checkpoint = StoredCheckpoint(files.join(self.url, self._state["checkpoints"]))
-        return Hooks(self.sink, checkpoint)
+        return Hooks(partial(self.sink, hints=hints.stored) if hints else self.sink, checkpoint, hints)
 
     def blocks(self, sizes: Sequence[int]) -> list[dict[str, Any]]:
         """Collect what the workers noted about the blocks that they wrote."""

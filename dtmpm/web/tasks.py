@@ -47,7 +47,7 @@ class Tasks:
         return self._guesses(refit, np.array([row]))[row] if refit else []
 
     def _guesses(self, refit: Refit, rows: np.ndarray) -> dict[int, list[tuple[str, float]]]:
-        probabilities = refit.probabilities(self._advisor.features(rows))
+        probabilities = refit.probabilities(self._advisor.features(rows), rows)
         return {
             row: [(refit.classes[k], float(chances[k])) for k in np.argsort(-chances)[:_GUESSES]]
             for row, chances in zip(rows.tolist(), probabilities, strict=True)

@@ -21,6 +21,7 @@ from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record_sheets
 from dtmpm.labeling.project.folder import Workspace, as_input
+from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.log import Author
 from dtmpm.runs.extension import commit, extend, rows_by_night, sweep_marks
 from dtmpm.runs.run import Run, open_run
@@ -83,7 +84,7 @@ def _night(space: Workspace) -> dict[str, Any]:
     run, drifts, night = before, list[Drift](), None
     if before and space.last_fit["data"] in (space.about["identity"], space.about.get("extends")):
         with space.cluster(__name__, share=1 - before.summary["rows"] / space.about["rows"]):
-            run, glimpses = extend(before, space.dataset)
+            run, glimpses = extend(before, space.dataset, project_hints(space))
         drifts = drifts_in(run, glimpses) if glimpses else []
     is_refitted = not run or bool(new_classes) or _needs_refit(space, run, before)
     if is_refitted or not run:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from dtmpm import __version__
 from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import ORIGINS, RANDOM
 from dtmpm.data.labels.classes import class_numbers
+from dtmpm.data.labels.hints import Hints
 from dtmpm.data.labels.overlay import relabel, with_classes
 from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
@@ -21,16 +22,19 @@ from dtmpm.labeling.novel import Territory, novel_questions
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
+from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.log import Entry, require_class
 from dtmpm.labeling.project.signoff import can_fit, current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import AutoSettings, PoolFit
+from dtmpm.learners.auto.hinted import HintSample
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
 from dtmpm.runs.guidance import name_guides
+from dtmpm.runs.hints import source_hints, with_hinted_classes
 from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
@@ -45,6 +49,7 @@ class Refit:
     classes: tuple[str, ...]
     examples: Examples
     stages: PoolFit
+    hints: HintSample | None
 
     @cached_property
     def copies(self) -> LabeledCopies:
@@ -54,8 +59,12 @@ class Refit:
     def fit(self) -> Fit:
         return self.stages.fit
 
-    def probabilities(self, X: Matrix) -> Floats:
-        return self.copies.model.probabilities(self.copies.model.scores(X))
+    def probabilities(self, X: Matrix, rows: Ints) -> Floats:
+        model = self.copies.model
+        scores = model.scores(X)
+        return model.probabilities(
+            model.with_hints(scores, rows, self.hints.at(rows)) if self.hints else scores
+        )
 
     def doubts(self) -> list[Doubt]:
         return rank_doubts(*self.fit.held_out) if self.fit.held_out else []
@@ -75,6 +84,7 @@ class Advisor:
             self._X, self._row_numbers = self._pool.X, self._pool.row_numbers
             self._groups = self._space.dataset.source().groups
             self._refit: Refit | None = None
+            self._sample: HintSample | None = None
             self._identity = identity
         return self._pool
 
@@ -114,14 +124,33 @@ class Advisor:
             labels = as_labels(entries)
             described = guidance(self._space).get("descriptions", {})
             labeled = with_classes(relabel(self._space.dataset, labels), described)
+            if hints := project_hints(self._space):
+                labeled = with_hinted_classes(labeled, hints)
             rows, y = labels.row_numbers, class_numbers(labels.spellings, labeled.classes)
             examples = Examples(self.features(rows), y, rows, labels.origins, len(labeled.classes))
             settings = AutoSettings(random_state=pool.seed)
             names = Names(labeled.classes, labeled.encoding.feature_name)
             guides = name_guides(described, labeled.classes, labeled.encoding)
-            stages = PoolFit(pool, examples, settings, names, guides=guides, groups=self._groups)
-            self._refit = Refit(digest, labeled.classes, examples, stages)
+            sample = self._hint_sample(hints, labeled.classes) if hints else None
+            stages = PoolFit(
+                pool, examples, settings, names, guides=guides, groups=self._groups, hints=sample
+            )
+            self._refit = Refit(digest, labeled.classes, examples, stages, sample)
         return self._refit
+
+    def _hint_sample(self, hints: Hints, classes: tuple[str, ...]) -> HintSample:
+        """It is drawn, and its model fitted, once for the same hints."""
+        space, known = self._space, self._sample and self._sample.hints.stored
+        if (
+            self._sample is None
+            or not known
+            or (known.shards, known.renamed) != (hints.shards, hints.renamed)
+        ):
+            with space.cluster(HintSample.__module__):
+                self._sample = HintSample.draw(
+                    space.dataset.source(), source_hints(hints, classes), space.seed
+                )
+        return replace(self._sample, hints=source_hints(hints, classes))
 
     def suggest(
         self,

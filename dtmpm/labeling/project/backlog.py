@@ -65,7 +65,7 @@ class Backlog:
         if n_open <= 0:
             return None
         X = advisor.features(rows)
-        chances = refit.probabilities(X)
+        chances = refit.probabilities(X, rows)
         order = np.argsort(-chances.max(axis=1), kind="stable")
         labels, chances, prints = (
             chances[order].argmax(axis=1),

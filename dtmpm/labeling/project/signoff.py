@@ -15,6 +15,7 @@ from typing import Any
 from dtmpm import files
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.labels.agreement import agreement
+from dtmpm.data.labels.hints import hinted_classes
 from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.audit import draw_audit
@@ -24,8 +25,10 @@ from dtmpm.labeling.ledger import Audit, now
 from dtmpm.labeling.nights import dropped_nights
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
+from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.succession import Succession
+from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD
 from dtmpm.runs.fit import FitOptions, fit
 from dtmpm.runs.info import info
 from dtmpm.runs.run import Run
@@ -88,11 +91,15 @@ def training_entries(space: Workspace) -> dict[int, Entry]:
 def labels_digest(space: Workspace, entries: Mapping[int, Entry]) -> str:
     """It covers what guides the fit too."""
     labels = [[row, entry.label, entry.origin] for row, entry in entries.items() if entry.label]
-    return digest([*labels, *guidance(space).items()])
+    hints = project_hints(space)
+    return digest([*labels, *guidance(space).items(), *([hints.identity] if hints else [])])
 
 
 def can_fit(space: Workspace, entries: Mapping[int, Entry]) -> bool:
-    return len({entry.label for entry in entries.values()} - {None}) > 1 or bool(guidance(space))
+    classes = {entry.label for entry in entries.values() if entry.label}
+    if hints := project_hints(space):
+        classes.update(hinted_classes(hints, {})[0])
+    return len(classes) > 1 or bool(guidance(space))
 
 
 def is_behind(space: Workspace) -> bool:
@@ -164,11 +171,12 @@ def _succession(space: Workspace, recalled: Sequence[str]) -> Succession | None:
 def fit_entries(
     space: Workspace, entries: Mapping[int, Entry], out: str, options: FitOptions, **writing: Any
 ) -> Run:
-    if not (can_fit(space, entries) or options.labels or options.descriptions):
+    if not (can_fit(space, entries) or options.labels or options.descriptions or options.hints):
         raise InputError("A fit needs labels of at least two classes. Label more rows, or search for one.")
     _ = space.dataset  # It refuses a store that has changed.
     cluster: dict[str, Any] = {"workers": space.workers, "scheduler": space.scheduler}
-    return fit(space.input, out, options, given=as_labels(entries), **writing, **cluster)
+    hints = project_hints(space) if options.method in (DEFAULT_METHOD, HINTS_METHOD) else None
+    return fit(space.input, out, options, given=as_labels(entries), hints=hints, **writing, **cluster)
 
 
 def keep_run(space: Workspace, run: Run) -> None:

@@ -21,6 +21,7 @@ from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.hinted import Hinted, HintSample, Taught, with_hints
 from dtmpm.learners.auto.likely_groups import group_warnings
 from dtmpm.learners.auto.linear import REGS
 from dtmpm.learners.auto.mixture import is_mixture, with_mixture
@@ -33,6 +34,7 @@ from dtmpm.learners.auto.student import with_embedding, with_student
 from dtmpm.learners.auto.unjudged import fit_unjudged, is_confined
 from dtmpm.learners.base import NO_HOOKS, Fit, HeldOut, Hooks, write_scores
 from dtmpm.learners.checks import require_choice, require_count, require_number
+from dtmpm.learners.hints import in_words
 from dtmpm.learners.model import Model
 from dtmpm.learners.one_vs_rest import require_two_classes
 from dtmpm.learners.unfilled import find_unfilled
@@ -66,10 +68,11 @@ class AutoSettings:
 @one_blas_thread()
 def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) -> Fit:
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
-    _require_classes(source.class_counts, settings, source.guides)
+    _require_classes(source.class_counts, settings, bool(source.guides or hooks.hints))
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
+    hints = HintSample.draw(source, hooks.hints, pool.seed) if hooks.hints else None
     stages = PoolFit(
-        pool, examples, settings, source.names, source.n_labeled, guides=source.guides, groups=source.groups
+        pool, examples, settings, source.names, source.n_labeled, source.guides, source.groups, hints
     )
     fit = replace(stages.fit, model=stages.copies(stages.fit.model).model)
     fit = with_embedding(fit, source, np.union1d(pool.row_numbers, examples.row_numbers))
@@ -90,7 +93,7 @@ class PoolFit:
 
     The first is enough to rank the pool's rows. The second adds the learning curve, the warnings, and the
     cheap likeness of the model that a long pass needs. Give `n_labeled` if the examples are only a sample
-    of the labels. With `guides`, any class may have no label.
+    of the labels. With `guides` or `hints`, any class may have no label.
     """
 
     def __init__(
@@ -102,8 +105,10 @@ class PoolFit:
         n_labeled: int = 0,
         guides: Sequence[Candidate] = (),
         groups: Groups | None = None,
+        hints: HintSample | None = None,
     ) -> None:
-        _require_classes(examples.class_counts, settings, guides)
+        _require_classes(examples.class_counts, settings, bool(guides or hints))
+        self._hints = hints
         self._guides, self._groups = guides, groups
         self._given, unlabeled = examples, pool.unlabeled(examples)
         self._unfilled = found = find_unfilled(
@@ -143,12 +148,19 @@ class PoolFit:
                 fit.warnings.extend(group_warnings(self._pool, self._examples, self._names))
         elif self._guided:
             fit = _fit_guided(self._pool, self._guided, self._settings)
+        elif self._hints:
+            fit = _fit_unjudged(self._hinted.model, self._hinted.parts, self._pool, self._settings)
         elif self._guides:
             raise InputError(
                 f"The {self._guides[0].name} give no guesses. Label rows of at least two classes."
             )
         else:
             fit = _fit_one_class(self._pool, self._examples, self._settings, self._names)
+        if self._hints:
+            classes = self._names.of_classes(self._examples.n_classes)
+            fit.details["hints"] = checks = self._hints.hints.checks(self._hinted.counts, classes)
+            unused = "The hints are left out: the labels do not show that they tell anything."
+            fit.details["explanation"] += in_words(checks) + [unused] * (not self._hinted.parts)
         fit.warnings[:0] = self._unfilled.warnings
         if (n_fitted := len(self._examples)) < self._n_labeled:
             fit.warnings.append(
@@ -167,6 +179,19 @@ class PoolFit:
 
     @cached_property
     def _draft(self) -> "_Draft":
+        if self._hints and self._hinted.parts:
+            return self._plain.with_hints(self._hinted, self._hints, self._settings)
+        return self._plain
+
+    @cached_property
+    def _hinted(self) -> Hinted:
+        assert self._hints is not None
+        fit = partial(_fit_allowed, self._pool, self._settings)
+        taught = self._plain.taught if self.is_judged else None
+        return with_hints(self._hints, self._examples, taught, fit, self._pool.seed)
+
+    @cached_property
+    def _plain(self) -> "_Draft":
         relatives = Relatives.of(self._pool, self._examples, self._groups)
         return _Draft.of(self._pool, self._examples, self._settings, self._guides, relatives)
 
@@ -181,6 +206,7 @@ class _Draft(NamedTuple):
     found: Assessment
     result: Assessment
     ratio: float | None
+    hinted: Hinted | None = None
 
     @classmethod
     def of(
@@ -195,16 +221,25 @@ class _Draft(NamedTuple):
         ratio = None if given == "auto" else float(examples.y.mean() if isinstance(given, str) else given)
         # A given ratio is kept on the whole pool; an estimate needs fewer rows.
         unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if ratio is None else None]]
-        result = found = assess(ensemble, pool, examples, unlabeled, relatives)
-        if ratio is not None:
-            result = found.cut_at(ratio)
-        elif settings.goal == "balanced":
-            result = found.balanced()
-        return cls(pool, examples, ensemble, unlabeled, found, result, ratio)
+        found = assess(ensemble, pool, examples, unlabeled, relatives)
+        return cls(pool, examples, ensemble, unlabeled, found, _cut(found, ratio, settings), ratio)
+
+    @property
+    def taught(self) -> Taught:
+        found = self.found
+        return Taught.of(self.ensemble.model, found.loo_scores, found.cuts, found.logit_scale)
+
+    def with_hints(self, hinted: Hinted, sample: HintSample, settings: AutoSettings) -> "_Draft":
+        n_rows, plain, model = self.unlabeled.shape[0], self.found, hinted.model
+        rows = self.pool.row_numbers[self.pool.unlabeled(self.examples)[:n_rows]]
+        scores = model.with_hints(model.scores(self.unlabeled), rows, sample.at(rows))
+        scores = scores.reshape(n_rows, self.examples.n_scores)
+        found = Assessment.of(scores, hinted.loo_scores, plain.y, plain.sampling, plain.relatives).as_scored()
+        return self._replace(found=found, result=_cut(found, self.ratio, settings), hinted=hinted)
 
     @property
     def model(self) -> Model:
-        model = self.ensemble.model
+        model = (self.hinted or self.ensemble).model
         intercept = np.asarray(model.intercept - self.result.cuts.reshape(model.intercept.shape))
         return replace(model, intercept=intercept, logit_scale=self.result.logit_scale)
 
@@ -215,10 +250,14 @@ class _Draft(NamedTuple):
         return HeldOut(examples.row_numbers[order], examples.y[order], result.loo_probabilities[order])
 
 
-def _require_classes(
-    counts: Sequence[int] | Ints, settings: AutoSettings, guides: Sequence[Candidate]
-) -> None:
-    if settings.class_ratio == "labels" or not (guides or (len(counts) == 2 and counts[1])):
+def _cut(found: Assessment, ratio: float | None, settings: AutoSettings) -> Assessment:
+    if ratio is not None:
+        return found.cut_at(ratio)
+    return found.balanced() if settings.goal == "balanced" else found
+
+
+def _require_classes(counts: Sequence[int] | Ints, settings: AutoSettings, is_guided: bool) -> None:
+    if settings.class_ratio == "labels" or not (is_guided or (len(counts) == 2 and counts[1])):
         require_two_classes(counts)
     if len(counts) > 2 and settings.class_ratio != "auto":
         raise InputError(
@@ -228,9 +267,9 @@ def _require_classes(
 
 
 def _finished(draft: _Draft, settings: AutoSettings, names: Names) -> Fit:
-    pool, examples, ensemble, unlabeled, found, result, ratio = draft
+    pool, examples, ensemble, unlabeled, found, result, ratio, hinted = draft
     baseline = found.with_scores(_scores(ensemble.baseline, unlabeled), ensemble.baseline.loo_scores)
-    details: dict[str, Any] = {"learning_curve": learning_curve(ensemble, found)}
+    details: dict[str, Any] = {"learning_curve": [] if hinted else learning_curve(ensemble, found)}
     warnings = list(leak_warnings(pool, examples, names))
     if ratio is not None:
         details["class_ratio"] = ratio
@@ -240,8 +279,17 @@ def _finished(draft: _Draft, settings: AutoSettings, names: Names) -> Fit:
     if not isinstance(settings.reg, str):
         details["reg"] = float(settings.reg)
     warnings += result_warnings(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
-    details = _details(ensemble, result, baseline, len(examples)) | details
-    fit = Fit(_for_a_pass(draft.model, ensemble, pool), 1, True, [], details, warnings, draft.held_out)
+    parts = hinted.among(ensemble.parts) if hinted else ensemble.parts
+    details = _details(ensemble, parts, result, baseline, len(examples)) | details
+    fit = Fit(
+        draft.model if hinted else _for_a_pass(draft.model, ensemble, pool),
+        1,
+        True,
+        [],
+        details,
+        warnings,
+        draft.held_out,
+    )
     return with_student(fit, pool)
 
 
@@ -340,8 +388,10 @@ def _scores(ensemble: Ensemble, X: Matrix) -> Floats:
     return ensemble.model.scores(X).reshape(X.shape[0], ensemble.loo_scores.shape[1])
 
 
-def _details(ensemble: Ensemble, result: Assessment, baseline: Assessment, n_labels: int) -> dict[str, Any]:
-    shares, parts = result.shares, ensemble.parts
+def _details(
+    ensemble: Ensemble, parts: Sequence[Component], result: Assessment, baseline: Assessment, n_labels: int
+) -> dict[str, Any]:
+    shares = result.shares
     columns = [predictor.view.preparation.description for predictor in ensemble.predictors]
     return {
         "reg": ensemble.predictors[0].reg,

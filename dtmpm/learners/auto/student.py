@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import Floats, Ints, Matrix
-from dtmpm.core.spans import TABLE_SPAN, WORDS_SPAN
+from dtmpm.core.spans import WORDS_SPAN
 from dtmpm.data.embedding.job import FEW_ROWS
 from dtmpm.engine.source import Source
-from dtmpm.features.linear import AffineMap, LinearMap, SpanMap
+from dtmpm.features.linear import AffineMap, LinearMap
 from dtmpm.features.smoothing import SmoothingMap
 from dtmpm.learners.auto.candidate import as_scores
 from dtmpm.learners.auto.cascade import least_margin
@@ -48,7 +48,7 @@ def with_student(fit: Fit, pool: Pool) -> Fit:
     spares_vectors = pool.n_rows > FEW_ROWS and any(span.optional for span in pool.spans)
     if not spares_vectors and not _is_slowed_by_a_graph(fit.model, pool):
         return fit
-    teacher, X = _all_in_terms(fit.model), pool.X[pool.order]
+    teacher, X = all_in_terms(fit.model), pool.X[pool.order]
     answers = teacher.probabilities(teacher.scores(X))
     views = [view for view in pool.views if not view.span.embedded]
 
@@ -94,14 +94,14 @@ def _is_slowed_by_a_graph(model: Model, pool: Pool) -> bool:
     return has_graph and pool.n_rows > _GRAPH_ROWS
 
 
-def _all_in_terms(model: Model) -> Model:
+def all_in_terms(model: Model) -> Model:
     """Return the same model with its linear part made a term.
 
     The linear part is worked out for every row, so it must not read a vector.
     """
     linear = Term(1.0, (*model.maps, LinearMap(model.weights.reshape(len(model.weights), -1))))
-    nothing = (SpanMap(TABLE_SPAN, 0, 0),)
-    return Model(nothing, model.weights[:0], model.intercept, model.logit_scale, (linear, *model.terms))
+    empty = Model.constant(model.intercept)
+    return replace(model, maps=empty.maps, weights=empty.weights, terms=(linear, *model.terms))
 
 
 def _try_student(teacher: Model, views: Sequence[View], X: Matrix, answers: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """The fit that guides give by themselves, while the labels are of too few classes to judge it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 from scipy.special import bdtr, binom
 
 from dtmpm.core.arrays import Matrix
-from dtmpm.learners.auto.candidate import as_scores, by_class
+from dtmpm.learners.auto.candidate import Component, as_scores, by_class
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.base import Fit
+from dtmpm.learners.model import Model
 
 _NOTABLE_SHARE = 0.2  # With less in the classes that have no label, what the labels teach is worth more.
 _FEW_LABELS = 15  # Fewer cannot show that a class does not exist.
@@ -31,16 +33,17 @@ def is_confined(ensemble: Ensemble, X: Matrix, examples: Examples) -> bool:
     return bool(share > _NOTABLE_SHARE and n_choices * bdtr(n_hits, len(hits), share) < _ACCIDENT)
 
 
-def fit_unjudged(ensemble: Ensemble, X: Matrix, ratio: float | None, is_balanced: bool) -> Fit:
+def fit_unjudged(
+    model: Model, parts: Sequence[Component], X: Matrix, ratio: float | None, is_balanced: bool
+) -> Fit:
     """X holds the pool's rows. A model's own confidence is no estimate of its error, so none is given."""
-    model = ensemble.model
     scores = model.scores(X)
     if ratio is not None:
         model = replace(model, intercept=np.asarray(model.intercept - np.quantile(scores, 1 - ratio)))
     elif is_balanced:
         cuts = as_scores(np.log(model.probabilities(scores).mean(axis=0, keepdims=True) + 1 / len(scores)))
         model = replace(model, intercept=np.asarray(model.intercept - cuts.reshape(model.intercept.shape)))
-    shares, best = model.probabilities(model.scores(X)).mean(axis=0).tolist(), ensemble.parts[0]
+    shares, best = model.probabilities(model.scores(X)).mean(axis=0).tolist(), parts[0]
     unknown = (
         f"The error is unknown: the result rests on the {best.name}, which too few classes have labels to "
         "check. Label rows of the others, or audit it; `dtmpm suggest` picks useful rows."
@@ -56,8 +59,7 @@ def fit_unjudged(ensemble: Ensemble, X: Matrix, ratio: float | None, is_balanced
         "baseline_interval": [0.0, 1.0],
         "chosen": best.name,
         "candidates": [
-            {"name": part.name, "weight": round(part.share, 4), "held_out_loss": None}
-            for part in ensemble.parts
+            {"name": part.name, "weight": round(part.share, 4), "held_out_loss": None} for part in parts
         ],
         "explanation": [f"The result assumes that {best.meaning}.", "Estimated error: unknown."],
         "learning_curve": [],

@@ -1,0 +1,50 @@
+"""A project's hints. They are kept by id, so they follow their rows through any change of the data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
+from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.log import START, Author
+
+
+def add_hints(
+    space: Workspace, given: pa.Table | Sequence[str], charset: str | None = None
+) -> tuple[int, list[str]]:
+    """Lay a table or some files over the earlier hints. Return how many rows have one, and any doubts."""
+    with space.lock(), space.cluster(__name__):
+        dataset, log = space.dataset, space.log
+        hints = project_hints(space) or Hints(space.path(HINTS_FOLDER))
+        if isinstance(given, pa.Table):
+            hints = hints.with_table(given)
+        else:
+            hints = hints.with_files(given, dataset.encoding.header, charset)
+        count = hints.require_some_in(dataset.source())
+        labeled = dict.fromkeys(log.classes(), 0) | log.counts()
+        is_settled = space.db.fact("strict") or space.db.fact("descriptions") or project_hints(space)
+        hints = replace(hints, classes=log.classes() if is_settled and len(labeled) > 1 else None)
+        names, doubts = hinted_classes(hints, labeled)
+        with space.db.transaction():
+            log.add_classes(log.never_named(names), Author(START), kind=START)
+            space.db.note(hints={"shards": hints.shards, "counts": hints.counts})
+    return count, list(map(str, doubts))
+
+
+def project_hints(space: Workspace) -> Hints | None:
+    """Return them under today's names. They can name only the project's classes."""
+    if not (noted := space.db.fact("hints")):
+        return None
+    spellings, classes = list(noted["counts"]), space.log.classes()
+    today = space.log.renamed(spellings, since=0) or spellings
+    renamed = {
+        old: new for old, new in zip(spellings, today, strict=True) if find_class(classes, old) is None
+    }
+    return Hints(
+        space.path(HINTS_FOLDER),
+        **noted,
+        classes=classes,
+        renamed={old: new for old, new in renamed.items() if old != new},
+    )

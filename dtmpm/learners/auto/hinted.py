@@ -1,0 +1,266 @@
+"""Add to a model of the labels a model of the hints, and each row's own hint, as far as the labels agree.
+
+The model of the hints gives a row a law of hints. A class scores by how near that lies to the law of the
+class's own hints, which undoes both random errors and those that go with a class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, expit, log_softmax, softmax
+
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
+from dtmpm.core.hashing import row_uniforms
+from dtmpm.core.origins import RANDOM
+from dtmpm.data.labels.hints import RowHints
+from dtmpm.engine.source import Block, Source
+from dtmpm.errors import InputError
+from dtmpm.features.linear import LinearMap
+from dtmpm.learners.auto.candidate import Component, as_scores, by_class, log_likelihoods
+from dtmpm.learners.auto.confusion import Confusion, agreement_evidence, probability_worth
+from dtmpm.learners.auto.ensemble import Ensemble, stack
+from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.student import all_in_terms
+from dtmpm.learners.hint_rule import HintRule, sureness
+from dtmpm.learners.hints import SourceHints
+from dtmpm.learners.model import Model, Term
+
+_SAMPLE_ROWS = 4_500  # Few enough for every one to be held out in turn.
+_LEAST_TAUGHT, _MOST_TAUGHT = 4, 200  # The hints of one name, and the names, that the model of hints learns.
+_HINT_WORTH = 0.3  # In labels, if it is always right.
+_SHARPENING, _LEAST_SKILL = 1.3, 0.45
+_LEAST_TRUST = 0.1
+
+
+class _Teacher(NamedTuple):
+    """A `model` of the hints with the numbers `codes`, and how it scores its increasing `rows` unseen."""
+
+    model: Model
+    codes: Ints
+    rows: Ints
+    offsets: Floats
+
+    def logs(self, X: Matrix, row_numbers: Ints) -> Floats:
+        scores = _columns(self.model, X)
+        is_taught = np.isin(row_numbers, self.rows)
+        scores[is_taught] += self.offsets[np.searchsorted(self.rows, row_numbers[is_taught])]
+        return log_softmax(by_class(scores), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class HintSample:
+    """Some hinted rows of a source, in row order. Neither they nor their model depend on a label."""
+
+    source: Source
+    hints: SourceHints
+    X: Matrix
+    row_numbers: Ints
+    own: RowHints
+    _kept: dict[str, _Teacher | None] = field(default_factory=dict)
+
+    @classmethod
+    def draw(cls, source: Source, hints: SourceHints, seed: int) -> "HintSample":
+        """Make one pass."""
+        rate = _SAMPLE_ROWS / max(min(hints.stored.n_hints, source.n_rows), 1)
+        found = source.scan(partial(_draw_block, hints, rate, seed), "Sampling the hints")
+        X, rows, codes, probabilities = map(stack_rows, zip(*found, strict=True))
+        if not len(rows):
+            raise InputError("None of the hints has the id of a row. Check that both use the same ids.")
+        return cls(source, hints, X, rows, RowHints(codes, probabilities))
+
+    def at(self, rows: Ints) -> RowHints:
+        return self.hints.at(self.source, rows)
+
+    def teacher(self, fit: Callable[[Examples], Ensemble], seed: int) -> _Teacher | None:
+        if "teacher" not in self._kept:
+            self._kept["teacher"] = self._taught(fit, seed)
+        return self._kept["teacher"]
+
+    def _taught(self, fit: Callable[[Examples], Ensemble], seed: int) -> _Teacher | None:
+        codes = np.flatnonzero(np.bincount(self.own.codes) >= _LEAST_TAUGHT)[:_MOST_TAUGHT]
+        if len(codes) < 2:
+            return None
+        at = np.flatnonzero(np.isin(self.own.codes, codes))
+        y, origins = np.searchsorted(codes, self.own.codes[at]), np.full(len(at), RANDOM)
+        examples = Examples(self.X[at], y, self.row_numbers[at], origins, len(codes)).shuffled(seed)
+        ensemble = fit(examples)
+        order = np.argsort(examples.row_numbers[: examples.n_judged])
+        offsets = ensemble.loo_scores[order] - _columns(ensemble.model, examples.X[order])
+        return _Teacher(ensemble.model, codes, examples.row_numbers[order], offsets)
+
+
+def _draw_block(
+    hints: SourceHints, rate: float, seed: int, block: Block
+) -> tuple[Matrix, Ints, Ints, Floats]:
+    own = hints.in_block(block)
+    rows = np.flatnonzero((own.codes != UNLABELED) & (row_uniforms(block.row_numbers, seed) < rate))
+    return block.sampled(rows, False), rows + block.start, *own.at(rows)
+
+
+class Taught(NamedTuple):
+    """A `model` of the labels whose scores are log-odds, and its `loo_scores` for the judged ones."""
+
+    model: Model
+    loo_scores: Floats
+
+    @classmethod
+    def of(cls, model: Model, loo_scores: Floats, cuts: Floats, logit_scale: float) -> "Taught":
+        model = _mapped(model, logit_scale * np.eye(len(cuts)), -logit_scale * cuts)
+        return cls(model, logit_scale * (loo_scores - cuts))
+
+
+class Hinted(NamedTuple):
+    """The whole `model`, the hints' `parts` in it, if any, and the `counts` of labels by class and hint."""
+
+    model: Model
+    loo_scores: Floats
+    parts: list[Component]
+    counts: Ints
+
+    def among(self, others: list[Component]) -> list[Component]:
+        """Return these parts and those of the model of the labels, largest first."""
+        rest = 1 - sum(part.share for part in self.parts)
+        others = [part._replace(share=rest * part.share) for part in others]
+        return sorted([*self.parts, *others], key=lambda part: -part.share)
+
+
+def with_hints(
+    sample: HintSample,
+    examples: Examples,
+    taught: Taught | None,
+    fit: Callable[[Examples], Ensemble],
+    seed: int,
+) -> Hinted:
+    """`fit` fits an ensemble to some examples. Without a model that the labels `taught`, hints stand alone."""
+    hints, n_classes = sample.hints, examples.n_classes
+    given, sizes = sample.at(examples.row_numbers), np.bincount(sample.own.codes, minlength=len(hints.names))
+    counts = hints.counts(given.codes, examples.y, n_classes)
+    confusion = Confusion.of(counts, hints.meant, (sizes + 0.5) / np.sum(sizes + 0.5))
+    judged = examples.at(np.arange(examples.n_judged))
+    given, y = given.at(np.arange(len(judged))), judged.y
+
+    trust, of_labels = 1.0, np.zeros((len(sample.row_numbers), n_classes))
+    labels_model, labels_loo, labels_share = None, np.zeros((len(y), examples.n_scores)), 0.0
+    if taught:
+        evening = _evening(examples.class_counts > 0)
+        labels_model, labels_loo = _mapped(taught.model, evening), taught.loo_scores @ evening
+        of_labels = by_class(_columns(labels_model, sample.X))
+        is_open = ~np.isin(sample.row_numbers, examples.row_numbers)
+        beliefs = softmax(of_labels[is_open], axis=1)
+        trust = expit(
+            confusion.evidence + agreement_evidence(beliefs, hints.meant[sample.own.codes[is_open]])
+        )
+        labels_share = 1 / (1 + confusion.skill * np.sqrt(_HINT_WORTH * sizes.sum() / len(examples)))
+        if trust < _LEAST_TRUST:
+            return Hinted(taught.model, taught.loo_scores, [], counts)
+
+    chances, unseen = confusion.chances, confusion.without(y, given.codes)
+    pattern_model, pattern_loo, of_pattern = None, np.zeros_like(labels_loo), np.zeros_like(of_labels)
+    if teacher := sample.teacher(fit, seed):
+        scale = _SHARPENING / max(confusion.skill, _LEAST_SKILL) ** 2
+        laws, own_laws = (_among(each, teacher.codes) for each in (chances, unseen))
+        mixing = scale * as_scores(by_class(np.eye(teacher.offsets.shape[1])) @ laws.T)
+        spreads = entr(laws).sum(axis=1)
+        pattern_model = _mapped(teacher.model, mixing, scale * as_scores(spreads[None])[0])
+        of_pattern = scale * (teacher.logs(sample.X, sample.row_numbers) @ laws.T + spreads)
+        if len(y):
+            logs = teacher.logs(judged.X, judged.row_numbers)
+            nearness = logs @ laws.T + spreads
+            nearness[np.arange(len(y)), y] = np.sum(logs * own_laws + entr(own_laws), axis=1)
+            pattern_loo = scale * as_scores(nearness)
+    else:
+        labels_share = 1.0
+
+    beliefs = softmax(labels_share * of_labels + (1 - labels_share) * of_pattern, axis=1)
+    rule = _own_rule(sample, chances, beliefs, given, y)
+    own_loo = rule.own(given) + _forgetting(chances, unseen, y, given.codes)
+
+    usual = np.array([1 - trust * (1 - labels_share), trust * (1 - labels_share), trust])
+    members = [labels_loo, pattern_loo, own_loo]
+    weights = usual
+    if taught:
+        total = usual.sum()
+        weights = total * stack([total * each for each in members], y, usual / total, np.ones(len(y), bool))
+    rule = replace(rule, scores=weights[2] * rule.scores, slopes=weights[2] * rule.slopes)
+    if teacher:
+        rule = replace(rule, rows=teacher.rows, offsets=weights[1] * teacher.offsets @ mixing)
+    models = [(model, w) for model, w in zip([labels_model, pattern_model], weights, strict=False) if model]
+    parts = [
+        Component(name, meaning, float(weight / weights.sum()), _loss(scores, y))
+        for (name, meaning), weight, scores in zip(_PARTS, weights[1:], members[1:], strict=True)
+    ]
+    model = replace(_summed(models, examples.n_scores), hint_rule=rule)
+    return Hinted(model, np.tensordot(weights, members, 1), parts, counts)
+
+
+_PARTS = (
+    ("model of the hints", "rows that are alike have the class that most of their hints point to"),
+    ("own hint", "a row's hint is as often right as those of the labelled rows"),
+)
+
+
+def _own_rule(sample: HintSample, chances: Floats, beliefs: Floats, given: RowHints, y: Ints) -> HintRule:
+    meant, own, n_classes = sample.hints.meant, sample.own, len(chances)
+    stated = own.probabilities[~np.isnan(own.probabilities)]
+    usual = float(sureness(stated, 0).mean()) if len(stated) else 0.0
+    points = 1.0 * (meant[:, None] == np.arange(n_classes))
+    right = np.clip(beliefs.mean(axis=0) @ np.sum(chances * points.T, axis=1), 0.05, 0.95)
+    has = given.codes != UNLABELED
+    worth = probability_worth(
+        sureness(np.concatenate([own.probabilities, given.probabilities[has]]), usual),
+        np.concatenate([np.sum(beliefs * points[own.codes], axis=1), meant[given.codes[has]] == y[has]]),
+        np.arange(len(own.codes) + has.sum()) >= len(own.codes),
+        right,
+        n_classes,
+    )
+    logs = np.log(chances.T)
+    scores = as_scores(logs - logs.mean(axis=1, keepdims=True))
+    return HintRule(sample.hints.names, scores, worth * as_scores(points), usual)
+
+
+def _forgetting(chances: Floats, unseen: Floats, y: Ints, codes: Ints) -> Floats:
+    """Return what takes each label's own say out of the worth of its hint."""
+    rows, change = np.flatnonzero(codes != UNLABELED), np.zeros((len(y), len(chances)))
+    change[rows, y[rows]] = np.log(unseen[rows, codes[rows]] / chances[y[rows], codes[rows]])
+    return as_scores(change)
+
+
+def _among(chances: Floats, codes: Ints) -> Floats:
+    return chances[:, codes] / chances[:, codes].sum(axis=1, keepdims=True)
+
+
+def _evening(has_labels: np.ndarray) -> Floats:
+    """Return the map of scores that puts a class without labels amid the others, not below them."""
+    if len(has_labels) == 2:
+        return np.eye(1)
+    return np.where(has_labels, np.eye(len(has_labels)), has_labels[:, None] / has_labels.sum())
+
+
+def _loss(scores: Floats, y: Ints) -> float:
+    return -float(log_likelihoods(scores, y).mean()) if len(y) else np.nan
+
+
+def _columns(model: Model, X: Matrix) -> Floats:
+    return model.scores(X).reshape(X.shape[0], model.intercept.size)
+
+
+def _mapped(model: Model, mixing: Floats, shift: Floats | float = 0.0) -> Model:
+    """Return the model whose columns of scores are this one's times `mixing`, plus `shift`."""
+    weights = model.weights.reshape(len(model.weights), -1) @ mixing
+    terms = tuple(Term(weight, (*maps, LinearMap(mixing))) for weight, maps in model.terms)
+    return Model(model.maps, weights, model.intercept.reshape(-1) @ mixing + shift, terms=terms)
+
+
+def _summed(models: list[tuple[Model, float]], n_scores: int) -> Model:
+    shape = () if n_scores == 1 else (n_scores,)
+    terms = tuple(
+        Term(float(weight * own), maps)
+        for model, weight in models
+        for own, maps in all_in_terms(model).terms
+        if weight
+    )
+    intercept = sum((weight * model.intercept for model, weight in models), np.zeros(n_scores))
+    return replace(Model.constant(intercept.reshape(shape)), terms=terms)

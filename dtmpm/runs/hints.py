@@ -1,0 +1,49 @@
+"""The hints of a fit: keep them in its run, and say which class each one names."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from dtmpm import files
+from dtmpm.core.arrays import UNLABELED, Ints
+from dtmpm.data.dataset import Dataset
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
+from dtmpm.data.labels.overlay import with_classes
+from dtmpm.errors import InputError
+from dtmpm.learners.hints import SourceHints
+from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD
+
+
+def require_method(method: str, has_hints: bool) -> None:
+    if has_hints and method not in (DEFAULT_METHOD, HINTS_METHOD):
+        raise InputError(f"--hints has no effect on --method {method}. Leave one of them out.")
+    if method == HINTS_METHOD and not has_hints:
+        raise InputError(f"--method {method} needs hints. Give a table of id,label with --hints.")
+
+
+def keep_hints(
+    folder: str, earlier: Hints | None, urls: Sequence[str], dataset: Dataset, charset: str | None
+) -> Hints | None:
+    """Put the `earlier` hints in a run's folder, and those of the files over them."""
+    if not (earlier or urls):
+        return None
+    folder = files.join(folder, HINTS_FOLDER)
+    hints = earlier.copied_to(folder) if earlier else Hints(folder)
+    hints = hints.with_files(urls, dataset.encoding.header, charset) if urls else hints
+    hints.require_some_in(dataset.source())
+    return hints
+
+
+def with_hinted_classes(dataset: Dataset, hints: Hints, method: str = DEFAULT_METHOD) -> Dataset:
+    labeled = dict(zip(dataset.classes, dataset.source().class_counts, strict=False))
+    names, doubts = hinted_classes(hints, labeled, takes_all=method == HINTS_METHOD)
+    for doubt in doubts if hints.classes is None else ():  # A project has said so when it took them.
+        warnings.warn(doubt, stacklevel=2)
+    return with_classes(dataset, names)
+
+
+def source_hints(hints: Hints, classes: Sequence[str], class_map: Ints | None = None) -> SourceHints:
+    meant = class_numbers(names := list(hints.named), classes)
+    return SourceHints(hints, names, meant if class_map is None else np.append(class_map, UNLABELED)[meant])
