@@ -58,7 +58,15 @@ def test_hints_as_they_are_can_be_certified_and_rows_without_one_stay_for_review
     assert not sheet.isin(CLASSES).any(axis=None)
     sheet.assign(label=truth[sheet["id"]].to_numpy()).to_csv(tmp_path / "audit.csv", index=False)
     capsys.readouterr()
-    assert not run("certify", tmp_path / "run", "--labels", tmp_path / "audit.csv", "--json")
+    assert not run(
+        "certify",
+        tmp_path / "run",
+        "--labels",
+        tmp_path / "audit.csv",
+        "--json",
+        "--out",
+        tmp_path / "c.json",
+    )
     assert json.loads(capsys.readouterr().out)["review"] == 10
     assert (exported(tmp_path / "run")["status"] == "review").tolist() == [True] * 10 + [False] * (N - 10)
     assert run("predict", tmp_path / "run", tmp_path / "rows.csv", "--out", tmp_path / "new.csv")

@@ -58,6 +58,7 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from dtmpm.cli.projects import take_hints
     from dtmpm.data.inputs import Input
     from dtmpm.labeling.project.answers import COMMAND, record_sheets
     from dtmpm.labeling.project.guidance import describe_classes
@@ -81,6 +82,7 @@ def run(args: argparse.Namespace) -> None:
             note(
                 f"Took in {record_sheets(space, args.labels, author, args.charset):,} new or changed labels."
             )
+        take_hints(space, args)
         show_page(space, listener, args, author.annotator)
     who = f" --annotator {shlex.quote(author.annotator)}" if author.annotator else ""
     note(f"Stopped. Every label is saved. To go on: dtmpm label --project {args.project}{who}")

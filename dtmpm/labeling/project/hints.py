@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dtmpm.data.labels.classes import find_class
+from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import START, Author
@@ -29,7 +29,7 @@ def add_hints(
         names, doubts = hinted_classes(hints, labeled)
         with space.db.transaction():
             log.add_classes(log.never_named(names), Author(START), kind=START)
-            space.db.note(hints={"shards": hints.shards, "counts": hints.counts})
+            space.db.note(hints=hints.to_json() | {"classes": log.classes(), "action": log.head})
     return count, list(map(str, doubts))
 
 
@@ -37,14 +37,9 @@ def project_hints(space: Workspace) -> Hints | None:
     """Return them under today's names. They can name only the project's classes."""
     if not (noted := space.db.fact("hints")):
         return None
-    spellings, classes = list(noted["counts"]), space.log.classes()
-    today = space.log.renamed(spellings, since=0) or spellings
-    renamed = {
-        old: new for old, new in zip(spellings, today, strict=True) if find_class(classes, old) is None
-    }
-    return Hints(
-        space.path(HINTS_FOLDER),
-        **noted,
-        classes=classes,
-        renamed={old: new for old, new in renamed.items() if old != new},
-    )
+    then, renamed = noted["classes"], dict(noted["renamed"])
+    if (today := space.log.renamed(then, since=noted["action"]) or then) != then:
+        numbers = class_numbers([renamed.get(each, each) for each in noted["counts"]], then)
+        pairs = zip(noted["counts"], numbers, strict=True)
+        renamed |= {each: today[at] for each, at in pairs if at >= 0 and today[at] != then[at]}
+    return Hints(space.path(HINTS_FOLDER), noted["shards"], noted["counts"], space.log.classes(), renamed)

@@ -14,7 +14,7 @@ from dtmpm.engine.source import NO_NAMES, Groups, Names, Source
 from dtmpm.errors import InputError, Remedy, SettingError
 from dtmpm.learners.auto.apart import fit_apart
 from dtmpm.learners.auto.assessment import Assessment
-from dtmpm.learners.auto.candidate import Candidate, Predictor, Task
+from dtmpm.learners.auto.candidate import Candidate, Component, Predictor, Task
 from dtmpm.learners.auto.candidates import CANDIDATES, PRIORS, auditioned
 from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
 from dtmpm.learners.auto.copies import LabeledCopies
@@ -146,10 +146,8 @@ class PoolFit:
             fit.details["explanation"] += unused_guides(self._draft.ensemble, self._guides)
             if self._groups is None:
                 fit.warnings.extend(group_warnings(self._pool, self._examples, self._names))
-        elif self._guided:
-            fit = _fit_guided(self._pool, self._guided, self._settings)
-        elif self._hints:
-            fit = _fit_unjudged(self._hinted.model, self._hinted.parts, self._pool, self._settings)
+        elif guided := self._hinted if self._hints else self._guided:
+            fit = _fit_guided(self._pool, guided, self._settings)
         elif self._guides:
             raise InputError(
                 f"The {self._guides[0].name} give no guesses. Label rows of at least two classes."
@@ -308,9 +306,10 @@ def _fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names
     return replace(fit, details=details, warnings=[assumption], held_out=None)
 
 
-def _fit_guided(pool: Pool, ensemble: Ensemble, settings: AutoSettings) -> Fit:
+def _fit_guided(pool: Pool, guided: Ensemble | Hinted, settings: AutoSettings) -> Fit:
     ratio = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
-    return with_student(fit_unjudged(ensemble, pool.X, ratio, settings.goal == "balanced"), pool)
+    is_balanced = settings.goal == "balanced"
+    return with_student(fit_unjudged(guided.model, guided.parts, pool.X, ratio, is_balanced), pool)
 
 
 def _fit_allowed(

@@ -134,7 +134,7 @@ def with_hints(
     fit: Callable[[Examples], Ensemble],
     seed: int,
 ) -> Hinted:
-    """`fit` fits an ensemble to some examples. Without a model that the labels `taught`, hints stand alone."""
+    """`fit` fits an ensemble to some examples. Unless the labels have `taught` a model, hints stand alone."""
     hints, n_classes = sample.hints, examples.n_classes
     given, sizes = sample.at(examples.row_numbers), np.bincount(sample.own.codes, minlength=len(hints.names))
     counts = hints.counts(given.codes, examples.y, n_classes)
