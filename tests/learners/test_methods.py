@@ -7,7 +7,7 @@ from dtmpm.errors import InputError
 from dtmpm.learners.methods import METHODS, make_settings
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if METHODS[name].estimator])
 def test_set_reaches_every_parameter_of_the_estimator(name):
     parameters = getattr(dtmpm, METHODS[name].estimator)().get_params()
     about_reading = {"unlabeled", "spellings", "embed", "embedding_model", "embed_all", "embed_sparingly"}

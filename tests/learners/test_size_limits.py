@@ -69,7 +69,7 @@ def check_fit(method, n_labels, n_rows, n_columns, n_classes, is_sparse):
     assert np.mean(model.classes(scores) != truth) < 0.25, case
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].estimator])
 def test_a_fit_is_sound_on_both_sides_of_every_limit(method, cases):
     """Only `auto` has limits on classes. The others repeat one fit for each, so three classes will do."""
     for n_labels, n_rows, n_columns, n_classes, is_sparse in cases:

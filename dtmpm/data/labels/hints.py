@@ -166,7 +166,7 @@ def hinted_classes(
     """Return the hints' names that are classes, given the labels of each class, and what to say of them."""
     known, total, n_labels = [*labeled, *(hints.classes or ())], hints.n_hints, sum(labeled.values())
     new = {name: count for name, count in hints.named.items() if find_class(known, name) is None}
-    least = min(max(_LEAST_SHARE * total, _LEAST_HINTS), max(hints.named.values()))
+    least = min(max(_LEAST_SHARE * total, _LEAST_HINTS), max(hints.named.values(), default=0))
     taken = [
         name
         for name, count in (new.items() if hints.classes is None else ())

@@ -1,5 +1,6 @@
 """A project's hints. They are kept by id, so they follow their rows through any change of the data."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,16 +18,17 @@ def add_hints(
     """Lay a table or some files over the earlier hints. Return how many rows have one, and any doubts."""
     with space.lock(), space.cluster(__name__):
         dataset, log = space.dataset, space.log
-        hints = project_hints(space) or Hints(space.path(HINTS_FOLDER))
+        hints = earlier = project_hints(space) or Hints(space.path(HINTS_FOLDER))
         if isinstance(given, pa.Table):
             hints = hints.with_table(given)
         else:
             hints = hints.with_files(given, dataset.encoding.header, charset)
         count = hints.require_some_in(dataset.source())
         labeled = dict.fromkeys(log.classes(), 0) | log.counts()
-        is_settled = space.db.fact("strict") or space.db.fact("descriptions") or project_hints(space)
+        is_settled = space.db.fact("strict") or space.db.fact("descriptions") or earlier.shards
         hints = replace(hints, classes=log.classes() if is_settled and len(labeled) > 1 else None)
-        names, doubts = hinted_classes(hints, labeled)
+        new = Counter(hints.counts) - Counter(earlier.counts)
+        names, doubts = hinted_classes(replace(hints, counts=new), labeled)
         with space.db.transaction():
             log.add_classes(log.never_named(names), Author(START), kind=START)
             space.db.note(hints=hints.to_json() | {"classes": log.classes(), "action": log.head})

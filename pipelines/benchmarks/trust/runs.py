@@ -59,10 +59,9 @@ def run_of_scores(folder: Path, scores: Floats, classes: list[str], block_rows: 
     model, spans = Model((), np.zeros(0), np.zeros(0)), row_spans(len(scores), block_rows)
     with writing_run(str(folder), overwrite=True) as writer:
         writer.begin({"data": "", "options": {}})
-        assert writer.hooks.sink is not None
         for index, (start, stop) in enumerate(spans):
             part = _Numbered(np.arange(start, stop), np.full(stop - start, UNLABELED))
-            writer.hooks.sink(Block(part, index, start, stop - start), model, scores[start:stop])
+            writer.sink(Block(part, index, start, stop - start), model, scores[start:stop])
         summary = {
             "rows": len(scores),
             "labeled": 0,
