@@ -61,7 +61,6 @@ def test_hints_as_they_are_can_be_certified_and_rows_without_one_stay_for_review
     assert not run(
         "certify",
         tmp_path / "run",
-        "--labels",
         tmp_path / "audit.csv",
         "--json",
         "--out",

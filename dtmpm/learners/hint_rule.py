@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import logit
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints
-from dtmpm.data.labels.hints import RowHints
+from dtmpm.core.row_hints import RowHints
 from dtmpm.learners.memory import look_up
 
 _SUREST = 1 - 1e-4
@@ -14,7 +13,8 @@ _SUREST = 1 - 1e-4
 
 def sureness(probabilities: Floats, usual: float) -> Floats:
     """Return each hint's log-odds less the `usual` ones, or 0 if it has no probability."""
-    return np.nan_to_num(logit(np.clip(probabilities, 1 - _SUREST, _SUREST)) - usual)
+    chances = np.clip(probabilities, 1 - _SUREST, _SUREST)
+    return np.nan_to_num(np.log(chances / (1 - chances)) - usual)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ import pyarrow as pa
 from scipy.special import logit
 
 from dtmpm.core.arrays import UNLABELED, Ints
-from dtmpm.data.labels.hints import Hints, RowHints
+from dtmpm.core.row_hints import RowHints
+from dtmpm.data.labels.hints import Hints
 from dtmpm.engine.source import Block, Source
 from dtmpm.learners.auto.candidate import as_scores
 from dtmpm.learners.base import NO_HOOKS, Fit, Hooks

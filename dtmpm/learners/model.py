@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix
+from dtmpm.core.row_hints import RowHints
 from dtmpm.core.spans import TABLE_SPAN
-from dtmpm.data.labels.hints import RowHints
 from dtmpm.engine.source import apply_maps
 from dtmpm.features.base import FeatureMap
 from dtmpm.features.linear import LinearMap, SpanMap

@@ -25,7 +25,7 @@ def write_group(X, y, chunks=(70, 2)):
 
 
 @pytest.mark.parametrize("classes", [("no", "yes"), ("a", "b", "c")])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].estimator])
 def test_every_method_labels_a_table(method, classes, dtmpm, write_table):
     table = write_table(classes=classes)
     summary = dtmpm.json(FIT_TABLE, "--method", method)

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm import files
-from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.core.arrays import UNLABELED, Floats
+from dtmpm.core.row_hints import RowHints
 from dtmpm.data.ids import WantedIds, loose_ids, ranges_of
 from dtmpm.data.labels.classes import MAX_CLASSES, class_numbers, find_class
 from dtmpm.data.labels.exports import bare
@@ -37,16 +38,6 @@ _LEAST_SHARE, _LEAST_HINTS = 0.001, 3  # A rarer spelling is taken for a stray r
 _MOST_MISSED = 5  # A class is not real if so many of the labels should have been of it, and none is.
 
 Written = tuple[dict[str, Any], dict[str, int]]
-
-
-class RowHints(NamedTuple):
-    """Each row's hint as a number, or UNLABELED, and its probability, or NaN."""
-
-    codes: Ints
-    probabilities: Floats
-
-    def at(self, rows: Ints) -> "RowHints":
-        return RowHints(self.codes[rows], self.probabilities[rows])
 
 
 @dataclass(frozen=True)

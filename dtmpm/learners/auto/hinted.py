@@ -15,7 +15,7 @@ from scipy.special import entr, expit, log_softmax, softmax
 from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.core.origins import RANDOM
-from dtmpm.data.labels.hints import RowHints
+from dtmpm.core.row_hints import RowHints
 from dtmpm.engine.source import Block, Source
 from dtmpm.errors import InputError
 from dtmpm.features.linear import LinearMap
