@@ -67,7 +67,8 @@ def test_hints_as_they_are_can_be_certified_and_rows_without_one_stay_for_review
         tmp_path / "c.json",
     )
     assert json.loads(capsys.readouterr().out)["review"] == 10
-    assert (exported(tmp_path / "run")["status"] == "review").tolist() == [True] * 10 + [False] * (N - 10)
+    statuses = exported(tmp_path / "run", "--certificate", tmp_path / "c.json")["status"]
+    assert (statuses == "review").tolist() == [True] * 10 + [False] * (N - 10)
     assert run("predict", tmp_path / "run", tmp_path / "rows.csv", "--out", tmp_path / "new.csv")
 
 
