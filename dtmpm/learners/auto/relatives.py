@@ -37,12 +37,14 @@ _Placing = Callable[[View, Matrix], Floats]
 class Relatives:
     """`sets` numbers each example's set. The judged labels that are `apart` are held out with all of it.
 
-    Those that are `alone` have no relative, or need none held out.
+    Those that are `alone` have no relative, or need none held out. The unlabelled rows come in sets too, so
+    their own error varies by chance, the more so the smaller the `unlabeled_share`.
     """
 
     sets: Ints
     apart: Mask
     alone: Mask
+    unlabeled_share: float
 
     @classmethod
     def of(cls, pool: Pool, examples: Examples, groups: Groups | None = None) -> "Relatives | None":
@@ -71,7 +73,7 @@ class Relatives:
         tied = np.flatnonzero(has_relative & given)
         apart = np.zeros(len(given), bool)
         apart[tied[round(_share(is_reached) * given.sum()) :]] = True
-        return cls(sets, apart, ~has_relative | ~given)
+        return cls(sets, apart, ~has_relative | ~given, max(1 - len(examples) / pool.n_rows, 0.5))
 
     @property
     def n_sets(self) -> int:
@@ -109,7 +111,7 @@ class Relatives:
         worth[self.apart] = 1 / (1 + (sizes[sets] - 1) * correlation)
         # The others stand for the unlabelled rows that have a labelled relative, and must keep their share.
         is_new = self.apart | self.alone
-        return _FOLD_WORTH * np.where(is_new, worth, worth[is_new].mean())
+        return _FOLD_WORTH * self.unlabeled_share * np.where(is_new, worth, worth[is_new].mean())
 
 
 def shared_keys(labeled: np.ndarray, unlabeled: np.ndarray) -> tuple[Ints, Mask]:
