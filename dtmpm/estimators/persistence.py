@@ -62,6 +62,8 @@ def load_model(path: str | os.PathLike[str]) -> Labeler:
     filesystem, name = files.filesystem(url)
     run = None if filesystem.isfile(name) else open_run(url)
     model, about = read_model(url) if run is None else run.model_file
+    if about.get("estimator") == "":
+        raise InputError(f"{url} took hints as they are, and has no model. Fit it with --method auto.")
     if about.get("estimator") not in _ESTIMATORS:
         raise InputError(f"{url} does not hold an estimator that this release of dtmpm knows.")
     estimator = getattr(dtmpm, about["estimator"])(**about["parameters"])

@@ -41,7 +41,9 @@ def with_hinted_classes(dataset: Dataset, hints: Hints, method: str = DEFAULT_ME
     names, doubts = hinted_classes(hints, labeled, takes_all=method == HINTS_METHOD)
     for doubt in doubts if hints.classes is None else ():  # A project has said so when it took them.
         warnings.warn(doubt, stacklevel=2)
-    return with_classes(dataset, names)
+    if len((dataset := with_classes(dataset, names)).classes) < 2:
+        raise InputError("The hints and the labels name fewer than two classes. Give rows of another.")
+    return dataset
 
 
 def source_hints(hints: Hints, classes: Sequence[str], class_map: Ints | None = None) -> SourceHints:

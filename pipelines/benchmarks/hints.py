@@ -16,6 +16,7 @@ import pyarrow as pa
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
 
 from dtmpm import Project
 from dtmpm.core.arrays import Ints
@@ -31,7 +32,7 @@ from dtmpm.runs.hints import source_hints
 from pipelines.benchmarks.real_tables import Table, set_aside, table_names
 
 N_ROWS, WRONG, ANSWERS = 2_000, 0.2, (20, 200)
-KINDS = ("random", "by class", "useless")
+KINDS = ("random", "by class", "useless", "old rule")
 
 
 def spoilt(y: Ints, kind: str, rng: np.random.Generator) -> Ints:
@@ -46,6 +47,13 @@ def spoilt(y: Ints, kind: str, rng: np.random.Generator) -> Ints:
     last = np.searchsorted(shares, 0.45)
     is_wrong = np.isin(y, order[: last + 1]) & (rng.random(len(y)) < WRONG / shares[last])
     return np.where(is_wrong, (y + rng.integers(1, n_classes, n_classes)[y]) % n_classes, y)
+
+
+def old_rule(table: Table, rng: np.random.Generator) -> Ints:
+    """A small tree's errors follow the features, so no model of its hints can see through them."""
+    rows = rng.permutation(len(table.y))[:100]
+    tree = DecisionTreeClassifier(max_leaf_nodes=table.y.max() + 3, random_state=0)
+    return tree.fit(table.peer_X[rows], table.y[rows]).predict(table.peer_X)
 
 
 def answered(y: Ints, count: int, rng: np.random.Generator) -> Ints:
@@ -72,7 +80,7 @@ def errors(table: Table, seed: int, folder: str) -> Iterator[dict]:
         model = PoolFit(pool, Examples(pool.X[rows], codes, rows, 0 * rows, len(seen)), settings).model
         alone[count] = seen[model.classes(model.scores(pool.X))]
     for kind in KINDS:
-        hints = spoilt(y, kind, rng)
+        hints = old_rule(table, rng) if kind == "old rule" else spoilt(y, kind, rng)
         stored = Hints(f"{folder}/hints").with_table(pa.table({"id": everyone, "label": hints}))
         sample = HintSample.draw(source, source_hints(stored, classes), seed)
         for count, rows in given.items():
@@ -101,7 +109,7 @@ def measured(table: Table, seed: int, has_peer: bool) -> Iterator[dict]:
         for each in errors(table, seed, folder):
             kind, rows = each.pop("kind"), each.pop("rows")
             found = {name: [labels] for name, labels in each.items()}
-            if has_peer and kind != "useless":
+            if has_peer and kind in KINDS[:2]:
                 found["cleanlab"] = cleanlab(table, each["hints"], rows)
             wrong = {
                 name: 100 * min(np.delete(labels != table.y, rows).mean() for labels in tries)

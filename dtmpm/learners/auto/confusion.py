@@ -9,7 +9,7 @@ from dtmpm.core.arrays import Floats, Ints
 
 _SKILLS = np.linspace(0.05, 0.95, 19)
 _SKILL_PRIOR = np.log(_SKILLS**2 * (1 - _SKILLS) / np.sum(_SKILLS**2 * (1 - _SKILLS)))
-_EVENNESS = np.array([4.0, 12.0, 40.0, 120.0])  # The labels that a class needs to show errors of its own.
+_EVENNESS = np.array([2.0, 6.0, 20.0, 60.0])  # The labels that a class needs to show errors of its own.
 _SLOPES = np.linspace(0, 2, 11)
 _POOL_WORTH = 0.1  # Of a row that has only a model's opinion, against one with a label.
 _CLUELESS = 0.05  # The chance that a model of the labels agrees with good hints no more than with any.

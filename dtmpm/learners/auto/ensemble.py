@@ -116,7 +116,9 @@ def combined(used: Sequence[tuple[Predictor, float]]) -> Model:
     return replace(model, weights=model.weights[:, 0], intercept=np.asarray(model.intercept[0]))
 
 
-def stack(loo_scores: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -> Floats:
+def stack(
+    loo_scores: Sequence[Floats], y: Ints, usual: Floats, counted: Mask, deviation: float = _WEIGHT_DEVIATION
+) -> Floats:
     """Return the likeliest weights, none negative, under a Gaussian prior about the `usual` ones."""
     rows = np.flatnonzero(counted)[: _MOST_SCORES // loo_scores[0].shape[1]]
     if len(loo_scores) == 1 or not len(rows):
@@ -128,8 +130,8 @@ def stack(loo_scores: Sequence[Floats], y: Ints, usual: Floats, counted: Mask) -
     for _ in range(_NEWTON_STEPS):
         chances = softmax(scores @ weights, axis=1)[..., None]
         means, flat = (chances.mT @ scores)[:, 0], (np.sqrt(chances) * scores).reshape(-1, len(usual))
-        slope = means.sum(axis=0) + (weights - usual) / _WEIGHT_DEVIATION**2
-        curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / _WEIGHT_DEVIATION**2
+        slope = means.sum(axis=0) + (weights - usual) / deviation**2
+        curvature = flat.T @ flat - means.T @ means + np.eye(len(usual)) / deviation**2
         step = _feasible_step(weights, slope, curvature)
         weights = weights + step * min(1, _LONGEST_STEP / (length := np.abs(step).max() + 1e-12))
         if length < _WEIGHT_TOLERANCE:

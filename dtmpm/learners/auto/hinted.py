@@ -30,9 +30,10 @@ from dtmpm.learners.model import Model, Term
 
 _SAMPLE_ROWS = 4_500  # Few enough for every one to be held out in turn.
 _LEAST_TAUGHT, _MOST_TAUGHT = 4, 200  # The hints of one name, and the names, that the model of hints learns.
-_HINT_WORTH = 0.3  # In labels, if it is always right.
-_SHARPENING, _LEAST_SKILL = 1.3, 0.45
+_HINT_WORTH = 0.15  # In labels, if it is always right.
+_SHARPENING, _LEAST_SKILL = 1.0, 0.45
 _LEAST_TRUST = 0.1
+_WEIGHT_DEVIATION = 0.045  # Times the cube root of the labels. Many can show errors that follow the features.
 
 
 class _Teacher(NamedTuple):
@@ -183,7 +184,8 @@ def with_hints(
     weights = usual
     if taught:
         total = usual.sum()
-        weights = total * stack([total * each for each in members], y, usual / total, np.ones(len(y), bool))
+        scaled, deviation = [total * each for each in members], _WEIGHT_DEVIATION * np.cbrt(len(y))
+        weights = total * stack(scaled, y, usual / total, np.ones(len(y), bool), deviation)
     rule = replace(rule, scores=weights[2] * rule.scores, slopes=weights[2] * rule.slopes)
     if teacher:
         rule = replace(rule, rows=teacher.rows, offsets=weights[1] * teacher.offsets @ mixing)
