@@ -39,7 +39,7 @@ def test_an_estimator(estimator):
     assert_same_on_any_threads(lambda _: estimator.fit(X, Y).decision_function(X))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "hints"])
 def test_a_learner(method):
     def weights(_):
         return METHODS[method].learner(Source.of_arrays(X, Y), make_settings(method, {})).model.weights

@@ -173,7 +173,8 @@ def _standardised(view: View, X: Matrix) -> Floats:
     """Pulling in a column's tails magnifies small changes to its middle, which would hide near copies."""
     if not view.preparation.has_own_columns:
         return _prepared(view, X)
-    deviations = dense(view.span.of(view.sample)).std(axis=0, dtype=np.float64)
+    with np.errstate(over="ignore"):  # A column with so wild a value gets no weight.
+        deviations = dense(view.span.of(view.sample)).std(axis=0, dtype=np.float64)
     return dense(view.span.of(X)) / np.where(deviations > 0, deviations, np.inf)
 
 
