@@ -11,7 +11,7 @@ from dtmpm.data.dataset import Dataset
 from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
 from dtmpm.data.labels.overlay import with_classes
-from dtmpm.errors import InputError
+from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.learners.hints import SourceHints
 from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD
 
@@ -32,7 +32,8 @@ def keep_hints(
     folder = files.join(folder, HINTS_FOLDER)
     hints = earlier.copied_to(folder) if earlier else Hints(folder)
     hints = hints.with_files(urls, dataset.encoding.header, charset) if urls else hints
-    hints.require_some_in(dataset.source())
+    if (unused := hints.n_hints - hints.require_some_in(dataset.source())) and not earlier:
+        warnings.warn(f"{unused:,} hints repeat an id, or have that of no row.", DtmpmWarning, stacklevel=2)
     return hints
 
 

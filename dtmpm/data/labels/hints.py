@@ -168,7 +168,9 @@ def hinted_classes(
         doubts.append(f"The hints add classes that no label has: {listed(taken)}. Check that they are meant.")
     if others := [name for name in new if name not in taken]:
         count = sum(new[name] for name in others)
-        doubts.append(f"{count:,} hints name no class, and no row is given their label: {listed(others)}.")
+        doubts.append(
+            f"{count:,} hints name no class: {listed(others)}. To make one a class, label a row with it."
+        )
     settled = [name for name in hints.classes or () if find_class(list(hints.named), name) is not None]
     return [*settled, *taken], list(map(DtmpmWarning, doubts))
 
