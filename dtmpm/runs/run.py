@@ -144,7 +144,11 @@ def write_block(folder: str, block: Block, model: Model, scores: Floats, hints: 
     hinted: dict[str, np.ndarray] = {}
     if hints and (rule := model.hint_rule):
         own = hints.in_block(block, rule.names)
-        hinted = {_UNPREDICTED: ~rule.own(own).any(axis=1)} if rule.stands_alone else {_UNHINTED: scores}
+        hinted = (
+            {_UNPREDICTED: np.count_nonzero(rule.own(own), axis=1) == 0}
+            if rule.stands_alone
+            else {_UNHINTED: scores}
+        )
         scores = model.with_hints(scores, block.row_numbers, own)
     labels = model.classes(scores, given)
     arrays = {

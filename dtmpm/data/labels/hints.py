@@ -113,14 +113,15 @@ class Hints:
 
     def with_files(self, sources: Sequence[str], header: Header | None, charset: str | None) -> "Hints":
         """Add tables of id,label[,probability]. The columns may be named as in the data's `header`."""
-        ids, labels = ([*filter(None, [header and getattr(header, role)]), role] for role in ("id", "label"))
+        ids = [header.id, "id"] if header and header.id else ["id"]
+        labels = ["label", header.label] if header and header.label else ["label"]
         hints = self
         for entry in find_files(list(sources)):
             file = open_table(entry, TableOptions(), [*ids, *labels], Form(charset=charset))
             names = list(file.header.names) if file.header else []
             if file.header and not file.header.named and len(names) in (2, 3):
                 names = ["id", "label", "probability"][: len(names)]
-            columns = _columns(entry.url, names, [*ids, "row"], labels[::-1])
+            columns = _columns(entry.url, names, [*ids, "row"], labels)
             write = partial(_write_piece, self.folder, entry.url, columns)
             pieces = run_tasks(write, [(piece,) for piece in file.pieces(1, True)], title="Reading hints")
             hints = hints._with(entry.url, (written for piece in pieces for written in piece))

@@ -33,7 +33,7 @@ class Confusion(NamedTuple):
         right = (meant == np.arange(len(counts))[:, None]) * shares
         right = np.where(right.any(axis=1, keepdims=True), right, shares)
         right /= right.sum(axis=1, keepdims=True)
-        guess = (shares + (meant >= 0) / max(np.sum(meant >= 0), 1)) / 2
+        guess = (shares + (meant >= 0) / max(int(np.sum(meant >= 0)), 1)) / 2
         guess /= guess.sum()
         fits = np.array(
             [[_fit(counts, even * (s * right + (1 - s) * guess)) for even in _EVENNESS] for s in _SKILLS]
