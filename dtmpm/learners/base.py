@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
+from dtmpm.learners.hints import SourceHints
 from dtmpm.learners.model import Model, ScoringPlan
 from dtmpm.learners.scoring import plan_pass, read_scores
 
@@ -31,12 +32,12 @@ class Checkpoint(Protocol):
 class Hooks:
     """With a `sink`, a learner hands it every block's final scores before it returns.
 
-    `hints` are the source's `SourceHints`, for the learners that take them.
+    `hints` are for the learners that take them.
     """
 
     sink: Sink | None = None
     checkpoint: Checkpoint | None = None
-    hints: Any = None
+    hints: SourceHints | None = None
 
     @property
     def reads_all(self) -> bool:

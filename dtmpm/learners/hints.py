@@ -1,25 +1,17 @@
-"""The hints that a learner is given, and the method that takes them as they are."""
+"""The hints that a learner is given, and how they compare with the labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logit
 
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.row_hints import RowHints
 from dtmpm.data.labels.hints import Hints
 from dtmpm.engine.source import Block, Source
-from dtmpm.learners.auto.candidate import as_scores
-from dtmpm.learners.base import NO_HOOKS, Fit, Hooks
-from dtmpm.learners.checks import require_count
-from dtmpm.learners.hint_rule import HintRule
-from dtmpm.learners.model import Model
-
-_USUAL_PROBABILITY = 0.9  # Of a hint that comes without one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,45 +60,3 @@ def in_words(checks: Sequence[dict[str, Any]]) -> list[str]:
 def _ids_in(rows: Ints, block: Block) -> pa.Array:
     inside = rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))]
     return block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]
-
-
-@dataclass(frozen=True, kw_only=True)
-class HintSettings:
-    random_state: int = 0
-
-    def __post_init__(self) -> None:
-        require_count("random_state", self.random_state, least=0)
-
-
-def fit_hints(source: Source, settings: HintSettings, hooks: Hooks = NO_HOOKS) -> Fit:
-    """Give each row its hint. No feature is read."""
-    hints, n_classes = hooks.hints, len(source.class_counts)
-    # The hinted class stays the likeliest, however low its probability.
-    lead = float(logit(_USUAL_PROBABILITY) + np.log(n_classes - 1))
-    slopes = as_scores(1.0 * (hints.meant[:, None] == np.arange(n_classes)))
-    rule = HintRule(hints.names, lead * slopes, slopes, float(logit(_USUAL_PROBABILITY)), 0.01 - lead, True)
-    shape = () if n_classes == 2 else (n_classes,)
-    model = replace(Model.constant(np.zeros(shape)), hint_rule=rule)
-    counts, n_without = np.zeros((n_classes, len(hints.names)), np.int64), 0
-    step = partial(_take_block, model, hooks, n_classes)
-    for own, n_own in source.scan(step, "Labelling", reads_features=False):
-        counts, n_without = counts + own, n_without + n_own
-    checks = hints.checks(counts, source.names.of_classes(n_classes))
-    lines = ["The hints are taken as they are. `dtmpm audit` shows how good they are.", *in_words(checks)]
-    without = f"{n_without:,} rows have no hint of a class. Their labels mean nothing, and stay for review."
-    return Fit(
-        model,
-        1,
-        True,
-        [],
-        {"hints": checks, "unpredicted": n_without, "explanation": lines},
-        [without] * bool(n_without),
-    )
-
-
-def _take_block(model: Model, hooks: Hooks, n_classes: int, block: Block) -> tuple[Ints, int]:
-    if hooks.sink:
-        hooks.sink(block, model, np.zeros((block.size, *model.intercept.shape)))
-    codes, y = hooks.hints.in_block(block).codes, block.labels()
-    is_without = (np.append(hooks.hints.meant, UNLABELED)[codes] == UNLABELED) & (y == UNLABELED)
-    return hooks.hints.counts(codes, y, n_classes), int(is_without.sum())

@@ -51,7 +51,7 @@ METHODS = {
     "mpm": Method("dtmpm.learners.mpm", "fit_mpm", "MPMSettings", "MPM"),
     "psi": Method(*_LARGE_MARGIN, {"loss": "psi"}),
     "hinge": Method(*_LARGE_MARGIN, {"loss": "hinge"}),
-    "hints": Method("dtmpm.learners.hints", "fit_hints", "HintSettings", ""),
+    "hints": Method("dtmpm.learners.as_hinted", "fit_hints", "HintSettings", ""),
 }
 DEFAULT_METHOD, HINTS_METHOD = "auto", "hints"
 

@@ -9,12 +9,13 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dtmpm import files
 from dtmpm.data.store.arrays import write_group
 from dtmpm.errors import DamagedDataError, InputError, JobError
 from dtmpm.learners.base import Hooks
+from dtmpm.learners.hints import SourceHints
 from dtmpm.learners.model import Model
 from dtmpm.runs.checkpoints import StoredCheckpoint
 from dtmpm.runs.models import write_model
@@ -28,9 +29,6 @@ from dtmpm.runs.run import (
     read_document,
     write_block,
 )
-
-if TYPE_CHECKING:
-    from dtmpm.learners.hints import SourceHints
 
 _LEFTOVER = re.compile(r"(fit|checkpoints)-[0-9a-f]{12}|\.(run|unfinished)\.json\.\w+\.partial")
 _HEADER = {"format": RUN_FORMAT, "version": RUN_VERSION}
@@ -100,7 +98,7 @@ class RunWriter:
     def sink(self) -> Callable[..., None]:
         return partial(write_block, self.folder)
 
-    def hooks(self, hints: "SourceHints | None" = None) -> Hooks:
+    def hooks(self, hints: SourceHints | None = None) -> Hooks:
         checkpoint = StoredCheckpoint(files.join(self.url, self._state["checkpoints"]))
         return Hooks(partial(self.sink, hints=hints.stored) if hints else self.sink, checkpoint, hints)
 
