@@ -13,6 +13,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Floats
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError, JobError
+from dtmpm.learners.methods import HINTS_METHOD
 from dtmpm.runs.changes import changed_rows
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, open_run
 from dtmpm.trust.draws import AuditPlan, design
@@ -55,7 +56,7 @@ def measure_progress(run: Run, earlier: Run | None) -> dict[str, Any]:
     """Return the entries of a summary that `progress_line` reads, besides the learning curve."""
     probabilities = _sample_probabilities(run)
     n_open = run.summary["rows"] - run.summary["labeled"]
-    is_judged = run.summary.get("error_estimate", 0) is not None
+    is_judged = run.summary["method"] != HINTS_METHOD and run.summary.get("error_estimate", 0) is not None
     changed = None
     if earlier is not None:
         with suppress(InputError, JobError):  # A damaged earlier run is no reason to lose this one.
