@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import ndtr
+from sklearn.datasets import make_moons
 
 from dtmpm import TMPM, AutoLabeler
 
@@ -64,4 +65,10 @@ def test_a_cloud_that_is_merely_cut_in_two_is_not_trusted(kind):
     elif kind == "heavy tails":
         X /= np.sqrt(rng.chisquare(3, (N_ROWS, 1)) / 3)
     truth = (X.sum(axis=1) > np.quantile(X.sum(axis=1), 0.7)).astype(int)
+    assert AutoLabeler().fit(X, first_labels(truth)).summary_["chosen"] != "mixture"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bent_clusters_are_not_trusted(seed):
+    X, truth = make_moons(2000, noise=0.1, random_state=seed)
     assert AutoLabeler().fit(X, first_labels(truth)).summary_["chosen"] != "mixture"

@@ -27,6 +27,7 @@ _LEAST_GAP = 3.0  # In deviations. Closer Gaussians overlap on 7% of their rows,
 _MISFIT = 0.06  # Of the smallest class: how many rows may lie elsewhere than the mixture says, beyond chance.
 # The variance of the rows' squared lengths, over a Gaussian's. Beyond it, a tail can pass for a class.
 _HEAVY_TAILS = 2.0
+_MOST_BEND = 0.1  # A correlation. With few rows, chance allows more.
 _SLIPS = 0.01
 _MOST_LOSS = 0.15  # In nats a label, beyond `_TRUST`. At the least gap, the mixture itself expects that much.
 _TRUST = 6.0  # In nats: how much worse than the ensemble it may explain the labels.
@@ -149,4 +150,21 @@ def _is_plain(mixture: _Mixture, unseen: Floats) -> bool:
         expected = ndtr(np.sort(unseen @ line)[:, None] - mixture.means @ line) @ mixture.shares
         if np.abs(expected - ranks).max() > _MISFIT * mixture.shares.min() + 1.6 / np.sqrt(len(unseen)):
             return False
-    return True
+    return _bend(mixture, unseen) <= max(_MOST_BEND, 3.5 / np.sqrt(len(unseen)))
+
+
+def _bend(mixture: _Mixture, unseen: Floats) -> float:
+    """Return how a class's width goes with the distance from the boundary: not at all, if it is Gaussian.
+
+    Two moons look like Gaussians along the line between them, and only this tells them apart.
+    """
+    between = np.linalg.qr((mixture.means[1:] - mixture.means[0]).T)[0]
+    if between.shape[1] == unseen.shape[1]:
+        return 0.0
+    scores = mixture.scores(unseen)
+    classes, margins = scores.argmax(axis=1), np.diff(np.sort(scores)[:, -2:]).ravel()
+    offsets = unseen - mixture.means[classes]
+    figures = np.column_stack([margins, np.linalg.norm(offsets - offsets @ between @ between.T, axis=1)])
+    for own in np.unique(classes):
+        figures[classes == own] -= figures[classes == own].mean(axis=0)
+    return float(abs(np.vecdot(*figures.T)) / (np.linalg.norm(figures, axis=0).prod() or 1))
