@@ -10,6 +10,7 @@ from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
 from dtmpm.labeling.project.desk import keep_queue
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
+from dtmpm.labeling.project.opening import opening_rows
 from dtmpm.labeling.project.planner import Planner
 from dtmpm.labeling.results import amendments_of
 from dtmpm.report.page import write_report
@@ -30,6 +31,8 @@ class Tasks:
         """Refit, and replace the queue of rows to label."""
         space, advisor = self._space, self._advisor
         version, entries = space.db.fact("data_version"), signoff.training_entries(space)
+        for origins in opening_rows(space):
+            keep_queue(space, origins, len(origins))
         refit = advisor.refit(entries)
         origins = advisor.suggest(_BATCH, spare=_SPARE, entries=entries)
         if version == space.db.fact("data_version"):

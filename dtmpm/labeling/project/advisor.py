@@ -16,6 +16,7 @@ from dtmpm.data.labels.hints import Hints
 from dtmpm.data.labels.overlay import relabel, with_classes
 from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.features.geometry import fingerprints
 from dtmpm.labeling.find import find_rows
 from dtmpm.labeling.mistakes import Doubt, rank_doubts
 from dtmpm.labeling.novel import Territory, novel_questions
@@ -24,6 +25,7 @@ from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.log import Entry, require_class
+from dtmpm.labeling.project.opening import FEW_BLOCKS
 from dtmpm.labeling.project.signoff import can_fit, current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
@@ -38,7 +40,6 @@ from dtmpm.runs.hints import source_hints, with_hinted_classes
 from dtmpm.runs.rows import features_of
 
 _POOL_FILE, _POOL_FORMAT, _POOL_VERSION = "pool.zip", "dtmpm-pool", 1
-_FEW_BLOCKS = 4  # With more, reading a batch's values would be much of a pass, so the pool's are kept.
 _SPARE_KINDS, _LEAST_OF_KIND = 50, 3
 _ROWS_PER_RARE = 10  # Of a batch.
 
@@ -97,7 +98,7 @@ class Advisor:
                 return Pool(kept["X"], kept["row_numbers"], source.spans, source.n_rows, space.seed)
         with space.cluster(Pool.__module__):
             pool = Pool.draw(source, space.seed)
-            if len(source.sizes) > _FEW_BLOCKS:
+            if len(source.sizes) > FEW_BLOCKS:
                 space.rows.fetch(pool.row_numbers.tolist(), "Reading the sample's values")
         write_archive(
             file, _POOL_FORMAT, _POOL_VERSION, {"key": key, "X": pool.X, "row_numbers": pool.row_numbers}
@@ -167,10 +168,14 @@ class Advisor:
         closed = {*entries, *(audit.rows if audit else ())}
         rare = self.rare(count, closed)
         closed.update(rare)
-        rows = np.union1d(pool.row_numbers, np.array(labeled, np.int64))
+        rows = np.union1d(pool.row_numbers, np.fromiter(entries, np.int64))
+        X = self.features(rows)
+        prints = dict(zip(rows.tolist(), fingerprints(X).tolist(), strict=True))
+        skipped = {prints[row] for row, entry in entries.items() if not entry.label}
+        closed.update(row for row, mark in prints.items() if mark in skipped)
         model, skip = refit.stages.model if refit else None, closed.difference(labeled)
         found = suggest_among(
-            self.features(rows),
+            X,
             rows,
             np.isin(rows, labeled),
             model,
@@ -179,10 +184,12 @@ class Advisor:
             skip=skip,
         )
         chosen = rare | {int(row): ORIGINS[origin] for row, origin in zip(*found, strict=True)}
-        rest = [
-            row for row in pool.row_numbers[pool.order].tolist() if row not in closed and row not in chosen
-        ]
-        return chosen | dict.fromkeys(rest[:spare], ORIGINS[RANDOM])
+        met = {prints[row] for row in (*entries, *chosen) if row in prints}
+        rest: dict[float, int] = {}
+        for row in pool.row_numbers[pool.order].tolist():
+            if len(rest) < spare and row not in closed and prints[row] not in met:
+                rest.setdefault(prints[row], row)
+        return chosen | dict.fromkeys(rest.values(), ORIGINS[RANDOM])
 
     def novel(self, count: int) -> dict[int, str]:
         """Return the rows least like any that has a label, from all the rows. It needs no model."""

@@ -12,6 +12,7 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.project.answers import SOUGHT, record
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import LABEL, Author, Undone
+from dtmpm.labeling.project.opening import thin_last
 from dtmpm.labeling.project.signoff import open_audit
 
 _AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row and its claim to undo.
@@ -31,7 +32,7 @@ def keep_queue(space: Workspace, origins: Mapping[int, str], n_chosen: int) -> N
     """Store what `Advisor.suggest` gave. Its values are read now, so that no one waits for them later."""
     space.rows.fetch(list(origins))
     n_random = list(origins.values())[:n_chosen].count(ORIGINS[RANDOM])
-    space.db.note(queue={"rows": list(origins.items()), "random_share": n_random / n_chosen})
+    space.db.note(queue={"rows": thin_last(space, origins), "random_share": n_random / n_chosen})
 
 
 class Desk:

@@ -7,10 +7,13 @@ later answers are laid over it.
 import posixpath
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from dtmpm import files
 from dtmpm.core.origins import AUDIT, ORIGINS
@@ -27,6 +30,7 @@ from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.log import Entry
+from dtmpm.labeling.project.recent import Kept, Moment, answered_between
 from dtmpm.labeling.succession import Succession
 from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD
 from dtmpm.runs.fit import FitOptions, fit
@@ -55,6 +59,19 @@ class OpenAudit:
         return {row: code for row, code in self.rows.items() if row not in self.answers}
 
 
+class _Auditing(NamedTuple):
+    """The audits that count together, begun or not, with all their rows and answers."""
+
+    audits: list[Audit]
+    rows: set[int]
+    answers: dict[int, str | None]
+    open: OpenAudit | None
+
+
+_AUDITING: WeakKeyDictionary[Workspace, Kept[_Auditing]] = WeakKeyDictionary()
+_CERTIFICATES: WeakKeyDictionary[Workspace, Kept[Certificate | None]] = WeakKeyDictionary()
+
+
 def newest_run(space: Workspace) -> Run | None:
     """Return it unless the rows have been replaced since, or one of its classes has been split."""
     record = space.last_fit
@@ -65,17 +82,46 @@ def newest_run(space: Workspace) -> Run | None:
 
 
 def open_audit(space: Workspace) -> OpenAudit | None:
+    """Every request of the page asks, so only the answers since the last time are read."""
+    moment, kept = Moment.of(space.db), _AUDITING.get(space)
+    answered = answered_between(space.db, kept.moment, moment) if kept else None
+    if kept is None or answered is None:
+        audits = _audits_together(space)
+        rows = {row for audit in audits for row in audit.rows}
+        answers = _audit_answers(space, rows)
+        found = _Auditing(audits, rows, answers, _as_open(audits, answers))
+    elif changed := (found := kept.value).rows.intersection(answered):
+        answers = found.answers.copy()
+        for row in changed:
+            answers.pop(row, None)
+        answers |= _audit_answers(space, changed)
+        audit = found.open if len(found.audits) == 1 else None  # Of several, an answer may begin one.
+        audit = replace(audit, answers=answers) if audit else _as_open(found.audits, answers)
+        found = found._replace(answers=answers, open=audit)
+    _AUDITING[space] = Kept(moment, found)
+    return found.open
+
+
+def _audits_together(space: Workspace) -> list[Audit]:
     audits = space.ledger.audits()
     if not audits or (run := newest_run(space)) is None or (newest := audits[-1]).run != run.fingerprint:
-        return None
-    audits = [audit for audit in audits if (audit.run, audit.terms) == (newest.run, newest.terms)]
-    fitted = space.last_fit["action"]
-    answers = {
+        return []
+    return [audit for audit in audits if (audit.run, audit.terms) == (newest.run, newest.terms)]
+
+
+def _audit_answers(space: Workspace, rows: set[int]) -> dict[int, str | None]:
+    record = space.last_fit
+    return {
         row: entry.label
-        for row, entry in space.log.current(row for audit in audits for row in audit.rows).items()
-        if entry.label or (entry.origin == ORIGINS[AUDIT] and entry.action > fitted)
+        for row, entry in space.log.current(rows).items()
+        if entry.label or (entry.origin == ORIGINS[AUDIT] and entry.action > record["action"])
     }
-    started = begun([audit.draw for audit in audits], list(answers))
+
+
+def _as_open(audits: list[Audit], answers: Mapping[int, str | None]) -> OpenAudit | None:
+    if not audits:
+        return None
+    newest, started = audits[-1], begun([audit.draw for audit in audits], list(answers))
     audits = [audit for audit in audits if audit is newest or any(audit.draw is each for each in started)]
     rows = {row: audit.code for audit in audits for row in audit.rows}
     return OpenAudit(newest, rows, {row: label for row, label in answers.items() if row in rows})
@@ -230,6 +276,24 @@ def certify_audit(space: Workspace) -> tuple[Run, Certificate]:
 
 def current_certificate(space: Workspace) -> Certificate | None:
     """Return the recorded certificate, unless answers have come that it does not know of."""
+    moment, kept = Moment.of(space.db), _CERTIFICATES.get(space)
+    answered = answered_between(space.db, kept.moment, moment) if kept else None
+    # First answers cannot bring a certificate back, and those outside the audits do not bear on it.
+    if kept and answered is not None:
+        is_gone = kept.value is None and all(answered.values())
+        if is_gone or not _were_drawn(space, answered):
+            _CERTIFICATES[space] = Kept(moment, kept.value)
+            return kept.value
+    _CERTIFICATES[space] = kept = Kept(moment, _read_certificate(space))
+    return kept.value
+
+
+def _were_drawn(space: Workspace, rows: Collection[int]) -> bool:
+    drawn = (audit.draw.rows.row_numbers for audit in space.ledger.audits())
+    return bool(rows) and any(np.isin(list(rows), each).any() for each in drawn)
+
+
+def _read_certificate(space: Workspace) -> Certificate | None:
     if not space.ledger.spent() or (run := newest_run(space)) is None:
         return None
     certificate = recorded_certificate(run, space.ledger)
