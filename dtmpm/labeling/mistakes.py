@@ -18,6 +18,8 @@ from dtmpm.runs.rows import reopen
 from dtmpm.runs.run import Run, RunBlock, scores_only
 
 _DOUBTFUL_BELOW = 0.5
+_SHARE_OF_CHANCE = 0.4
+_LEAST_OF_CLASS = 3
 _MOST_DOUBTS = 100_000
 
 
@@ -37,6 +39,19 @@ def rank_doubts(row_numbers: Ints, y: Ints, probabilities: Floats, count: int | 
     order = np.lexsort((row_numbers, own))
     order = order[own[order] < _DOUBTFUL_BELOW][:count]
     return list(map(Doubt, *(values[order].tolist() for values in (row_numbers, y, likely, own))))
+
+
+def strong_doubts(held_out: HeldOut) -> list[Doubt]:
+    """Return those that are worth raising unasked: far less likely than a blind guess among the classes.
+
+    Most other doubts are of right labels near a boundary, or of a class that has too few labels to be known.
+    """
+    counts, limit = np.bincount(held_out.y), _SHARE_OF_CHANCE / held_out.probabilities.shape[1]
+    return [
+        doubt
+        for doubt in rank_doubts(*held_out)
+        if doubt.probability < limit and counts[doubt.given] >= _LEAST_OF_CLASS
+    ]
 
 
 def doubt_marks(doubts: Sequence[Doubt], classes: Sequence[str]) -> dict[str, list[str]]:

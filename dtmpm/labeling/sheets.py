@@ -12,6 +12,7 @@ from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.labels.files import MARK_PREFIX, name_in_sheet
 from dtmpm.data.readers.cells import csv_header, csv_rows, protect
+from dtmpm.data.readers.columns import in_full
 from dtmpm.errors import InputError
 from dtmpm.outputs import keep_typed_labels, require_free
 from dtmpm.runs.rows import ids_of
@@ -60,7 +61,7 @@ def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequ
 
 
 def _fitted(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_slice_codeunits(column.cast(pa.string()), 0, _CELL_CHARACTERS)
+    return pc.utf8_slice_codeunits(in_full(column), 0, _CELL_CHARACTERS)
 
 
 def _for_spreadsheet(name: str) -> str:

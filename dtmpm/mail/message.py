@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from email.message import Message
 
 from dtmpm.core.arrays import Matrix
+from dtmpm.data.readers.spelling import CUT_MARK
 from dtmpm.data.text import hash_words, words
 from dtmpm.mail.identity import bare
 from dtmpm.mail.markup import shown
@@ -84,9 +85,11 @@ def count_words(messages: Iterable[list[bytes]]) -> Matrix:
 
 
 def _excerpt(texts: Iterable[str]) -> str:
-    text = next((text.lstrip() for text in texts if text.strip()), "")[: 4 * EXCERPT_CHARACTERS]
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    return _UNSHOWN.sub("", re.sub("\n{3,}", "\n\n", "\n".join(lines))[:EXCERPT_CHARACTERS]).rstrip()
+    text = next((text.lstrip() for text in texts if text.strip()), "")
+    lines = (" ".join(line.split()) for line in text[: 4 * EXCERPT_CHARACTERS].splitlines())
+    tidy = re.sub("\n{3,}", "\n\n", "\n".join(lines))
+    is_cut = tidy[EXCERPT_CHARACTERS:].strip() or text[4 * EXCERPT_CHARACTERS :].strip()
+    return _UNSHOWN.sub("", tidy[:EXCERPT_CHARACTERS]).rstrip() + (CUT_MARK if is_cut else "")
 
 
 def _message_id(header: str, raw: bytes) -> str:

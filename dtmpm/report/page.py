@@ -9,10 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
+from dtmpm.data.readers.columns import in_full
 from dtmpm.engine.cluster import connect, require_visible
 from dtmpm.errors import InputError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.mistakes import doubtful_labels
+from dtmpm.labeling.project.folder import Workspace, is_project
 from dtmpm.outputs import require_free
 from dtmpm.report.figures import (
     COLOURS,
@@ -72,7 +74,7 @@ def _content(run: Run) -> dict[str, Any]:
     doubts = doubtful_labels(run, _LISTED_ROWS) if is_held_out else []
     doubted = np.array([doubt.row_number for doubt in doubts], np.int64)
     return {
-        "name": posixpath.basename(run.url),
+        "name": _heading(run),
         "run": run.summary,
         "colours": COLOURS,
         "score_chart": score_chart(histogram(source), len(run.classes)),
@@ -84,6 +86,14 @@ def _content(run: Run) -> dict[str, Any]:
         "doubts": list(zip(ids_of(source, doubted), doubts, strict=True)) if doubts else [],
         **_from_the_input(run, rows, doubted),
     }
+
+
+def _heading(run: Run) -> str:
+    """A project's runs have names that no one chose."""
+    runs, name = posixpath.split(run.url)
+    if is_project(folder := posixpath.dirname(runs)) and (space := Workspace(folder)).runs == runs:
+        return ", ".join(posixpath.basename(url.rstrip("/")) for url in space.about["urls"][:3] or [folder])
+    return name
 
 
 def _certified(certificate: Certificate | None) -> dict[str, Any]:
@@ -134,7 +144,7 @@ def _originals(dataset: Dataset, rows: Ints) -> dict[str, Any]:
     if len(rows) == 0:
         return {"columns": {}, "hidden": 0}
     table = dataset.originals(rows)
-    columns = {name: table[name].cast("string").to_pylist() for name in table.column_names[:_SHOWN_COLUMNS]}
+    columns = {name: in_full(table[name]).to_pylist() for name in table.column_names[:_SHOWN_COLUMNS]}
     return {"columns": columns, "hidden": table.num_columns - len(columns)}
 
 

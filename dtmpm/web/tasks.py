@@ -40,7 +40,7 @@ class Tasks:
         if refit is None:
             return Outlook()
         rows = np.union1d(np.fromiter(origins, np.int64), np.fromiter(entries, np.int64)[-_SPARE:])
-        doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.doubts()}
+        doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.strong_doubts()}
         return Outlook(
             Planner(space, advisor, WHOLE_TABLE).progress(entries), doubts, self._guesses(refit, rows)
         )

@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 from dtmpm import Project
 from dtmpm.cli.main import main
 from tests.feed import classes_of, finished_project, rows_of_day
+from tests.projects import customers
 
 MARKUP = "<script>document.title='x'</script><img src=x>{{7*7}}$\\a$ 猫"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -127,6 +128,13 @@ def test_warnings_show_and_a_run_outlives_its_input(show, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
+def test_a_project_is_headed_by_its_data(show, tmp_path):
+    table, truth = customers()
+    table.to_csv(tmp_path / "customers.csv", index=False)
+    Project(tmp_path / "p", tmp_path / "customers.csv", id="key").label(truth[:30])
+    assert show(tmp_path / "p").inner_text("h1") == "customers.csv"
+
+
 @pytest.mark.parametrize("is_audited", [True, False])
 def test_nights_are_plotted_in_place_of_an_audit_that_they_have_outdated(is_audited, show, tmp_path):
     folder = tmp_path / "project"
@@ -137,6 +145,7 @@ def test_nights_are_plotted_in_place_of_an_audit_that_they_have_outdated(is_audi
         project.label(classes_of(project.pending(), contrary=number == 5))
     recent, page = project.update()["recent"], show(folder)
     assert page.locator("#nights img").count() == 1
+    assert page.inner_text("h1") == "project"
     counts = f"Refused: 1. Rows audited: {recent['audited']}, of which {recent['wrong']} were"
     assert counts in page.inner_text("#nights")
     assert "Night 5, the last to be judged, was refused" in page.inner_text("#warnings")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dtmpm.core.arrays import Floats, Ints, Mask, slabs
 from dtmpm.data.readers.dates import days_since_1970, hours_among, parse_dates, spell_dates
-from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key
+from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key, without_exponent
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
 from dtmpm.data.readers.values import currencies, padded_digits, parse_numbers
 from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vectors, parse_vectors, read_vectors
@@ -85,6 +85,14 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         values = pa.array(map(spell_number, values.to_numpy(zero_copy_only=False)), pa.string())
     return pc.utf8_trim_whitespace(pc.ascii_rtrim(values.cast(pa.string()).fill_null(""), "\0"))
+
+
+def in_full(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the values as text for people. Arrow alone gives a number of 11 digits an exponent."""
+    texts = column.cast(pa.string())
+    if not pa.types.is_floating(column.type):
+        return texts
+    return pa.chunked_array([pa.array(map(without_exponent, texts.to_pylist()), pa.string())])
 
 
 def side_by_side(columns: Sequence[Floats], n_rows: int, dtype: type) -> Floats:

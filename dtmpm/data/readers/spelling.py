@@ -9,6 +9,8 @@ BLANKS = frozenset({"", "?", "na", "n/a", "n.a.", "n.a", "nan", "null", "#n/a", 
 MISSING = BLANKS | {"none", "nil", "nat", "missing", ".", "-", "--", "\u2013", "\u2014"}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
+CUT_MARK = "\n[The rest is not shown.]"
+
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]0*)?|\d*\.\d+)(e[+-]?\d{1,2})?", re.ASCII)
 
 # Letters that keyboards and habits interchange, and marks that writers may leave out. Stored features
@@ -68,6 +70,15 @@ def category_key(value: str) -> str:
 
 def spell_number(value: float) -> str:
     return "" if value != value else str(value).removesuffix(".0")
+
+
+def without_exponent(text: str | None) -> str | None:
+    """Past 16 digits a float has lost some, so the exponent stays.
+
+    >>> [without_exponent(text) for text in ("1.2345678901e+10", "-1e+15", "1e+30", "e+10")]
+    ['12345678901', '-1000000000000000', '1e+30', 'e+10']
+    """
+    return spell_number(float(text)) if text and re.fullmatch(r"-?\d(\.\d+)?e\+1[0-5]", text) else text
 
 
 def quoted(value: str, limit: int = 60) -> str:

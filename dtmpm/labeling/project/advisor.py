@@ -18,7 +18,7 @@ from dtmpm.engine.source import Names
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.features.geometry import fingerprints
 from dtmpm.labeling.find import find_rows
-from dtmpm.labeling.mistakes import Doubt, rank_doubts
+from dtmpm.labeling.mistakes import Doubt, rank_doubts, strong_doubts
 from dtmpm.labeling.novel import Territory, novel_questions
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace, as_labels
@@ -69,6 +69,9 @@ class Refit:
 
     def doubts(self) -> list[Doubt]:
         return rank_doubts(*self.fit.held_out) if self.fit.held_out else []
+
+    def strong_doubts(self) -> list[Doubt]:
+        return strong_doubts(self.fit.held_out) if self.fit.held_out else []
 
 
 class Advisor:
@@ -233,6 +236,6 @@ class Advisor:
             "labels": len(refit.examples),
             "class_shares": list(zip(refit.classes, details["class_shares"], strict=True)),
             **{name: details[name] for name in ("error_estimate", "error_interval", "learning_curve")},
-            "doubtful": len(refit.doubts()),
+            "doubtful": len(refit.strong_doubts()),
             "warnings": list(map(str, refit.fit.warnings)),
         }

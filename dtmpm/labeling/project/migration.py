@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from dtmpm.data.readers.spelling import without_exponent
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.audit import adopt_format_1
 from dtmpm.labeling.ledger import CERTIFICATE_ENTRY
@@ -26,6 +27,7 @@ def upgrade(db: Database, run_of: Callable[[Any], Run]) -> None:
         )
         db.query("UPDATE runs SET kept = 1 WHERE run IN (SELECT run FROM audits)")
         _note_renames(db)
+        _respell_cells(db)
         if record := db.first("SELECT * FROM runs ORDER BY run DESC LIMIT 1"):
             plans = db.query("SELECT plan FROM audits WHERE run = ? ORDER BY audit", record["run"])
             with suppress(InputError, DamagedDataError):  # A lost run must not lock the labels in.
@@ -35,6 +37,15 @@ def upgrade(db: Database, run_of: Callable[[Any], Run]) -> None:
             "FROM certificates JOIN runs USING (run) ORDER BY certificate",
             CERTIFICATE_ENTRY,
         )
+
+
+def _respell_cells(db: Database) -> None:
+    """Format 1 kept long numbers with an exponent, which a refresh would take for changed values."""
+    texts = [name in db.fact("data")["texts"] for name in db.fact("data")["columns"]]
+    for row, kept in db.query("SELECT row, cells FROM rows WHERE cells LIKE '%e+1%'"):
+        pairs = zip(json.loads(kept), texts, strict=False)
+        cells = [cell if is_text else without_exponent(cell) for cell, is_text in pairs]
+        db.query("UPDATE rows SET cells = ? WHERE row = ?", json.dumps(cells), row)
 
 
 def _note_renames(db: Database) -> None:

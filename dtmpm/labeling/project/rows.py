@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.ids import find_ids
 from dtmpm.data.labels.answers import only_row
+from dtmpm.data.readers.columns import in_full
+from dtmpm.data.readers.spelling import CUT_MARK
 from dtmpm.engine.progress import tracked
 from dtmpm.engine.source import row_spans
 from dtmpm.errors import DamagedDataError, JobError
@@ -21,7 +23,6 @@ MAX_COLUMNS = 1_000
 MAX_CHARACTERS = 32_000
 
 _CELLS_AT_ONCE = 200_000
-_CUT = "\n[The rest is not shown.]"
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 Cells = list[str | None]
@@ -116,9 +117,9 @@ def read_cells(dataset: Dataset, rows: Sequence[int]) -> list[Cells]:
 
 
 def _as_shown(column: pa.ChunkedArray) -> Cells:
-    texts = pc.utf8_slice_codeunits(column.cast(pa.string()), 0, MAX_CHARACTERS + 1)
+    texts = pc.utf8_slice_codeunits(in_full(column), 0, MAX_CHARACTERS + 1)
     return list(map(_cut, texts.to_pylist()))
 
 
 def _cut(text: str | None) -> str | None:
-    return text if text is None or len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + _CUT
+    return text if text is None or len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + CUT_MARK

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtmpm.core.arrays import Ints, Mask
+from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.readers.columns import Numbers, Words, as_text
 from dtmpm.data.readers.header import listed
@@ -28,6 +28,7 @@ _COMPARISONS = {"=": operator.eq, "!=": operator.ne, **_ORDERS}
 OPERATORS = ("contains", *_COMPARISONS)
 
 _UNSTORED_ROWS = 2_000  # Rows at a time, where their values have to be spelt out first.
+_FRACTIONS_IN_FLOAT32 = 2**23
 
 _Cells = Numbers | Words | Vectors
 
@@ -108,7 +109,7 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
         elif has_number and isinstance(cells, Numbers):
             for row, word in zip(found, words, strict=True):
                 if (number := _number(word, cells.are_dates)) is not None:
-                    row |= (np.floor(cells.values) if cells.are_dates else cells.values) == number
+                    row |= _comparable(cells, number) == number
     return np.logical_and.reduce(found)
 
 
@@ -147,11 +148,19 @@ def _meets(cells: _Cells, condition: Condition) -> Mask:
     if not value and how not in _ORDERS:
         return compare(gaps, True)
     if (number := _number(value, cells.are_dates)) is not None:
-        return compare(np.floor(cells.values) if cells.are_dates else cells.values, number)
+        return compare(_comparable(cells, number), number)
     if gaps.all():  # A column of words that is empty in this part.
         return compare(cells.values, 0)
     kind = "dates, such as 2024-12-31" if cells.are_dates else "numbers"
     raise InputError(f"Column {quoted(name)} holds {kind}, and {quoted(value)} is not one.")
+
+
+def _comparable(cells: Numbers, number: float) -> Floats:
+    """NumPy rounds a number to the values' type. That suits 0.1, but makes long whole numbers alike."""
+    if cells.are_dates:
+        return np.floor(cells.values)
+    is_rounded = cells.values.dtype == np.float32 and abs(number) > _FRACTIONS_IN_FLOAT32
+    return cells.values.astype(np.float64) if is_rounded else cells.values
 
 
 def _number(text: str, is_date: bool) -> float | None:
@@ -160,5 +169,5 @@ def _number(text: str, is_date: bool) -> float | None:
         if is_date:
             return float(np.datetime64(text, "D").astype(np.int64)) if text.count("-") == 2 else None
         if abs(number := float(text)) <= np.finfo(np.float32).max.item():
-            return number
+            return int(text) if text.isdecimal() and number < 2**63 else number  # An id keeps every digit.
     return None

@@ -13,7 +13,7 @@ export function reviewScreen() {
   const rows = rowList((list) => h(
     "div.narrow",
     {},
-    heading("Review", "A label is doubtful when the model, fitted without it, expects another class."),
+    heading("Review", "A label is doubtful when the model, fitted without it, finds it far less likely than a blind guess."),
     h("div.line", {}, h("label", {}, "Order", order), h("label", {}, "Show", only)),
     list,
     status,
