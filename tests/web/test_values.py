@@ -77,7 +77,7 @@ def test_a_copy_of_a_skipped_text_does_not_come_back(browser, tmp_path):
 
 
 def test_the_first_row_is_not_nearly_empty(browser, tmp_path):
-    pd.DataFrame({"text": [*sentences(200), "hello"]}).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame({"text": [*sentences(200), "?"]}).to_csv(tmp_path / "t.csv", index=False)
     with serving(tmp_path, *LABEL, "t.csv", "--text=text") as served, tab(browser, served.url) as page:
         expect(page.locator("article")).to_contain_text("word")
     assert Project(tmp_path / "p").suggest(40).index[0] == 200  # It passes for the most typical.
