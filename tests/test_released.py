@@ -39,11 +39,20 @@ def old(dtmpm, unpacked):
     return copy
 
 
+def unpack(release):
+    shutil.unpack_archive(FIXTURES / f"{release}.tar.xz")
+    for path in list(Path(release).iterdir()):
+        path.rename(path.name)
+
+
 @pytest.fixture
 def second(dtmpm):
-    shutil.unpack_archive(FIXTURES / "release-2.tar.xz")
-    for path in list(Path("release-2").iterdir()):
-        path.rename(path.name)
+    unpack("release-2")
+
+
+@pytest.fixture
+def third(dtmpm):
+    unpack("release-3")
 
 
 def assert_as_expected(name, path="out.csv"):
@@ -151,6 +160,37 @@ def test_messages_that_shared_a_key_are_told_apart_and_labels_follow(dtmpm):
     dtmpm("mail export --state state --out out.csv")
     rows = pd.read_csv("out.csv").dropna(subset="label")
     assert dict(zip(rows.subject, rows.label, strict=True)) == {"lunch": "ham", "prize": "spam"}
+
+
+def test_a_store_and_a_model_of_version_3_and_runs_and_a_certificate_of_version_2(dtmpm, third):
+    dtmpm("certify run audit.csv --out again.json")
+    for command, expected in (
+        ("export run --certificate certificate.json", "certified"),
+        ("export run --certificate again.json", "certified"),
+        ("export run-hints", "hinted"),
+        ("predict run store", "predict"),
+        ("predict run rows.csv", "predict"),
+    ):
+        dtmpm(f"{command} --out out.csv --overwrite")
+        assert_as_expected(expected)
+    probabilities = load_model("model.zip").predict_proba(pd.read_csv("rows.csv")[["months", "plan"]])
+    np.testing.assert_allclose(probabilities, pd.read_csv("expected/model.csv"), atol=1e-4)
+
+
+def test_a_project_of_version_2_goes_on_with_its_open_night(third):
+    project = Project("project")
+    project.export("out.csv")
+    assert_as_expected("project")
+    before = project.update()
+    assert project.label("answers.csv") == before["pending"] > 0
+    assert project.update()["accepted"] > before["accepted"] > 240
+
+
+def test_a_mail_state_of_version_3_keeps_its_verdicts_and_labels(dtmpm, third):
+    dtmpm("mail export --state mail-state --out out.csv")
+    assert_as_expected("mail")
+    summary = dtmpm.json("mail sync --state mail-state Maildir")
+    assert (summary["messages"], summary["new"], sum(summary["labels"].values())) == (40, 0, 16)
 
 
 def test_every_documented_name_argument_command_and_flag_is_kept():
