@@ -20,6 +20,8 @@ from dtmpm.trust.risk import Terms, percent
 CERTIFICATE_FORMAT = "dtmpm-certificate"
 CERTIFICATE_VERSION = 2
 
+_WEAK_RECALL, _NAMED_CLASSES = 0.7, 3
+
 ASSUMPTIONS = (
     "This assumes that the auditor is right. It holds for these rows only: new rows need their own audit."
 )
@@ -151,6 +153,25 @@ class Certificate:
         return (
             f" The weakest class is {quoted(weakest['name'])}: the model finds about "
             f"{weakest['recall']:.0%} of its rows ({low:.0%} to {high:.0%})."
+        )
+
+    def weakness(self) -> str:
+        """Name the classes that the model largely misses, which a limit on all the rows can hide."""
+        met = [entry for entry in self.classes if entry["recall"] is not None]
+        weak = [each for each in met if each["recall"] < _WEAK_RECALL and each["name"] not in self.min_recall]
+        if not weak or not self.accepted or self.is_nightly:
+            return ""
+        weak.sort(key=lambda entry: entry["recall_interval"][1])
+        named = ", ".join(
+            "{:.0%} of {} ({:.0%} to {:.0%})".format(
+                each["recall"], quoted(each["name"]), *each["recall_interval"]
+            )
+            for each in weak[:_NAMED_CLASSES]
+        )
+        rest = f", and is weak on {len(weak) - _NAMED_CLASSES:,} more" * (len(weak) > _NAMED_CLASSES)
+        return (
+            f"In the audit, the model finds only about {named}{rest}. The limit is on all classes together: "
+            "to guarantee one, ask for its recall."
         )
 
     @property

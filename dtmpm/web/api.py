@@ -7,14 +7,17 @@ from typing import Any, Literal
 
 from dtmpm.errors import InputError
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.batch import kept_batch
 from dtmpm.labeling.project.desk import Desk
 from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.goal import project_terms
 from dtmpm.labeling.project.search import Condition, search
+from dtmpm.trust.risk import Terms
 from dtmpm.web.background import Background
 from dtmpm.web.messages import ExportName
 
 Json = dict[str, Any]
-Queue = Literal["label", "audit"]
+Queue = Literal["label"]
 
 _PAGE = 50
 _SEARCH_SECONDS = 0.3
@@ -50,16 +53,24 @@ class Api:
             "model": self._background.model(),
             "job": job,
             "audit": self._audit(),
-            "certificate": certificate and [certificate.run, certificate.cut, certificate.audited],
+            "certificate": certificate
+            and [
+                certificate.run,
+                certificate.cut,
+                certificate.audited,
+                certificate.accepted,
+                certificate.review,
+            ],
+            "terms": vars(project_terms(space)),
         }
+        batch = kept_batch(space)
+        state["plan"] = batch and batch.step_after(state["labeled"] + state["skipped"])
         return {"state": state, **more}
 
     def _audit(self) -> Json | None:
         if (audit := signoff.open_audit(self._space)) is None:
             return None
         return {
-            "size": audit.newest.size,
-            **vars(audit.newest.terms),
             "rows": len(audit.rows),
             "answered": len(audit.answers),
             "advice": audit.newest.draw.advice,
@@ -124,7 +135,8 @@ class Api:
 
     def guess(self, tab: str, row: int) -> Json:
         self._cards([row])
-        if (audit := signoff.open_audit(self._space)) and row in audit.rows:
+        audit = signoff.open_audit(self._space)
+        if (audit and row in audit.rows) or self._desk.holds_audited(tab, row):
             return {"guesses": [], "reason": "This row is in the audit, so the guess stays hidden."}
         if self._background.outlook.progress is None:
             return {"guesses": [], "reason": "There is no model yet. It needs labels of two classes."}
@@ -190,10 +202,40 @@ class Api:
 
     def certificate(self, tab: str) -> Json:
         certificate = signoff.current_certificate(self._space)
-        return {"certificate": certificate and certificate.to_json()}
+        if certificate is None:
+            return {"certificate": None}
+        more = {"weakness": certificate.weakness(), "is_nightly": certificate.is_nightly}
+        return {"certificate": certificate.to_json() | more}
 
-    def audit(self, tab: str, key: str, size: int, max_error: float, confidence: float) -> Json:
-        self._background.start(key, "audit", size, max_error, confidence)
+    def waiting(self, tab: str) -> Json:
+        """List the next rows of the plan."""
+        rows = batch.unanswered(self._space) if (batch := kept_batch(self._space)) else []
+        return {"rows": self._cards([row for row, _ in rows[:_PAGE]])}
+
+    def terms(
+        self,
+        tab: str,
+        key: str,
+        max_error: float,
+        confidence: float,
+        scope: Literal["table", "accepted"],
+        min_precision: list[tuple[str, float]],
+        min_recall: list[tuple[str, float]],
+    ) -> Json:
+        terms = Terms(max_error, confidence, scope, dict(min_precision), dict(min_recall))
+        self._background.start(key, "terms", terms)
+        return self._with_state(tab)
+
+    def audit(self, tab: str, key: str, size: int | None = None) -> Json:
+        self._background.start(key, "audit", size)
+        return self._with_state(tab)
+
+    def set_aside(self, tab: str, key: str) -> Json:
+        self._background.start(key, "set_aside")
+        return self._with_state(tab)
+
+    def more(self, tab: str, key: str) -> Json:
+        self._background.start(key, "more")
         return self._with_state(tab)
 
     def certify(self, tab: str, key: str) -> Json:

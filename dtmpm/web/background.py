@@ -22,7 +22,10 @@ class Background:
         self.outlook = Outlook()
 
     def _moment(self) -> Any:
-        return self._space.log.head, self._space.db.fact("data_version")
+        """Another program may also draw an audit, fit or update."""
+        db = self._space.db
+        newest = db.value("SELECT (SELECT count(*) FROM evidence) || ' ' || (SELECT count(*) FROM runs)")
+        return self._space.log.head, db.fact("data_version"), newest
 
     def nudge(self) -> None:
         """Start a refit if one is due. Labels that come while it runs are left for the next."""

@@ -1,26 +1,41 @@
 """The slow work behind the page. It runs in the worker process, and returns plain values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
+from dtmpm.data.store.manifest import digest
+from dtmpm.errors import InputError
+from dtmpm.features.geometry import fingerprints
 from dtmpm.labeling.certificate import write_certificate
+from dtmpm.labeling.nightly.update import waiting_rows
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
-from dtmpm.labeling.project.desk import keep_queue
+from dtmpm.labeling.project.batch import Batch, interleaved, keep_batch, kept_batch
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
-from dtmpm.labeling.project.opening import opening_rows
-from dtmpm.labeling.project.planner import Planner
+from dtmpm.labeling.project.goal import keep_terms, project_terms
+from dtmpm.labeling.project.opening import opening_rows, thin_last
+from dtmpm.labeling.project.planner import AUDITING, DONE, REVIEW, TRAIN, DueAudit, NextStep, Planner
 from dtmpm.labeling.results import amendments_of
 from dtmpm.report.page import write_report
 from dtmpm.runs.export import export
-from dtmpm.trust.risk import WHOLE_TABLE, Terms
+from dtmpm.trust.draws import AuditPlan
+from dtmpm.trust.risk import Terms
 from dtmpm.web.messages import ANSWERS, CERTIFICATE, REPORT, Outlook
 
 _GUESSES = 3
-_BATCH = 40
 _SPARE = 400  # Random rows for someone who outruns the refits.
+_FOR_REVIEW = 200  # Their values are read before the first is shown.
+_MORE = 20
+_NIGHT, _EXTRA = "night", "extra"  # Steps that are not the planner's.
+
+
+def _said(step: NextStep) -> dict[str, Any]:
+    return {"step": step.kind, "remaining": step.remaining, "interval": step.interval, "reason": step.reason, "due": step.due and step.due._asdict()}
 
 
 class Tasks:
@@ -28,21 +43,76 @@ class Tasks:
         self._space, self._advisor = space, Advisor(space)
 
     def advise(self) -> Outlook:
-        """Refit, and replace the queue of rows to label."""
-        space, advisor = self._space, self._advisor
-        version, entries = space.db.fact("data_version"), signoff.training_entries(space)
-        for origins in opening_rows(space):
-            keep_queue(space, origins, len(origins))
-        refit = advisor.refit(entries)
-        origins = advisor.suggest(_BATCH, spare=_SPARE, entries=entries)
-        if version == space.db.fact("data_version"):
-            keep_queue(space, origins, _BATCH)
-        if refit is None:
+        """Plan the next batch if one is due, and refit."""
+        batch, entries = self._plan(), signoff.training_entries(self._space)
+        if (refit := self._advisor.refit(entries)) is None:
             return Outlook()
-        rows = np.union1d(np.fromiter(origins, np.int64), np.fromiter(entries, np.int64)[-_SPARE:])
+        queued = [] if batch.step["step"] == AUDITING else [row for row, _ in (*batch.rows, *batch.spare)]
+        rows = np.union1d(np.array(queued, np.int64), np.fromiter(entries, np.int64)[-_SPARE:])
         doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.strong_doubts()}
-        return Outlook(
-            Planner(space, advisor, WHOLE_TABLE).progress(entries), doubts, self._guesses(refit, rows)
+        return Outlook(self._advisor.progress(entries), doubts, self._guesses(refit, rows))
+
+    def _planner(self) -> Planner:
+        return Planner(self._space, self._advisor, project_terms(self._space))
+
+    def _plan(self) -> Batch:
+        """As in `finish`, a batch is answered whole before the next is chosen."""
+        space = self._space
+        space.catch_up()
+        for origins in opening_rows(space):
+            n_rows = space.about["rows"]
+            opening = NextStep(TRAIN, {}, n_rows, (0, n_rows))
+            keep_batch(space, Batch([], thin_last(space, origins), _said(opening), "", 0, 0))
+        kept = kept_batch(space)
+        if kept and kept.basis == self._basis(kept.step["step"]) and kept.unanswered(space):
+            return kept
+        return self._keep(self._next_step)
+
+    def _next_step(self) -> NextStep:
+        """Once nightly updates keep up a certificate, they choose the rows."""
+        space, planner = self._space, self._planner()
+        if space.ledger.nights() and ((rows := waiting_rows(space)) or signoff.current_certificate(space)):
+            return NextStep(_NIGHT, rows, len(rows), (len(rows), len(rows)))
+        with space.cluster(Planner.__module__) if space.ledger.spent() else nullcontext():
+            step = planner.proposal()
+            if step.kind == DONE and signoff.current_certificate(space):
+                planner.certificate()
+        if step.kind == REVIEW:
+            return step._replace(rows=dict(list(step.rows.items())[:_FOR_REVIEW]))
+        return step
+
+    def _keep(self, choose: Callable[[], NextStep]) -> Batch:
+        space = self._space
+        with space.db.transaction():
+            version, head = space.db.fact("data_version"), space.log.head
+            n_answered = sum(space.log.counts().values()) + space.log.n_skipped()
+        step = choose()
+        rows, spare = interleaved(step.rows), []
+        if step.kind == TRAIN and rows:
+            space.rows.fetch(list(step.rows))
+            rows, spare = thin_last(space, dict(rows)), self._spare(list(step.rows))
+        batch = Batch(rows, spare, _said(step), self._basis(step.kind), head, n_answered)
+        if version == space.db.fact("data_version"):
+            keep_batch(space, batch)
+        return batch
+
+    def _spare(self, chosen: list[int]) -> list[tuple[int, str]]:
+        """Return random rows, less the copies of those that come before them."""
+        spare = list(self._advisor.suggest(1, spare=_SPARE).items())[1:]
+        prints = fingerprints(self._advisor.features(np.array([*chosen, *dict(spare)], np.int64)))
+        return list(compress(spare, ~np.isin(prints[len(chosen) :], prints[: len(chosen)])))
+
+    def _basis(self, kind: str) -> str:
+        """What a batch rests on, besides the answers to its own rows."""
+        space, audit = self._space, signoff.open_audit(self._space)
+        return digest(
+            [
+                vars(project_terms(space)),
+                space.about["identity"],
+                space.last_fit and space.last_fit["folder"],
+                len(space.ledger.nights()),
+                audit and [audit.newest.code, kind != AUDITING and sorted(audit.answers.items())],
+            ]
         )
 
     def guess(self, row: int) -> list[tuple[str, float]]:
@@ -56,14 +126,47 @@ class Tasks:
             for row, chances in zip(rows.tolist(), probabilities, strict=True)
         }
 
-    def audit(self, size: int, max_error: float, confidence: float) -> None:
-        signoff.start_audit(self._space, size, Terms(max_error, confidence))
+    def audit(self, size: int | None) -> None:
+        """Draw the audit that is due or, with a `size`, one of the user's own."""
+        space, batch = self._space, kept_batch(self._space)
+        due = DueAudit(**batch.step["due"]) if batch and batch.step["due"] else None
+        if size is not None and not (due and due.size == size):
+            n_open = space.about["rows"] - sum(space.log.counts().values())
+            if size < (least := AuditPlan(size, project_terms(space)).least_size(n_open)):
+                advised = due.size if due else least
+                raise InputError(
+                    f"So few rows can certify nothing within this goal. Check {advised:,} or more."
+                )
+            due = DueAudit(size, refits=False)
+        with space.cluster(Planner.__module__):
+            if due and not self._planner().draw(due):
+                raise InputError("No row is left to audit: each has an answer, or is accepted.")
+        self._plan()
+
+    def set_aside(self) -> None:
+        signoff.set_audit_aside(self._space)
+        self._plan()
+
+    def terms(self, terms: Terms) -> None:
+        keep_terms(self._space, terms)
+        self._plan()
+
+    def more(self) -> None:
+        """Put a batch of rows to learn from ahead of the plan."""
+
+        def choose() -> NextStep:
+            if not (rows := self._advisor.suggest(_MORE)):
+                raise InputError("No row is left to suggest: each has an answer, or repeats one that has.")
+            return NextStep(_EXTRA, rows, len(rows), (len(rows), len(rows)))
+
+        self._keep(choose)
 
     def certify(self) -> None:
         signoff.certify_audit(self._space)
 
     def fit(self) -> None:
         signoff.fit_all(self._space)
+        self._plan()
 
     def export(self, name: str, extras: Sequence[str]) -> str:
         space, out = self._space, self._space.path(EXPORTS, name)

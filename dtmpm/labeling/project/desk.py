@@ -3,16 +3,15 @@
 import glob
 import threading
 import time
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from dtmpm.core.origins import AUDIT, ORIGINS, RANDOM, SUGGESTED
+from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
 from dtmpm.labeling.project.answers import SOUGHT, record
+from dtmpm.labeling.project.batch import kept_batch
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import LABEL, Author, Undone
-from dtmpm.labeling.project.opening import thin_last
 from dtmpm.labeling.project.signoff import open_audit
 
 _AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row and its claim to undo.
@@ -26,13 +25,6 @@ class ConflictError(InputError):
 class Turn(NamedTuple):
     row: int
     origin: str
-
-
-def keep_queue(space: Workspace, origins: Mapping[int, str], n_chosen: int) -> None:
-    """Store what `Advisor.suggest` gave. Its values are read now, so that no one waits for them later."""
-    space.rows.fetch(list(origins))
-    n_random = list(origins.values())[:n_chosen].count(ORIGINS[RANDOM])
-    space.db.note(queue={"rows": thin_last(space, origins), "random_share": n_random / n_chosen})
 
 
 class Desk:
@@ -58,9 +50,7 @@ class Desk:
     def next(self, tab: str, queue: str) -> Turn | None:
         """A tab keeps its row until the row is answered, whatever the model makes of it meanwhile."""
         with self._lock:
-            waiting = (
-                self._audit_turns() if queue == "audit" else self._label_turns(self._held.get((tab, queue)))
-            )
+            waiting = self._turns(self._held.get((tab, queue)))
             taken = {turn.row for other in self._others(tab) if (turn := self._held.get((other, queue)))}
             if (own := self._held.pop((tab, queue), None)) not in waiting:
                 # When the last rows are all held, any of them is better than an audit that cannot end.
@@ -71,20 +61,27 @@ class Desk:
                 self._held[tab, queue] = own
             return own
 
-    def _audit_turns(self) -> list[Turn]:
-        audit = open_audit(self._space)
-        return [Turn(row, ORIGINS[AUDIT]) for row in audit.pending] if audit else []
-
-    def _label_turns(self, own: Turn | None) -> list[Turn]:
-        """Random rows come at even intervals, though each refit starts the queue anew."""
-        queue, audit = self._space.db.fact("queue"), open_audit(self._space)
-        if queue is None:
+    def _turns(self, own: Turn | None) -> list[Turn]:
+        """The planner's batch, then its spare rows. A row of the open audit comes only as such."""
+        space = self._space
+        if (batch := kept_batch(space)) is None:
             return []
-        turns = [Turn(*pair) for pair in queue["rows"]] + ([own] if own else [])
-        closed = {*self._space.log.current(turn.row for turn in turns), *(audit.rows if audit else ())}
-        asked, share = self._space.log.n_asked(), queue["random_share"]
-        due = ORIGINS[RANDOM if int((asked + 1) * share) > int(asked * share) else SUGGESTED]
-        return sorted((turn for turn in turns if turn.row not in closed), key=lambda turn: turn.origin != due)
+        audit = open_audit(space)
+        pending = audit.pending if audit else {}
+        if batch.step["step"] == "audit" and batch.rows:
+            rows = [own.row] if own else []
+            return [
+                Turn(row, ORIGINS[AUDIT]) for row in rows + [row for row, _ in batch.rows] if row in pending
+            ]
+        turns = [Turn(*pair) for pair in batch.unanswered(space) or batch.unanswered(space, spare=True)]
+        if own and not space.log.current([own.row]):
+            turns.append(own)
+        drawn = audit.rows if audit else {}
+        return [turn for turn in turns if turn.row not in drawn or turn.origin == ORIGINS[AUDIT]]
+
+    def holds_audited(self, tab: str, row: int) -> bool:
+        """Whether the row came to this tab as part of an audit, a night's too."""
+        return self._held.get((tab, "label")) == Turn(row, ORIGINS[AUDIT])
 
     def answer(
         self, tab: str, key: str, row: int, id_: str, label: str | None, *, seen: int, is_new: bool
@@ -117,9 +114,7 @@ class Desk:
         if undone and undone.kind == LABEL and len(undone.entries) == 1:
             entry = undone.entries[0]
             with self._lock:
-                self._held[tab, "audit" if entry.origin == ORIGINS[AUDIT] else "label"] = Turn(
-                    entry.row, entry.origin
-                )
+                self._held[tab, "label"] = Turn(entry.row, entry.origin)
         return undone
 
     def author(self, tab: str, key: str) -> Author:

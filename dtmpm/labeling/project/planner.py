@@ -49,6 +49,14 @@ _LONGEST_SEARCH = 1_000  # Labels without one of a class that the terms name.
 _RANGE = (0.7, 1.5)  # How much fewer or more errors than it expects a model commonly makes.
 
 
+class DueAudit(NamedTuple):
+    """An audit that is yet to be drawn. A further one of the same run `refits` nothing."""
+
+    size: int
+    reopens: bool = False
+    refits: bool = True
+
+
 class NextStep(NamedTuple):
     """What to ask next, as row numbers with their origins, and about how many answers remain in all.
 
@@ -61,6 +69,7 @@ class NextStep(NamedTuple):
     interval: tuple[int, int]
     reason: str = ""
     unseen: str | None = None
+    due: DueAudit | None = None
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -92,20 +101,39 @@ class Planner:
 
     def step(self, budget: float = math.inf, *, draws: bool = True) -> NextStep:
         """Without `draws`, no audit is drawn, and a step that is yet to be chosen has no rows."""
+        step = self._next(budget, chooses=draws)
+        if not step.due:
+            return step
+        return self.step(budget) if self.draw(step.due) else _FINISHED
+
+    def proposal(self) -> NextStep:
+        """Return the same step, but leave an audit that is `due` to be drawn, since it spends risk."""
+        return self._next(math.inf, chooses=True)
+
+    def draw(self, due: DueAudit) -> bool:
+        """Return whether any row was left to audit."""
+        try:
+            if due.refits:
+                signoff.fit_all(self._space)
+            signoff.start_audit(self._space, due.size, self._terms, self._seed, reopens=due.reopens)
+        except NothingToAuditError:
+            return False
+        return True
+
+    def _next(self, budget: float, chooses: bool) -> NextStep:
         space, run, audit = self._space, signoff.newest_run(self._space), signoff.open_audit(self._space)
         certificate = recorded_certificate(run, space.ledger) if run else None
         is_certified = certificate is not None and certificate.terms == self._terms
         if not (run and audit and audit.newest.terms == self._terms):
             is_settled = certificate is not None and is_certified and not _has_room(certificate)
-            return self._reviewing(budget, draws) if is_settled else self._training(budget, draws)
+            return self._reviewing(budget, chooses) if is_settled else self._training(budget, chooses)
         n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
         is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
         if is_at_look and not is_certified and self._is_too_weak(run, audit, budget):
-            return self._training(budget, draws)
-        if draws and not is_certified and (size := self._further_audit(run, audit, budget)):
-            signoff.start_audit(space, size, self._terms, self._seed)
-            return self.step(budget)
-        return self._auditing(run, audit) or self._reviewing(budget, draws)
+            return self._training(budget, chooses)
+        if chooses and not is_certified and (size := self._further_audit(run, audit, budget)):
+            return NextStep(AUDITING, {}, size, (size, 3 * size), due=DueAudit(size, refits=False))
+        return self._auditing(run, audit) or self._reviewing(budget, chooses)
 
     def _further_audit(self, run: Run, audit: signoff.OpenAudit, budget: float) -> int:
         """One unlucky row of the audit can leave more to review than a second costs.
@@ -163,7 +191,7 @@ class Planner:
         is_much = self._seen_review(run, audit) > max(n_labels, 3 * len(audit.rows))
         return is_much and n_labels < self._most_labels / 2
 
-    def _reviewing(self, budget: float, draws: bool) -> NextStep:
+    def _reviewing(self, budget: float, chooses: bool) -> NextStep:
         """A certificate fixes labels and spends the allowance, so none is recorded while copies may wait."""
         space, run = self._space, signoff.newest_run(self._space)
         evidence = evidence_for(run, space.ledger) if run and not space.ledger.certificates(run) else None
@@ -172,14 +200,16 @@ class Planner:
         else:
             run, certificate = signoff.certify_audit(space)
         review = rows_for_review(run, space.ledger, certificate, _REVIEW_BATCH)
-        if step := self._sparing_copies(review, budget, draws, self._terms.is_table and not evidence):
+        if step := self._sparing_copies(review, budget, chooses, self._terms.is_table and not evidence):
             return step
         if evidence:
             space.ledger.add_certificate(certificate)
         rows = dict.fromkeys(review.rows.tolist(), SOUGHT)
         return NextStep(REVIEW, rows, review.n_open, (review.n_open, review.n_open)) if rows else _FINISHED
 
-    def _sparing_copies(self, review: OpenRows, budget: float, draws: bool, reopens: bool) -> NextStep | None:
+    def _sparing_copies(
+        self, review: OpenRows, budget: float, chooses: bool, reopens: bool
+    ) -> NextStep | None:
         """Review the rows that differ, and then audit a model that knows the answers, if that may pay."""
         n_open, n_new, audits = review.n_open, review.n_new, self._space.ledger.audits()
         if n_open - n_new <= _LEAST_AUDIT or not 0 < len(audits) < _MOST_AUDITS_FOR_COPIES:
@@ -194,13 +224,17 @@ class Planner:
         backlog = refit and Backlog.of(self._space, self._advisor, refit, entries, self._terms, reopens)
         if not backlog or (wary := backlog.forecast(_RANGE[1])).total >= min(n_open, budget):
             return None
-        return self._new_audit(wary, budget, reopens) if draws else self._foreseen(AUDITING, {}, backlog)
+        return (
+            self._new_audit(backlog, wary, budget, reopens)
+            if chooses
+            else self._foreseen(AUDITING, {}, backlog)
+        )
 
     def progress(self, entries: Mapping[int, Entry]) -> dict[str, Any] | None:
         """Return the advisor's estimates with the advice of a step that asks nothing."""
         if (progress := self._advisor.progress(entries)) is None:
             return None
-        step = self._training(math.inf, draws=False, entries=entries)
+        step = self._training(math.inf, chooses=False, entries=entries)
         goal = f"The goal is a table that is at most {percent(self._terms.max_error)} wrong."
         return progress | step.to_json() | {"advice": f"{goal} {step.advice}"}
 
@@ -224,7 +258,7 @@ class Planner:
         pool = self._advisor.pool
         return math.inf if pool.n_rows <= WHOLE_ROWS else _MOST_LABELS_OF_POOL * len(pool.row_numbers)
 
-    def _training(self, budget: float, draws: bool, entries: Mapping[int, Entry] | None = None) -> NextStep:
+    def _training(self, budget: float, chooses: bool, entries: Mapping[int, Entry] | None = None) -> NextStep:
         """Ask for labels while they pay, and then draw an audit."""
         entries = self._space.log.current() if entries is None else entries
         if len(entries) >= self._advisor.pool.n_rows:
@@ -239,11 +273,11 @@ class Planner:
         now, n_labels = backlog.forecast(), len(refit.examples)
         size = min(_batch_size(now, n_labels, budget), len(backlog.worthiest))
         pays = size > 0 and self._pays(backlog, now, n_labels, size)
-        if not draws:
+        if not chooses:
             return self._foreseen(TRAIN if pays else AUDITING, {}, backlog)
         if pays and (batch := self._batch(backlog, size, entries)):
             return self._foreseen(TRAIN, batch, backlog)
-        return self._new_audit(now, budget)
+        return self._new_audit(backlog, now, budget)
 
     def _pays(self, backlog: Backlog, now: Forecast, n_labels: int, size: int) -> bool:
         """Whether so many more labels lower the total. They cost nothing while no row can be accepted."""
@@ -266,14 +300,11 @@ class Planner:
             reason = f"Without the terms for {names} it would be about {plain:,}."
         return NextStep(kind, rows, remaining, (low, high), reason)
 
-    def _new_audit(self, forecast: Forecast, budget: float, reopens: bool = False) -> NextStep:
+    def _new_audit(
+        self, backlog: Backlog, forecast: Forecast, budget: float, reopens: bool = False
+    ) -> NextStep:
         size = int(min(max(forecast.audit, 1), budget, MAX_AUDIT_ROWS))
-        try:
-            signoff.fit_all(self._space)
-            signoff.start_audit(self._space, size, self._terms, self._seed, reopens=reopens)
-        except NothingToAuditError:
-            return _FINISHED
-        return self.step(budget)
+        return self._foreseen(AUDITING, {}, backlog)._replace(due=DueAudit(size, reopens))
 
     def _batch(self, backlog: Backlog, size: int, entries: Mapping[int, Entry]) -> dict[int, str]:
         """A few random rows keep the model's probabilities honest, and show whether copies agree."""

@@ -41,6 +41,7 @@ from dtmpm.trust.judging import begun
 from dtmpm.trust.risk import Terms
 
 _KEPT_RUNS = 2  # Besides those that a lazy frame may still read.
+_SET_ASIDE = "audit_set_aside"
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def open_audit(space: Workspace) -> OpenAudit | None:
         audit = replace(audit, answers=answers) if audit else _as_open(found.audits, answers)
         found = found._replace(answers=answers, open=audit)
     _AUDITING[space] = Kept(moment, found)
-    return found.open
+    return None if found.open and found.open.newest.code == space.db.fact(_SET_ASIDE) else found.open
 
 
 def _audits_together(space: Workspace) -> list[Audit]:
@@ -125,6 +126,13 @@ def _as_open(audits: list[Audit], answers: Mapping[int, str | None]) -> OpenAudi
     audits = [audit for audit in audits if audit is newest or any(audit.draw is each for each in started)]
     rows = {row: audit.code for audit in audits for row in audit.rows}
     return OpenAudit(newest, rows, {row: label for row, label in answers.items() if row in rows})
+
+
+def set_audit_aside(space: Workspace) -> None:
+    """It stays on the record with its share of the risk, and its answers become labels like any other."""
+    with space.lock():
+        if audit := open_audit(space):
+            space.db.note(**{_SET_ASIDE: audit.newest.code})
 
 
 def training_entries(space: Workspace) -> dict[int, Entry]:
@@ -259,6 +267,7 @@ def start_audit(
             run = _fit(space) if is_behind(space) else space.run_of(space.last_fit)
             drawn = draw_audit(run, space.ledger, size, terms, seed, reopens=reopens)
             space.rows.fetch(drawn.rows)
+        space.db.note(**{_SET_ASIDE: None})
         if (audit := open_audit(space)) and audit.newest.code == drawn.code:
             return drawn, audit.pending
         answered = {row for row, said in space.ledger.answers(drawn.rows).items() if said.label}

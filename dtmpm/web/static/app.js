@@ -6,6 +6,7 @@ import { classesScreen } from "./classes.js";
 import { complain, count, h, loading, number, put, whenChanged } from "./dom.js";
 import { findScreen } from "./find.js";
 import { labelScreen } from "./label.js";
+import { drawNextStep } from "./plan.js";
 import { progressScreen } from "./progress.js";
 import { reviewScreen } from "./review.js";
 
@@ -75,6 +76,7 @@ function drawFrame() {
   put($("#tally"), h("b", {}, number(state.labeled)), ` of ${number(state.rows)} labelled`);
   put($("#model"), modelStatus(state.model)).dataset.status = state.model.problem ? "failed" : state.model.status;
   drawNotices(state.notices);
+  drawNextStep();
   if (screen) screen.update();
   else route();
 }

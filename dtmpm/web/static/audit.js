@@ -1,59 +1,36 @@
-// The end of the path: draw an audit, label it, read the certificate, and download.
+// The goal, the audit, the certificate and the downloads. The audit's rows are answered under Label.
 
-import { ask, change, onState, state } from "./api.js";
+import { ask, state } from "./api.js";
 import { certificateView } from "./certificate.js";
-import { complain, count, empty, form, h, heading, loading, number, put, say, whenChanged } from "./dom.js";
-import { stage } from "./stage.js";
+import { count, form, h, heading, number, put, say, section, whenChanged } from "./dom.js";
+import { goalForm } from "./goal.js";
+import { download, runningJob, startJob } from "./jobs.js";
+import { rowList } from "./list.js";
 
-const JOBS = { audit: "Drawing the audit", certify: "Certifying", fit: "Labelling every row", export: "Writing the file" };
 const EXTRAS = { columns: "The original columns", probabilities: "Each class's probability", source: "Given or predicted" };
 
 const extras = new Set();
-let awaited = null;
-let wantsResult = false;
 
-async function startJob(kind, values = {}) {
-  try {
-    const { job } = (await change(kind, values)).state;
-    complain(null);
-    awaited = { key: job.key, file: values.name };
-    collect();
-  } catch (error) {
-    complain(error);
-  }
-}
+const canFit = () => state.model.labels !== null || state.certificate !== null;
+const isAuditing = () => state.plan?.step === "audit" && !state.plan.due && state.audit !== null;
 
-/** A job goes on while the user is on another screen. */
-function collect() {
-  if (!awaited || state.job?.key !== awaited.key || state.job.is_running) return;
-  const { file } = awaited;
-  awaited = null;
-  if (state.job.problem) return complain(new Error(state.job.problem));
-  if (!file) return;
-  const link = h("a", { href: `exports/${file}`, target: "_blank" }, file);
-  say("Wrote ", link, " in the project's folder exports.");
-  h("a", { href: link.href, download: file }).click();
-}
-onState(collect);
-
-function downloads(isCertified) {
-  const button = (kind, name, text) => h(kind, { onclick: () => startJob("export", { name, extras: [...extras] }) }, text);
+function downloads(isCertified, isDone) {
+  const button = (kind, name, text) => h(kind, { onclick: () => download(name, [...extras]) }, text);
   const choice = ([name, text]) => {
     const onchange = ({ target }) => (target.checked ? extras.add(name) : extras.delete(name));
     return h("label", {}, h("input", { type: "checkbox", checked: extras.has(name), onchange }), text);
   };
   const about = isCertified
-    ? "A label for every row, with its status: given, audited, accepted or review."
-    : "A label for every row, with no guarantee of how many are right.";
-  return h(
-    "section.card.stack",
-    {},
-    h("div", {}, h("h2", {}, isCertified ? "Download" : "Download without a certificate"), h("p.muted", {}, about)),
+    ? "Every answer so far, and a label for each other row. A status says which: given, audited, accepted or review."
+    : "Every answer so far, and a label for each other row, with no guarantee of how many are right.";
+  return section(
+    isCertified || isDone ? "Download" : "Download without a certificate",
+    about,
     h("div.line", { role: "group", "aria-label": "Further columns" }, Object.entries(EXTRAS).map(choice)),
     h(
       "div.actions",
       {},
-      button(isCertified ? "button.primary" : "button", "labels.csv", "Labels as CSV"),
+      button(isDone ? "button.primary" : "button", "labels.csv", "Labels as CSV"),
       button("button", "labels.parquet", "Labels as Parquet"),
       button("button", "report.html", "Report"),
       isCertified && button("button", "certificate.json", "Certificate"),
@@ -62,134 +39,86 @@ function downloads(isCertified) {
   );
 }
 
-function drawForm(title, text, verb, hasFixedTerms = false) {
-  const { size = 400, max_error = 0.05, confidence = 0.95 } = state.audit ?? {};
-  const field = (text, name, value, min, max, step) => {
-    const readonly = hasFixedTerms && name !== "size";
-    return h("label", {}, text, h("input", { type: "number", name, value: +value.toFixed(4), min, max, step, readonly, required: true }));
+function drawForm(dueSize) {
+  const advice = h("p.notice", { id: "size-advice", role: "alert", hidden: true });
+  const size = h("input", { type: "number", name: "size", value: dueSize ?? 400, min: 1, max: 20000, required: true, "aria-describedby": advice.id });
+  const failed = ({ message }) => {
+    put(advice, message).hidden = false;
+    size.focus();
   };
-  const share = (input) => +(input.value / 100).toFixed(6);
-  const draw = (fields) => {
-    wantsResult = false;
-    startJob("audit", { size: +fields.size.value, max_error: share(fields.error), confidence: share(fields.confidence) });
-  };
-  return h(
-    "section.card.stack",
-    {},
-    h("div", {}, h("h2", {}, title), h("p.muted", {}, text)),
-    form(
-      { class: "settings" },
-      draw,
-      field("Rows to check", "size", size, 1, 20000, 1),
-      field("Error allowed, %", "error", 100 * max_error, 0.01, 50, "any"),
-      field("Confidence, %", "confidence", 100 * confidence, 50, 99.99, "any"),
-      h(state.certificate ? "button" : "button.primary", {}, verb),
+  const draw = () => startJob("audit", { size: +size.value }, { done: () => (location.hash = "label"), failed });
+  const text = dueSize
+    ? "It is the next step. At this size, audit and review together take the fewest answers."
+    : "The plan says when an audit pays. You can draw one sooner, but each makes the next one stricter.";
+  const button = h(dueSize ? "button.primary" : "button", {}, "Draw the audit");
+  return section("Audit", text, form({ class: "settings" }, draw, h("label", {}, "Rows to check", size), button, advice));
+}
+
+function openAudit({ rows, answered, advice }) {
+  const done = () => say("The audit is set aside. It stays on the record.");
+  return section(
+    `Audit: ${number(answered)} of ${count(rows, "row")} answered`,
+    "A skipped row counts against the model. An audit that is set aside stays on the record, and its answers train the model.",
+    advice.map((text) => h("p.notice", {}, text)),
+    h(
+      "div.actions",
+      {},
+      h("a.button.primary", { href: "#label" }, "Go on with the audit"),
+      answered > 0 && h("button", { onclick: () => startJob("certify") }, "Certify so far"),
+      h("button", { onclick: () => startJob("set_aside", {}, { done }) }, "Set the audit aside"),
     ),
   );
 }
 
-const screen = (...parts) => ({
-  element: h("div.narrow", {}, heading("Audit and export", "Check a random sample, and learn which labels can be relied on."), parts),
-});
-
-function beforeAudit() {
-  const text = "The model labels every row. You then label a random sample without seeing its guesses, and get a " +
-    "certificate: how many of its labels can be accepted within the error that you allow.";
-  return screen(drawForm("Start an audit", text, "Draw the audit"), downloads(false));
-}
-
-function afterAudit() {
-  const body = h("div.stack.wide", {}, loading("Loading the certificate"));
-  ask("certificate").then(({ certificate }) => {
-    if (!certificate) return;
-    const left = state.audit ? state.audit.rows - state.audit.answered : 0;
-    const goOn = () => {
-      wantsResult = false;
-      ask("state");
-    };
-    const refit = h("button", { onclick: () => startJob("fit") }, "Fit again with all labels");
-    put(
-      body,
-      certificateView(certificate, downloads(true)),
-      left > 0 && h("div.actions", {}, h("button.primary", { onclick: goOn }, `Go on: ${count(left, "row")} to do`)),
-      !left && certificate.review > 0 && drawForm("Audit more rows", "They count together with those that you have checked.", "Draw more rows", true),
-      h(
-        "section.card.stack",
-        {},
-        h("div", {}, h("h2", {}, "Improve the model"), h("p.muted", {}, "The audit's answers can train it too. Accepted rows keep their labels, and the others get new ones.")),
-        h("div.actions", {}, refit),
-      ),
-    );
-  });
-  return screen(body);
-}
-
-function duringAudit() {
-  const certify = () => {
-    wantsResult = true;
-    startJob("certify");
-  };
-  const finished = () => state.audit?.answered === state.audit?.rows
-    ? empty("The audit is complete", "Press Enter for the certificate, or U to take back the last answer.")
-    : loading("Loading the next row");
-  const rows = stage({ queue: "audit", idle: finished });
-  const [bar, tally] = [h("progress", { "aria-label": "Rows audited" }), h("span")];
-  const button = h("button", { onclick: certify });
-  const resize = h("details", {}, h("summary", {}, "Draw another instead"), drawForm("Change the audit", "This one stays on the record, so the next will accept somewhat fewer rows.", "Draw the audit"));
-  const note = h("p.muted", {}, "Label each row as it truly is. The model's guess is hidden, and a skipped row counts against it.");
-  const advice = state.audit.advice.map((text) => h("p.notice", {}, text));
-  const isComplete = () => state.audit.answered === state.audit.rows;
-  return {
-    element: h("div", {}, h("div.card.audit-bar", {}, h("h1", {}, "Audit"), bar, tally, button, note, advice, resize), rows.element),
-    update() {
-      const { answered, rows: size } = state.audit;
-      Object.assign(bar, { max: size, value: answered });
-      put(tally, `${number(answered)} of ${number(size)}`);
-      Object.assign(button, { disabled: !answered, className: isComplete() ? "primary" : "" });
-      if (button.textContent !== (isComplete() ? "Certify" : "Certify so far")) put(button, isComplete() ? "Certify" : "Certify so far");
-      resize.hidden = answered > 0;
-      rows.update();
-    },
-    onKey(event) {
-      if (event.key !== "Enter" || !isComplete() || event.target.matches("a, button")) return rows.onKey(event);
-      certify();
-      return true;
-    },
-  };
-}
-
-function tooFewClasses() {
-  const link = h("a.button.primary", { href: "#label" }, "Label some rows");
-  return screen(h("div.card", {}, empty("Nothing to audit yet", "The model needs labels of at least two classes.", link)));
-}
-
-function duringJob() {
-  const body = h("div.card");
-  const draw = whenChanged(({ kind, step }) => put(body, loading(JOBS[kind], step)));
-  return { ...screen(body), update: () => draw(state.job) };
-}
-
-function currentView() {
-  const { job, audit, certificate, classes } = state;
-  if (job?.is_running) return duringJob;
-  if (certificate && (!audit || wantsResult || audit.answered === audit.rows)) return afterAudit;
-  if (!audit) return classes.filter(({ count }) => count).length < 2 ? tooFewClasses : beforeAudit;
-  return duringAudit;
+function refit() {
+  const button = h("button", { onclick: () => startJob("fit", {}, { done: () => say("Fitted again. The certificate stands.") }) }, "Fit again with all labels");
+  return section("Improve the model", "Accepted rows keep their labels and their certificate, and the others get new labels.", h("div.actions", {}, button));
 }
 
 export function auditScreen() {
-  const element = h("div");
-  let view = null;
-  const redraw = whenChanged(() => {
-    view = currentView()();
-    put(element, view.element);
+  const [busy, top, files, byClass, audit, goal, waiting, improve] = Array.from({ length: 8 }, () => h("div.part"));
+  const about = "Set the goal, learn which labels can be relied on, and take them with you.";
+  const rows = rowList((list) => {
+    put(waiting, section("Rows for review", "The next ones, the most doubtful first. Label goes through them all.", list));
+    return h("div.narrow", {}, heading("Audit and export", about), top, files, audit, goal, waiting, byClass, improve, busy);
+  });
+  let latest = 0;
+
+  // Each part is drawn by itself, so that a change in one leaves the focus and the typing in the others.
+  const drawCertificate = whenChanged(async (isCertified) => {
+    const mine = ++latest;
+    const certificate = isCertified && (await ask("certificate")).certificate;
+    if (mine !== latest) return;
+    const { summary, details } = certificate ? certificateView(certificate) : {};
+    put(top, summary);
+    put(byClass, details);
+    put(improve, certificate && !certificate.is_nightly ? refit() : null);
+  });
+  const drawFiles = whenChanged((isShown, isCertified, isDone) => {
+    put(files, isShown && downloads(isCertified, isDone));
+    if (isDone && !document.activeElement.matches("input, select")) queueMicrotask(() => files.querySelector(".primary").focus({ preventScroll: true }));
+  });
+  const drawAudit = whenChanged((open, mayDraw, dueSize) => put(audit, open ? openAudit(open) : mayDraw && drawForm(dueSize)));
+  const drawGoal = whenChanged(() => put(goal, goalForm()));
+  const drawBusy = whenChanged((job) => put(busy, job && h("div.card.busy", {}, runningJob())));
+  const drawWaiting = whenChanged(async (isReview) => {
+    waiting.hidden = !isReview;
+    const found = isReview ? (await ask("waiting")).rows : [];
+    rows.clear();
+    rows.add(found);
   });
   return {
-    element,
+    ...rows,
     update() {
-      redraw(currentView().name, state.audit?.rows, currentView() === afterAudit && state.certificate.join());
-      view.update?.();
+      const { plan, certificate, classes, job } = state;
+      const isDone = plan?.step === "done" || (plan?.step === "night" && !plan.remaining);
+      drawCertificate(certificate, classes, plan?.step, plan?.remaining);
+      drawFiles(canFit() || isDone, certificate !== null, isDone);
+      drawAudit(isAuditing() && state.audit, canFit() && !isDone && plan?.step !== "night", plan?.due?.size);
+      drawGoal(state.terms, classes.length > 0);
+      drawBusy(job?.is_running ? job : null);
+      drawWaiting(plan?.step === "review");
+      rows.update();
     },
-    onKey: (event) => view.onKey?.(event),
   };
 }

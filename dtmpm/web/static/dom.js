@@ -97,3 +97,7 @@ export function complain(error) {
   const close = h("button.icon", { "aria-label": "Dismiss", onclick: () => put(box) }, "×");
   put(box, error && [h("span", {}, error.message), close]);
 }
+
+export function section(title, text, ...children) {
+  return h("section.card.stack", {}, h("div", {}, h("h2", {}, title), h("p.muted", {}, text)), children);
+}

@@ -49,7 +49,6 @@ function content(progress) {
   }
   const curve = progress.learning_curve;
   return [
-    h("div.card.advice", {}, h("h2", {}, "What next?"), h("p", {}, progress.advice)),
     h(
       "dl.tiles",
       {},
