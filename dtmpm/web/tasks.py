@@ -24,7 +24,7 @@ from dtmpm.labeling.results import amendments_of
 from dtmpm.report.page import write_report
 from dtmpm.runs.export import export
 from dtmpm.trust.draws import AuditPlan
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import Terms, next_weight
 from dtmpm.web.messages import ANSWERS, CERTIFICATE, REPORT, Outlook
 
 _GUESSES = 3
@@ -35,7 +35,13 @@ _NIGHT, _EXTRA = "night", "extra"  # Steps that are not the planner's.
 
 
 def _said(step: NextStep) -> dict[str, Any]:
-    return {"step": step.kind, "remaining": step.remaining, "interval": step.interval, "reason": step.reason, "due": step.due and step.due._asdict()}
+    return {
+        "step": step.kind,
+        "remaining": step.remaining,
+        "interval": step.interval,
+        "reason": step.reason,
+        "due": step.due and step.due._asdict(),
+    }
 
 
 class Tasks:
@@ -131,9 +137,13 @@ class Tasks:
         space, batch = self._space, kept_batch(self._space)
         due = DueAudit(**batch.step["due"]) if batch and batch.step["due"] else None
         if size is not None and not (due and due.size == size):
-            n_open = space.about["rows"] - sum(space.log.counts().values())
-            if size < (least := AuditPlan(size, project_terms(space)).least_size(n_open)):
-                advised = due.size if due else least
+            terms, n_rows = project_terms(space), space.about["rows"]
+            plan = AuditPlan(
+                size, terms, weight=next_weight(space.ledger.spent()), allowance=int(terms.max_error * n_rows)
+            )
+            n_open = n_rows - sum(space.log.counts().values())
+            if size < (least := plan.least_size(n_open)):
+                advised = max(due.size, least) if due else least
                 raise InputError(
                     f"So few rows can certify nothing within this goal. Check {advised:,} or more."
                 )

@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 from dtmpm import Project
 from dtmpm.labeling.demo_messages import messages
 from tests.projects import customers
+from tests.web.answering import answer_until_a_pause, by_digit
 from tests.web.serving import serving
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=25_000)
 
 HOSTILE = '<img src="/x" onerror="document.title=1"><script>document.title=1</script>'
 
@@ -36,7 +37,7 @@ def tab(browser, url, **options):
     faults = []
     with browser.new_context(**options) as context:
         page = context.new_page()
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(25_000)
         page.on("pageerror", faults.append)
         page.on(
             "console",
@@ -59,13 +60,16 @@ def answer(page, truth, classes, count):
 
 def audit_and_download(page, truth, classes, size):
     page.keyboard.press("a")
-    page.get_by_label("Rows to check").fill(str(size))
+    page.get_by_label("Among").select_option("accepted")
     page.get_by_label("Error allowed").fill("25")
     page.keyboard.press("Enter")
-    expect(page.locator(".audit-bar")).to_contain_text(f"0 of {size}")
-    expect(page.get_by_role("button", name="Guess")).to_have_count(0)
-    answer(page, truth, classes, size)
-    expect(page.get_by_text("The audit is complete")).to_be_visible()
+    expect(page.locator("#said")).to_have_text("The goal is saved.")
+    page.get_by_label("Rows to check").fill(str(size))
+    page.keyboard.press("Enter")
+    expect(page.locator("article")).to_contain_text("Audit")
+    page.keyboard.press("g")
+    expect(page.locator(".guess")).not_to_contain_text("%")
+    answer_until_a_pause(page, by_digit(page, truth, classes))
     page.keyboard.press("Enter")
     expect(page.locator(".lead")).to_contain_text("With 95% confidence, at most 25% of the")
     with page.expect_download() as download:
@@ -73,7 +77,7 @@ def audit_and_download(page, truth, classes, size):
     labels = pd.read_csv(download.value.path(), index_col="id")
     accepted = labels[labels["status"] == "accepted"]
     expect(page.locator(".lead")).to_contain_text(f" {len(accepted):,} accepted rows")
-    assert (labels["status"] == "audited").sum() == size
+    assert (labels["status"] == "audited").sum() in range(1, size + 1)
     assert (accepted["label"] != truth[accepted.index]).mean() <= 0.25
     return labels
 
