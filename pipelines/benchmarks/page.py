@@ -24,19 +24,20 @@ from dtmpm.data.store.tables import is_store
 from dtmpm.engine.source import row_spans
 from pipelines.benchmarks.speed.data import CHUNK_ROWS, NOISE, load_dense
 
-# From the key's own time stamp to the frame after the next row was put in the page.
+# From the key's own time stamp to the frame after the next row, or a pause, was put in the page.
 _STOPWATCH = """() => {
   const shown = () => document.querySelector("article")?.dataset.id;
   addEventListener("keydown", (event) => {
     const [id, status] = [shown(), document.querySelector("#model").dataset.status];
     window.lap = new Promise((resolve) => new MutationObserver((_, observer) => {
-      if (shown() === id || !shown()) return;
+      if (shown() ? shown() === id : !document.querySelector(".place .primary")) return;
       observer.disconnect();
       requestAnimationFrame(() => setTimeout(() => resolve([performance.now() - event.timeStamp, status])));
     }).observe(document.querySelector("main"), { childList: true, subtree: true }));
   }, true);
 }"""
 _PAUSE_SECONDS = 0.2
+_AUDIT_ROWS, _AUDIT_PRESSES = 4_000, 400
 
 
 def make_block(X: Floats, start: int, picks: Ints) -> tuple[Floats, Ints]:
@@ -45,6 +46,8 @@ def make_block(X: Floats, start: int, picks: Ints) -> tuple[Floats, Ints]:
 
 
 def press(page: Page, truth: Ints) -> tuple[float, str]:
+    if (more := page.get_by_role("button", name="Label more rows")).count():
+        more.click()
     page.keyboard.press(str(truth[int(page.locator("article").get_attribute("data-id") or "")]))
     return page.evaluate("window.lap")
 
@@ -84,15 +87,20 @@ def measure(page: Page, server: psutil.Process, truth: Ints, presses: int, start
     found["peak_mib_labelling"] = peak_mib(server)
 
     page.keyboard.press("a")
+    page.get_by_label("Rows to check").fill(str(_AUDIT_ROWS))
     started = time.perf_counter()
     page.get_by_role("button", name="Draw the audit").click()
-    page.locator(".audit-bar").wait_for()
+    audited = page.locator("article .badge", has_text="Audit")
+    audited.wait_for()
     found["fit_and_draw_audit_seconds"] = round(time.perf_counter() - started, 1)
-    laps = [press(page, truth) for _ in range(399)]
+    laps = []
+    while len(laps) < _AUDIT_PRESSES and audited.count():  # The planner may end it at a look.
+        laps.append(press(page, truth))
     found["auditing"] = percentiles([lap for lap, _ in laps])
-    page.keyboard.press(str(truth[int(page.locator("article").get_attribute("data-id") or "")]))
+    print(json.dumps(found), file=sys.stderr)
+    page.keyboard.press("a")
     started = time.perf_counter()
-    page.get_by_role("button", name="Certify", exact=True).click()
+    page.get_by_role("button", name="Certify so far").click()
     found["certificate"] = page.locator(".lead").inner_text()
     found["certify_seconds"] = round(time.perf_counter() - started, 1)
     started = time.perf_counter()
@@ -119,7 +127,7 @@ def main() -> None:
     command = ["label", store, f"--project={project}", "--classes=0,1", "--port=0", "--no-browser"]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_default_timeout(900_000)
+        page.set_default_timeout(100_000)
         started = time.perf_counter()
         with psutil.Popen(
             [sys.executable, "-m", "dtmpm", *command], stdout=subprocess.PIPE, text=True

@@ -1,7 +1,9 @@
 """The planner's step as it is kept for people, who answer its rows one at a time while the model refits."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dtmpm.labeling.project.folder import Workspace
@@ -37,7 +39,13 @@ class Batch(NamedTuple):
 
 
 def kept_batch(space: Workspace) -> Batch | None:
-    saved = space.db.fact("queue")
+    return _parsed(space.db.value("SELECT value FROM facts WHERE name = 'queue'") or "null")
+
+
+@lru_cache(1)
+def _parsed(text: str) -> Batch | None:
+    """Every request asks for the batch, which may hold a whole audit."""
+    saved = json.loads(text)
     return Batch(**saved) if saved and "step" in saved else None
 
 

@@ -3,6 +3,8 @@
 import glob
 import threading
 import time
+from itertools import chain, filterfalse, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from dtmpm.core.origins import AUDIT, ORIGINS
@@ -67,16 +69,14 @@ class Desk:
         if (batch := kept_batch(space)) is None:
             return []
         audit = open_audit(space)
-        pending = audit.pending if audit else {}
+        drawn, answers = (audit.rows, audit.answers) if audit else ({}, {})
         if batch.step["step"] == "audit" and batch.rows:
-            rows = [own.row] if own else []
-            return [
-                Turn(row, ORIGINS[AUDIT]) for row in rows + [row for row, _ in batch.rows] if row in pending
-            ]
+            rows = chain([own.row] if own else [], map(itemgetter(0), batch.rows))
+            pending = (row for row in filterfalse(answers.__contains__, rows) if row in drawn)
+            return [Turn(row, ORIGINS[AUDIT]) for row in islice(pending, len(self._heard) + 1)]
         turns = [Turn(*pair) for pair in batch.unanswered(space) or batch.unanswered(space, spare=True)]
         if own and not space.log.current([own.row]):
             turns.append(own)
-        drawn = audit.rows if audit else {}
         return [turn for turn in turns if turn.row not in drawn or turn.origin == ORIGINS[AUDIT]]
 
     def holds_audited(self, tab: str, row: int) -> bool:
