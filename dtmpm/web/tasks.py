@@ -21,7 +21,6 @@ from dtmpm.labeling.project.goal import keep_terms, project_terms
 from dtmpm.labeling.project.opening import opening_rows, thin_last
 from dtmpm.labeling.project.planner import AUDITING, DONE, REVIEW, TRAIN, DueAudit, NextStep, Planner
 from dtmpm.labeling.results import amendments_of
-from dtmpm.report.page import write_report
 from dtmpm.runs.export import export
 from dtmpm.trust.draws import AuditPlan
 from dtmpm.trust.risk import Terms, next_weight
@@ -186,6 +185,8 @@ class Tasks:
         with space.cluster(export.__module__):
             run, certificate = signoff.certify_audit(space) if name == CERTIFICATE else signoff.results(space)
             if name == REPORT:
+                from dtmpm.report.page import write_report  # Its plotting would delay the first row.
+
                 write_report(run, out, certificate=certificate, overwrite=True)
             elif name == CERTIFICATE and certificate:
                 write_certificate(out, certificate)

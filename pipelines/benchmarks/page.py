@@ -97,7 +97,6 @@ def measure(page: Page, server: psutil.Process, truth: Ints, presses: int, start
     while len(laps) < _AUDIT_PRESSES and audited.count():  # The planner may end it at a look.
         laps.append(press(page, truth))
     found["auditing"] = percentiles([lap for lap, _ in laps])
-    print(json.dumps(found), file=sys.stderr)
     page.keyboard.press("a")
     started = time.perf_counter()
     page.get_by_role("button", name="Certify so far").click()
@@ -127,7 +126,7 @@ def main() -> None:
     command = ["label", store, f"--project={project}", "--classes=0,1", "--port=0", "--no-browser"]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_default_timeout(100_000)
+        page.set_default_timeout(900_000)
         started = time.perf_counter()
         with psutil.Popen(
             [sys.executable, "-m", "dtmpm", *command], stdout=subprocess.PIPE, text=True
