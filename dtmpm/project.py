@@ -28,6 +28,7 @@ from dtmpm.labeling.project import answers, guidance, signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.goal import goal_with
 from dtmpm.labeling.project.hints import add_hints
 from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.planner import NextStep, Planner
@@ -39,7 +40,7 @@ from dtmpm.labeling.review import next_for_review
 from dtmpm.labeling.sheets import require_sheet, write_sheet
 from dtmpm.labeling.subject import audit_marks
 from dtmpm.runs.export import export, tabulations
-from dtmpm.trust.risk import WHOLE_TABLE, Terms
+from dtmpm.trust.risk import Terms
 
 Path = str | os.PathLike[str]
 
@@ -247,7 +248,7 @@ class Project:
     @_in_python
     def progress(self) -> dict[str, Any] | None:
         """Return the estimated error, class shares and learning curve, how annotators agree, and advice."""
-        progress = Planner(self._space, self._advisor, WHOLE_TABLE).progress(
+        progress = Planner(self._space, self._advisor, self._goal()).progress(
             signoff.training_entries(self._space)
         )
         agreed = agreement(self._space.log.votes())
@@ -290,9 +291,9 @@ class Project:
         self,
         ask: Callable[[pd.DataFrame], Any],
         *,
-        max_error: float = 0.05,
-        confidence: float = 0.95,
-        scope: str = "table",
+        max_error: float | None = None,
+        confidence: float | None = None,
+        scope: str | None = None,
         min_precision: Mapping[Any, float] | None = None,
         min_recall: Mapping[Any, float] | None = None,
         budget: int | None = None,
@@ -301,7 +302,8 @@ class Project:
         """Put rows to `ask` until the table is within the terms, or `budget` rows have been asked about.
 
         `ask` gets a frame indexed by id, and returns labels as `label` takes them. If it raises, every
-        earlier answer is kept, and `finish` goes on from there when it is called again.
+        earlier answer is kept, and `finish` goes on from there when it is called again. Terms that are left
+        out are those of the goal set on the page, or else 5% of the whole table with 95% confidence.
         """
 
         def answered(ids: list[str], values: pa.Table, step: NextStep) -> Iterator[tuple[str, str]]:
@@ -313,15 +315,15 @@ class Project:
             yield from found.items()
 
         oracle = Oracle(f"the function {getattr(ask, '__name__', type(ask).__name__)}", answered)
-        terms = _terms(max_error, confidence, scope, min_precision, min_recall)
+        terms = self._goal(max_error, confidence, scope, min_precision, min_recall)
         certificate = finish(self._space, self._advisor, oracle, terms, budget, seed)
         _warn(certificate.warnings)
         return certificate
 
     @_in_python
-    def plan(self, max_error: float = 0.05, confidence: float = 0.95) -> dict[str, Any]:
+    def plan(self, max_error: float | None = None, confidence: float | None = None) -> dict[str, Any]:
         """Say what to do next for the whole table, and about how many answers remain."""
-        planner = Planner(self._space, self._advisor, Terms(max_error, confidence, "table"))
+        planner = Planner(self._space, self._advisor, self._goal(max_error, confidence))
         with self._space.cluster():
             return planner.step(draws=False).to_json()
 
@@ -377,6 +379,24 @@ class Project:
         run, certificate = signoff.results(self._space)
         with self._space.cluster():
             write_report(run, os.fspath(out), certificate=certificate, overwrite=overwrite)
+
+    def _goal(
+        self,
+        max_error: float | None = None,
+        confidence: float | None = None,
+        scope: str | None = None,
+        min_precision: Mapping[Any, float] | None = None,
+        min_recall: Mapping[Any, float] | None = None,
+    ) -> Terms:
+        goal = goal_with(
+            self._space,
+            max_error=max_error,
+            confidence=confidence,
+            scope=scope,
+            min_precision=min_precision,
+            min_recall=min_recall,
+        )
+        return _terms(goal.max_error, goal.confidence, goal.scope, goal.min_precision, goal.min_recall)
 
     def _rows(
         self, rows: Sequence[int], sheet: Path | None = None, marks: Mapping[str, Sequence[str]] | None = None

@@ -1,12 +1,13 @@
 """Ask a program for labels until the whole table is within a limit on the error.
 
 The program gets rows as JSON Lines on standard input, and writes an id,label line for each.
+A goal that was set on the page replaces the defaults of the terms.
 """
 
 import argparse
 
 from dtmpm.cli.arguments import add_cluster_options, add_json_option, whole_number
-from dtmpm.cli.audit import add_terms, chosen_terms
+from dtmpm.cli.audit import add_terms
 from dtmpm.cli.certify import describe_certificate
 from dtmpm.cli.printing import note, print_result, print_warnings
 from dtmpm.errors import InputError
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--timeout", type=whole_number(1), default=600, metavar="SECONDS", help="for 100 rows (default: 600)"
     )
     add_terms(parser, "table")
+    parser.set_defaults(max_error=None, confidence=None, scope=None)
     add_json_option(parser)
     add_cluster_options(parser)
 
@@ -30,13 +32,16 @@ def run(args: argparse.Namespace) -> None:
     from dtmpm.cli.projects import project_at
     from dtmpm.labeling.project.advisor import Advisor
     from dtmpm.labeling.project.finish import finish, program
+    from dtmpm.labeling.project.goal import goal_with
     from dtmpm.labeling.project.planner import Planner
 
     if (space := project_at([args.project], args)) is None:
         raise InputError(
             f"{args.project} is not a project. `dtmpm label DATA --project {args.project}` makes one."
         )
-    advisor, terms = Advisor(space), chosen_terms(args)
+    floors = {name: dict(getattr(args, name)) or None for name in ("min_precision", "min_recall")}
+    terms = goal_with(space, max_error=args.max_error, confidence=args.confidence, scope=args.scope, **floors)
+    advisor = Advisor(space)
     if args.ask is None:
         step = Planner(space, advisor, terms).step(draws=False)
         return print_result(args, step.to_json(), step.advice)

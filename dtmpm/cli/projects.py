@@ -27,7 +27,6 @@ from dtmpm.labeling.subject import Subject
 from dtmpm.learners.methods import DEFAULT_METHOD
 from dtmpm.runs.fit import FitOptions
 from dtmpm.runs.run import open_run
-from dtmpm.trust.risk import WHOLE_TABLE
 
 
 def subject_at(url: str, args: argparse.Namespace) -> Subject:
@@ -89,11 +88,12 @@ def fit_project(space: ProjectSubject, args: argparse.Namespace, settings: dict[
     summary, lines = run.summary, [describe_run(run.summary)]
     if not args.out:
         from dtmpm.labeling.project.advisor import Advisor
+        from dtmpm.labeling.project.goal import goal_with
         from dtmpm.labeling.project.planner import Planner
 
         summary = summary | {"warnings": summary["warnings"] + agreement_warnings(summary.get("agreement"))}
         with space.cluster():
-            step = Planner(space, Advisor(space), WHOLE_TABLE).step(draws=False)
+            step = Planner(space, Advisor(space), goal_with(space)).step(draws=False)
         summary, lines = summary | {"plan": step.to_json()}, [*lines, f"To finish the table: {step.advice}"]
     print_result(args, summary, "\n".join(lines))
     print_warnings(summary)

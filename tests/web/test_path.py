@@ -101,7 +101,7 @@ def test_a_table_is_finished_by_keyboard(browser, tmp_path):
         asked, labels = walk(page, by_digit(page, truth), tmp_path / "p")
         expect(page.locator(".lead")).to_contain_text("at most 10% of all 500 rows are wrong.")
     check_finished(labels, asked, truth, 0.1)
-    assert Project(tmp_path / "p").plan(0.1)["step"] == "done"
+    assert Project(tmp_path / "p").plan()["step"] == "done"
 
 
 def test_texts_of_150_classes_are_finished_by_keyboard(browser, tmp_path):

@@ -1,6 +1,7 @@
 """The terms that a project works towards, kept in it so that every tab and program sees the same."""
 
 from dataclasses import replace
+from typing import Any
 
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.log import require_class
@@ -22,6 +23,12 @@ def project_terms(space: Workspace) -> Terms:
         return audits[-1].terms if audits else WHOLE_TABLE
     terms = Terms(**kept["terms"])
     return _renamed(terms, space.log.renamed(_names(terms), since=kept["action"]) or _names(terms))
+
+
+def goal_with(space: Workspace, **given: Any) -> Terms:
+    """Return the goal that was set, or else the default, with those of its terms replaced that are given."""
+    goal = project_terms(space) if space.db.fact("terms") else WHOLE_TABLE
+    return replace(goal, **{name: value for name, value in given.items() if value is not None})
 
 
 def _names(terms: Terms) -> list[str]:
