@@ -69,9 +69,15 @@ class Tasks:
             opening = NextStep(TRAIN, {}, n_rows, (0, n_rows))
             keep_batch(space, Batch([], thin_last(space, origins), _said(opening), "", 0, 0))
         kept = kept_batch(space)
-        if kept and kept.basis == self._basis(kept.step["step"]) and kept.unanswered(space):
-            return kept
+        if kept and kept.basis == self._basis(kept.step["step"]):
+            # The row that was on the screen meanwhile must not take back the offer of an audit.
+            is_offered = kept.step["due"] and abs(self._n_answered() - kept.n_answered) < _MORE
+            if is_offered or kept.unanswered(space):
+                return kept
         return self._keep(self._next_step)
+
+    def _n_answered(self) -> int:
+        return sum(self._space.log.counts().values()) + self._space.log.n_skipped()
 
     def _next_step(self) -> NextStep:
         """Once nightly updates keep up a certificate, they choose the rows."""
@@ -90,7 +96,7 @@ class Tasks:
         space = self._space
         with space.db.transaction():
             version, head = space.db.fact("data_version"), space.log.head
-            n_answered = sum(space.log.counts().values()) + space.log.n_skipped()
+            n_answered = self._n_answered()
         step = choose()
         rows, spare = interleaved(step.rows), []
         if step.kind == TRAIN and rows:
@@ -144,7 +150,7 @@ class Tasks:
             if size < (least := plan.least_size(n_open)):
                 advised = max(due.size, least) if due else least
                 raise InputError(
-                    f"So few rows can certify nothing within this goal. Check {advised:,} or more."
+                    f"That is too few to certify anything within the goal. Check {advised:,} or more."
                 )
             due = DueAudit(size, refits=False)
         with space.cluster(Planner.__module__):

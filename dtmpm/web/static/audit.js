@@ -76,11 +76,11 @@ function refit() {
 }
 
 export function auditScreen() {
-  const [busy, top, files, byClass, audit, goal, waiting, improve] = Array.from({ length: 8 }, () => h("div.part"));
+  const [busy, top, files, byClass, audit, goal, waiting, improve, earlyFiles] = Array.from({ length: 9 }, () => h("div.part"));
   const about = "Set the goal, learn which labels can be relied on, and take them with you.";
   const rows = rowList((list) => {
     put(waiting, section("Rows for review", "The next ones, the most doubtful first. Label goes through them all.", list));
-    return h("div.narrow", {}, heading("Audit and export", about), top, files, audit, goal, waiting, byClass, improve, busy);
+    return h("div.narrow", {}, heading("Audit and export", about), top, files, goal, audit, earlyFiles, byClass, improve, waiting, busy);
   });
   let latest = 0;
 
@@ -95,7 +95,9 @@ export function auditScreen() {
     put(improve, certificate && !certificate.is_nightly ? refit() : null);
   });
   const drawFiles = whenChanged((isShown, isCertified, isDone) => {
-    put(files, isShown && downloads(isCertified, isDone));
+    const [place, other] = isCertified || isDone ? [files, earlyFiles] : [earlyFiles, files];
+    put(place, isShown && downloads(isCertified, isDone));
+    put(other);
     if (isDone && !document.activeElement.matches("input, select")) queueMicrotask(() => files.querySelector(".primary").focus({ preventScroll: true }));
   });
   const drawAudit = whenChanged((open, mayDraw, dueSize) => put(audit, open ? openAudit(open) : mayDraw && drawForm(dueSize)));
