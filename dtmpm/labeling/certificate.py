@@ -162,15 +162,10 @@ class Certificate:
         if not weak or not self.accepted or self.is_nightly:
             return ""
         weak.sort(key=lambda entry: entry["recall_interval"][1])
-        named = ", ".join(
-            "{:.0%} of {} ({:.0%} to {:.0%})".format(
-                each["recall"], quoted(each["name"]), *each["recall_interval"]
-            )
-            for each in weak[:_NAMED_CLASSES]
-        )
+        named = ", ".join(f"{each['recall']:.0%} of {quoted(each['name'])}" for each in weak[:_NAMED_CLASSES])
         rest = f", and is weak on {len(weak) - _NAMED_CLASSES:,} more" * (len(weak) > _NAMED_CLASSES)
         return (
-            f"In the audit, the model finds only about {named}{rest}. The limit is on all classes together: "
+            f"Going by the audit, the model finds {named}{rest}. The limit is on all classes together: "
             "to guarantee one, ask for its recall."
         )
 

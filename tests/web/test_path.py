@@ -234,7 +234,7 @@ def test_a_weak_class_is_said_before_the_guarantee(browser, tmp_path):
     assert project.certify().accepted
     with opened(browser, tmp_path) as page:
         page.get_by_role("link", name="Audit", exact=True).press("Enter")
-        expect(page.locator("main section").first).to_contain_text(re.compile(r"only about \d+% of .fraud."))
+        expect(page.locator("main section").first).to_contain_text(re.compile(r"finds \d+% of .fraud."))
         expect(page.locator(".certificate.plain")).to_contain_text("at most 10%")
 
 

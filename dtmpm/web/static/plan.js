@@ -19,12 +19,14 @@ function remainder({ remaining, interval: [low, high] }) {
 
 /** Return the screen to go to, what to do there, and what it takes. */
 function nextStep() {
-  const { plan, classes } = state;
+  const { plan, classes, audit } = state;
   if (!classes.length) return ["label", "Name the classes"];
   if (!plan) return ["label", DOING.train];
   if (plan.step === "done") return ["audit", "Download the labels", "the table is finished"];
   if (plan.step === "night" && !plan.remaining) return ["audit", "Download the labels", "no row waits until the next update"];
-  return ["label", plan.due ? "Start the audit" : DOING[plan.step], remainder(plan), plan.reason];
+  if (plan.due) return ["label", "Start the audit", remainder(plan), plan.reason];
+  const audited = plan.step === "audit" && audit ? `${number(audit.answered)} of ${number(audit.rows)} done, in all ` : "";
+  return ["label", DOING[plan.step], audited + remainder(plan), plan.reason];
 }
 
 const draw = whenChanged((screen, doing, cost, reason) => {
