@@ -212,6 +212,10 @@ class Project:
         """
         return self._space.log.undo(self._author, self._author.own) is not None
 
+    def redo(self) -> bool:
+        """Do again what `undo` last took back, and say whether there was any. A new change ends that."""
+        return self._space.log.redo(self._author, self._author.own) is not None
+
     def add_classes(self, *names: Any) -> None:
         self._space.log.add_classes(map(_spelt, names), self._author)
 

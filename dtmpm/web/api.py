@@ -7,10 +7,13 @@ from typing import Any, Literal
 
 from dtmpm.errors import InputError
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.answers import offer_disputes
 from dtmpm.labeling.project.batch import kept_batch
-from dtmpm.labeling.project.desk import Desk
+from dtmpm.labeling.project.desk import Desk, novel_rows
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import project_terms
+from dtmpm.labeling.project.guidance import describe_classes, descriptions
+from dtmpm.labeling.project.log import Action, require_class
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.trust.risk import Terms
 from dtmpm.web.background import Background
@@ -37,6 +40,7 @@ class Api:
         return self._with_state(tab)
 
     def _with_state(self, tab: str, **more: Any) -> Json:
+        head = self._space.log.head  # Read first: the page asks again whenever it grows.
         space, about, counts = self._space, self._space.about, self._space.log.counts()
         self._desk.hear(tab)
         self._background.nudge()
@@ -49,6 +53,10 @@ class Api:
             "classes": [{"name": name, "count": count} for name, count in counts.items()],
             "labeled": sum(counts.values()),
             "skipped": space.log.n_skipped(),
+            "disputed": space.log.n_disputed(),
+            "descriptions": list(descriptions(space).items()),
+            "annotator": self._desk.author(tab, "").annotator,
+            "head": head,
             "notices": self._notices,
             "model": self._background.model(),
             "job": job,
@@ -91,6 +99,7 @@ class Api:
                     "cells": cells,
                     "label": label,
                     "seen": seen,
+                    "is_tied": row in entries and entries[row].is_tied,
                     "is_doubtful": is_doubtful,
                 }
             )
@@ -106,6 +115,15 @@ class Api:
 
     def row(self, tab: str, row: int) -> Json:
         return {"row": self._cards([row])[0]}
+
+    def changed(self, tab: str, shown: list[tuple[int, int]]) -> Json:
+        """Return those rows whose answer is no longer the one that was `seen`."""
+        now = {row: entry.action for row, entry in self._space.log.current(row for row, _ in shown).items()}
+        return {"rows": self._cards([row for row, seen in shown if now.get(row, 0) != seen])}
+
+    def sign(self, tab: str, name: str) -> Json:
+        self._desk.sign(tab, name)
+        return self._with_state(tab)
 
     def label(
         self,
@@ -123,15 +141,22 @@ class Api:
         return self._with_state(tab, row=self._cards([row])[0], next=self._next(tab, queue))
 
     def undo(self, tab: str, key: str, queue: Queue | None = None) -> Json:
-        told = None
-        if undone := self._desk.undo(tab, key):
-            rows = [entry.row for entry in undone.entries if entry.row >= 0]
-            told = {
-                "kind": undone.kind,
-                "rows": len(rows),
-                "row": self._cards(rows)[0] if len(rows) == 1 else None,
-            }
-        return self._with_state(tab, undone=told, next=self._next(tab, queue))
+        undone = self._told(self._desk.undo(tab, key))
+        return self._with_state(tab, undone=undone, next=self._next(tab, queue))
+
+    def redo(self, tab: str, key: str, queue: Queue | None = None) -> Json:
+        redone = self._told(self._desk.redo(tab, key))
+        return self._with_state(tab, redone=redone, next=self._next(tab, queue))
+
+    def _told(self, action: Action | None) -> Json | None:
+        if action is None:
+            return None
+        rows = [entry.row for entry in action.entries if entry.row >= 0]
+        return {
+            "kind": action.kind,
+            "rows": len(rows),
+            "row": self._cards(rows)[0] if len(rows) == 1 else None,
+        }
 
     def guess(self, tab: str, row: int) -> Json:
         self._cards([row])
@@ -143,11 +168,19 @@ class Api:
         return {"guesses": self._background.guess(row)}
 
     def add_classes(self, tab: str, key: str, names: list[str]) -> Json:
+        if not any(map(str.strip, names)):
+            raise InputError("A class needs a name.")
         self._space.log.add_classes(filter(str.strip, names), self._desk.author(tab, key))
         return self._with_state(tab)
 
-    def rename_class(self, tab: str, key: str, old: str, new: str) -> Json:
-        self._space.log.rename_class(old, new, self._desk.author(tab, key))
+    def rename_class(self, tab: str, key: str, old: str, new: str, may_merge: bool = False) -> Json:
+        self._desk.rename(tab, key, old, new, may_merge=may_merge)
+        return self._with_state(tab)
+
+    def describe_class(self, tab: str, key: str, name: str, text: str) -> Json:
+        name = require_class(self._space.log.classes(), name)
+        describe_classes(self._space, {name: text}, self._desk.author(tab, key))
+        self._background.retry()
         return self._with_state(tab)
 
     def remove_class(self, tab: str, key: str, name: str) -> Json:
@@ -176,10 +209,26 @@ class Api:
         self,
         tab: str,
         order: Literal["doubt", "time"],
-        skipped: bool = False,
+        kind: Literal["labeled", "skipped", "disputed", "novel"] = "labeled",
         label: str | None = None,
-        start: int = 0,
+        shown: list[int] | None = None,
+        limit: int = _PAGE,
     ) -> Json:
+        """Return the first rows that are not `shown`: a refit or an answer changes the order at any time."""
+        space, listed, limit = self._space, set(shown or ()), min(limit, _PAGE)
+        disputes = offer_disputes(space, len(listed) + limit) if kind == "disputed" else {}
+        if kind in ("labeled", "skipped"):
+            rows = self._answered(order, kind == "skipped", label)
+        else:
+            rows = novel_rows(space) if kind == "novel" else list(disputes)
+        unlisted = space.log.n_disputed() - len(rows) if disputes else 0
+        rows = [row for row in rows if row not in listed]
+        cards = self._cards(rows[:limit])
+        for card in cards if disputes else ():
+            card["votes"] = disputes[card["row"]].answers
+        return {"rows": cards, "left": len(rows) - len(cards) + unlisted}
+
+    def _answered(self, order: str, skipped: bool, label: str | None) -> list[int]:
         doubts = self._background.outlook.doubts if order == "doubt" else {}
         ranks = {doubt: rank for rank, doubt in enumerate(doubts.items())}
         entries = [
@@ -188,10 +237,11 @@ class Api:
             if (entry.label is None) == skipped and not entry.is_tied and label in (None, entry.label)
         ]
         entries.sort(key=lambda entry: (ranks.get((entry.row, entry.label or ""), len(ranks)), -entry.action))
-        return {
-            "rows": self._cards([entry.row for entry in entries[start : start + _PAGE]]),
-            "total": len(entries),
-        }
+        return [entry.row for entry in entries]
+
+    def novel(self, tab: str, key: str) -> Json:
+        self._background.start(key, "novel")
+        return self._with_state(tab)
 
     def progress(self, tab: str) -> Json:
         return {"progress": self._background.outlook.progress}

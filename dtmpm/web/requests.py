@@ -11,7 +11,7 @@ from starlette.requests import Request
 
 MAX_BYTES = 2**16
 
-_MAX_TEXT = 1_000
+_MAX_TEXT = 2_000  # The longest is the description of a class.
 _MAX_NUMBER = 2**53
 
 

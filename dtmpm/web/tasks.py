@@ -16,6 +16,7 @@ from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
 from dtmpm.labeling.project.batch import Batch, interleaved, keep_batch, kept_batch
+from dtmpm.labeling.project.desk import keep_novel
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
 from dtmpm.labeling.project.goal import keep_terms, project_terms
 from dtmpm.labeling.project.opening import opening_rows, thin_last
@@ -27,6 +28,7 @@ from dtmpm.trust.risk import Terms, next_weight
 from dtmpm.web.messages import ANSWERS, CERTIFICATE, REPORT, Outlook
 
 _GUESSES = 3
+_NOVEL = 40
 _SPARE = 400  # Random rows for someone who outruns the refits.
 _FOR_REVIEW = 200  # Their values are read before the first is shown.
 _MORE = 20
@@ -125,6 +127,9 @@ class Tasks:
                 audit and [audit.newest.code, kind != AUDITING and sorted(audit.answers.items())],
             ]
         )
+
+    def novel(self) -> None:
+        keep_novel(self._space, self._advisor.novel(_NOVEL))
 
     def guess(self, row: int) -> list[tuple[str, float]]:
         refit = self._advisor.refit()

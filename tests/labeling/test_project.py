@@ -98,6 +98,7 @@ def test_a_typo_does_not_become_a_class_unnoticed(project):
     with pytest.warns(DtmpmWarning, match="slip for 'stays'"):
         project.label({"c-3": "stasy"})
     project.rename_class("stasy", "stays")
+    assert [project.undo(), project.redo(), project.redo()] == [True, True, False]
     assert project.labels["label"].to_dict() == {"c-1": "stays", "c-2": "leaves", "c-3": "stays"}
 
     strict = Project("strict", data=TABLE, id="key", classes=["stays", "leaves"])

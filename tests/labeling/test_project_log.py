@@ -15,6 +15,7 @@ STEPS = st.one_of(
     st.tuples(st.just("record"), st.dictionaries(st.integers(0, 4), st.none() | NAMES, min_size=1)),
     st.tuples(st.just("rename"), NAMES, NAMES),
     st.tuples(st.just("undo")),
+    st.tuples(st.just("redo")),
 )
 
 
@@ -30,12 +31,15 @@ def labels_of(log):
 
 @given(st.lists(STEPS, max_size=25))
 def test_the_log_agrees_with_a_stack_of_snapshots(steps):
-    log, stack = new_log(), [({}, [])]
+    log, stack, undone = new_log(), [({}, [])], []
     for kind, *values in steps:
-        labels, classes = stack[-1]
+        (labels, classes), depth = stack[-1], len(stack)
         if kind == "undo":
             assert (log.undo(ME) is not None) == (len(stack) > 1)
-            stack = stack[:-1] or stack
+            undone += [stack.pop()] if depth > 1 else []
+        elif kind == "redo":
+            assert (log.redo(ME) is not None) == bool(undone)
+            stack += [undone.pop()] if undone else []
         elif kind == "record":
             log.record(values[0], {}, ME, new_classes=True)
             if any(label is None or labels.get(row) != label for row, label in values[0].items()):
@@ -46,7 +50,42 @@ def test_the_log_agrees_with_a_stack_of_snapshots(steps):
             log.rename_class(old, new, ME)
             renamed = [new if name == old else name for name in classes if name != old or new not in classes]
             stack.append(({row: new if label == old else label for row, label in labels.items()}, renamed))
+        if kind != "redo" and len(stack) > depth:
+            undone = []
         assert (labels_of(log), log.classes()) == stack[-1]
+
+
+def test_undoing_a_rename_keeps_the_class_whole():
+    log, other = new_log(), Author("other")
+    log.record({0: "a", 1: "b"}, {}, other, new_classes=True)
+    log.rename_class("a", "x", ME)
+    log.record({2: "x", 3: "c"}, {}, other, new_classes=True)
+    log.record({4: "x"}, {}, other.signed("ann"))
+    log.undo(ME, "me")
+    assert log.counts() == {"a": 3, "b": 1, "c": 1}
+    log.undo(other, "other")
+    assert (labels_of(log), log.classes()) == ({0: "a", 1: "b", 4: "a"}, ["a", "b"])
+    log.redo(other, "other")
+    log.redo(ME, "me")
+    assert list(log.counts().items()) == [("x", 3), ("b", 1), ("c", 1)]
+    log.rename_class("x", "b", other)
+    with pytest.raises(InputError, match="cannot be undone"):
+        log.undo(ME, "me")
+
+
+def test_an_answer_is_undone_and_redone_beneath_what_others_did():
+    log, other = new_log(), Author("other")
+    log.record({0: "a"}, {}, other, new_classes=True)
+    log.record({0: "b", 1: "a"}, {}, ME, new_classes=True)
+    log.rename_class("a", "x", other)
+    log.undo(ME, "me")
+    assert (labels_of(log), log.classes()) == ({0: "x"}, ["x"])
+    log.redo(ME, "me")
+    assert labels_of(log) == {0: "b", 1: "x"}
+    log.undo(ME, "me")
+    log.record({1: "c"}, {}, other, new_classes=True)
+    with pytest.raises(InputError, match="answered elsewhere"):
+        log.redo(ME, "me")
 
 
 def test_an_action_that_is_sent_again_is_done_once():

@@ -157,7 +157,7 @@ def test_text_in_a_narrow_dark_window(browser, tmp_path):
 
         # With many classes they are typed. A new one takes a second Enter.
         served.change("add_classes", names=[f"topic {number}" for number in range(100)])
-        page.keyboard.press("f")
+        page.keyboard.press("Alt+f")
         page.get_by_role("searchbox").fill("onerror")
         page.keyboard.press("Enter")
         expect(page.locator(".rows button:focus")).to_contain_text(HOSTILE)

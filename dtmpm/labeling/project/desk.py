@@ -3,6 +3,7 @@
 import glob
 import threading
 import time
+from collections.abc import Mapping
 from itertools import chain, filterfalse, islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,20 +14,34 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.project.answers import SOUGHT, record
 from dtmpm.labeling.project.batch import kept_batch
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import LABEL, Author, Undone
+from dtmpm.labeling.project.log import LABEL, Action, Author, require_class
 from dtmpm.labeling.project.signoff import open_audit
 
-_AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row and its claim to undo.
+_AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row.
 _PREFIX = "page "
 
 
 class ConflictError(InputError):
-    """The row was answered elsewhere since it was shown."""
+    """The project is not as the person who asks takes it to be."""
 
 
 class Turn(NamedTuple):
     row: int
     origin: str
+
+
+def keep_novel(space: Workspace, origins: Mapping[int, str]) -> None:
+    """Store what `Advisor.novel` gave, with its values."""
+    space.rows.fetch(list(origins))
+    space.db.note(novel_list={"data": space.db.fact("data_version"), "rows": list(origins)})
+
+
+def novel_rows(space: Workspace) -> list[int]:
+    """Return those of the last search that have no answer yet."""
+    kept = space.db.fact("novel_list")
+    rows = kept["rows"] if kept and kept["data"] == space.db.fact("data_version") else []
+    answered = space.log.current(rows)
+    return [row for row in rows if row not in answered]
 
 
 class Desk:
@@ -106,16 +121,26 @@ class Desk:
             origin = held.origin if held and held.row == row else SOUGHT
             record(space, space.rows, {row: label}, author, {row: origin}, new_classes=is_new)
 
-    def undo(self, tab: str, key: str) -> Undone | None:
-        """Take back this person's newest action on the page, other than in another tab that is still open."""
-        others = [self.author(other, key).name for other in self._others(tab)]
+    def rename(self, tab: str, key: str, old: str, new: str, *, may_merge: bool) -> None:
+        log = self._space.log
+        with self._space.db.transaction():
+            if not (may_merge or log.has(key)) and log.would_merge(old, new):
+                raise ConflictError(f"{quoted(require_class(log.classes(), new))} is a class already.")
+            log.rename_class(old, new, self.author(tab, key))
+
+    def undo(self, tab: str, key: str) -> Action | None:
+        """Take back this person's newest action in this tab, and hand them its row again."""
         author = self.author(tab, key)
-        undone = self._space.log.undo(author, glob.escape(author.name.removesuffix(tab)) + "*", others)
+        undone = self._space.log.undo(author, glob.escape(author.name))
         if undone and undone.kind == LABEL and len(undone.entries) == 1:
             entry = undone.entries[0]
             with self._lock:
                 self._held[tab, "label"] = Turn(entry.row, entry.origin)
         return undone
+
+    def redo(self, tab: str, key: str) -> Action | None:
+        author = self.author(tab, key)
+        return self._space.log.redo(author, glob.escape(author.name))
 
     def author(self, tab: str, key: str) -> Author:
         return Author(_PREFIX + tab, key).signed(self._names.get(tab, self._annotator))

@@ -1,14 +1,15 @@
-"""Every label, skip and change of classes, as a log of actions that can be undone.
+"""Every label, skip and change of classes, as a log of actions that can be undone and redone.
 
 An action holds an entry for each row that it touched. A row's newest entry that has not been undone is
 its current one. Nothing is ever deleted. Once a named person has answered a row, its entries also hold the
-votes that each action cast, and their label is the outcome.
+votes that each action cast, and their label is the outcome. The entries of a rename or an undo are no
+answers: they hold what the answers then come to. A redo is a new action like the one that was undone.
 """
 
 import difflib
 import glob
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dtmpm.core.origins import GIVEN, ORIGINS, RANDOM, SUGGESTED
@@ -75,7 +76,9 @@ class RowChange(NamedTuple):
     author: str
 
 
-class Undone(NamedTuple):
+class Action(NamedTuple):
+    """What was undone or redone."""
+
     kind: str
     entries: list[Entry]
 
@@ -84,6 +87,7 @@ _ENTRIES = (
     "SELECT row, id, label, origin, time, action, kind, author, tied "
     "FROM entries JOIN rows USING (row) JOIN actions USING (action)"
 )
+_ANSWERS = f"entries JOIN actions USING (action) WHERE kind NOT IN ('{RENAME}', '{UNDO}')"
 
 
 class LabelLog:
@@ -115,29 +119,42 @@ class LabelLog:
 
     def _history(self, rows: Iterable[int]) -> dict[int, list[Vote]]:
         """Return the answers that are not undone, with the classes as they are named now."""
-        renames = self._db.query(
-            "SELECT action, renamed FROM actions WHERE renamed IS NOT NULL AND undone_by IS NULL ORDER BY 1"
-        )
+        renames = self._renames()
         history: dict[int, list[Vote]] = {}
         for row, action, label, votes in self._db.query(
-            "SELECT row, action, label, votes FROM entries JOIN actions USING (action) "
-            "WHERE undone_by IS NULL AND row IN (SELECT value FROM json_each(?)) ORDER BY row, action",
+            f"SELECT row, action, label, votes FROM {_ANSWERS} "
+            "AND undone_by IS NULL AND row IN (SELECT value FROM json_each(?)) ORDER BY row, action",
             _as_json(rows),
         ):
-            cast = [Vote(label)] if votes is None else [Vote(*vote) for vote in json.loads(votes)]
-            for old, new, _ in (json.loads(pair) for later, pair in renames if later > action):
-                cast = [vote._replace(label=new) if vote.label == old else vote for vote in cast]
-            history.setdefault(row, []).extend(cast)
+            history.setdefault(row, []).extend(_cast(action, label, votes, renames))
         return history
+
+    def _renames(self) -> list[tuple[int, str, str]]:
+        """Return when which name gave way to which. An undone merge never was; a rename is reversed."""
+        found = []
+        for action, undo, pair in self._db.query(
+            "SELECT action, undone_by, renamed FROM actions WHERE renamed IS NOT NULL"
+        ):
+            old, new, is_merge = json.loads(pair)
+            if not undo:
+                found.append((action, old, new))
+            elif not is_merge:
+                found += [(action, old, new), (undo, new, old)]
+        return sorted(found)
+
+    def _declared(self, before: int | None = None) -> list[str]:
+        """Return the list of classes that stands now, or that stood before an action."""
+        declared = self._db.value(
+            "SELECT classes FROM actions WHERE classes IS NOT NULL AND action < ?1 "
+            "AND coalesce(undone_by > ?1, 1) ORDER BY action DESC LIMIT 1",
+            before or self.head + 1,
+        )
+        return json.loads(declared or "[]")
 
     def counts(self) -> dict[str, int]:
         """Return the labels of each class, with the classes in the order in which they were added."""
-        declared = self._db.value(
-            "SELECT classes FROM actions WHERE classes IS NOT NULL AND undone_by IS NULL "
-            "ORDER BY action DESC LIMIT 1"
-        )
         used = self._db.query("SELECT label, sum(count) FROM tallies WHERE count AND label > '' GROUP BY 1")
-        return dict.fromkeys(json.loads(declared or "[]"), 0) | dict(map(tuple, used))
+        return dict.fromkeys(self._declared(), 0) | dict(map(tuple, used))
 
     def classes(self) -> list[str]:
         return list(self.counts())
@@ -279,6 +296,11 @@ class LabelLog:
                 raise InputError(f"Some rows are labelled {quoted(name)}. Merge it into another class.")
             self._append(CLASSES, author, {}, list(counts))
 
+    def would_merge(self, old: str, new: str) -> bool:
+        classes = self.classes()
+        classes.remove(require_class(classes, old))
+        return find_class(classes, new) is not None
+
     def rename_class(self, old: str, new: str, author: Author) -> None:
         """If `new` is another class, the two are merged."""
         with self._db.transaction():
@@ -295,38 +317,43 @@ class LabelLog:
                 action = self._append(RENAME, author, moved, classes)
                 pair = json.dumps([old, new, is_merge])
                 self._db.query("UPDATE actions SET renamed = ? WHERE action = ?", pair, action)
-                self._recount(action, "1")
+                self._recount(action, self.votes())
 
-    def _recount(self, action: int, condition: str, *values: int) -> None:
-        """Give `action` an entry for each row whose vote now comes out otherwise."""
+    def _recount(self, action: int, rows: Iterable[int]) -> None:
+        """Give `action` an entry for each of these rows whose answers now come out otherwise."""
         entries = self._db.query(
-            "SELECT row, label, origin, tied FROM entries INDEXED BY polled "
-            f"WHERE current AND votes IS NOT NULL AND {condition}",
-            *values,
+            f"SELECT row, label, origin, tied, votes, (SELECT origin FROM {_ANSWERS} "
+            "AND row = its.row AND undone_by IS NULL ORDER BY action DESC LIMIT 1) "
+            "FROM entries AS its WHERE +current AND row IN (SELECT value FROM json_each(?))",
+            _as_json(rows),
         )
         history, changes = self._history(entry["row"] for entry in entries), {}
-        for row, label, origin, is_tied in entries:
-            if not history[row]:
+        for row, label, origin, is_tied, votes, reached in entries:
+            found = poll(history.get(row, ()))
+            if row not in history:
                 self._db.query("UPDATE entries SET current = 0 WHERE row = ? AND +current", row)
-            elif (found := poll(history[row])).label != label or found.is_tied != is_tied:
-                changes[row] = _Outcome(found.label, origin, (), found.is_tied)
+            elif (found.label, found.is_tied, reached) != (label, is_tied, origin):
+                changes[row] = _Outcome(found.label, reached, None if votes is None else (), found.is_tied)
         self._enter(action, changes)
 
-    def undoable(self, by: str = "*", not_by: Collection[str] = ()) -> tuple[int, str] | None:
-        """Return the number and kind of the newest action by an author who matches the glob `by`."""
-        found = self._db.first(
-            "SELECT action, kind FROM actions WHERE undone_by IS NULL AND kind NOT IN (?, ?) "
-            "AND author GLOB ? AND author NOT IN (SELECT value FROM json_each(?)) "
-            "ORDER BY action DESC LIMIT 1",
-            *(START, UNDO, by, json.dumps(list(not_by))),
-        )
-        return None if found is None else (found["action"], found["kind"])
-
-    def undo(self, author: Author, by: str = "*", not_by: Collection[str] = ()) -> Undone | None:
+    def undo(self, author: Author, by: str = "*") -> Action | None:
+        """Take back the newest action by an author who matches the glob `by`. What others did since stays."""
         with self._db.transaction():
-            if self.has(author.key) or (found := self.undoable(by, not_by)) is None:
+            found = self._db.first(
+                "SELECT * FROM actions WHERE undone_by IS NULL AND kind NOT IN (?, ?) AND author GLOB ? "
+                "ORDER BY action DESC LIMIT 1",
+                *(START, UNDO, by),
+            )
+            if self.has(author.key) or found is None:
                 return None
-            action, kind = found
+            action, classes = found["action"], self.classes()
+            rows = [row for (row,) in self._db.query("SELECT row FROM entries WHERE action = ?", action)]
+            if found["renamed"]:
+                old, new, is_merge = json.loads(found["renamed"])
+                self._require_last_rename(action, old, new)
+                named = self._db.query("SELECT row FROM entries WHERE current AND label = ?", new)
+                rows += [*(row for (row,) in named), *self.votes()]
+                classes = [old if name == new and not is_merge else name for name in classes]
             undo = self._append(UNDO, author, {}, None)
             self._db.query("UPDATE actions SET undone_by = ? WHERE action = ?", undo, action)
             self._db.query(
@@ -336,8 +363,82 @@ class LabelLog:
                 ") WHERE row IN (SELECT row FROM entries WHERE action = ?)",
                 action,
             )
-            self._recount(undo, "row IN (SELECT row FROM entries WHERE action = ?)", action)
-            return Undone(kind, [Entry(*e) for e in self._db.query(f"{_ENTRIES} WHERE action = ?", action)])
+            self._recount(undo, rows)
+            if found["classes"]:
+                classes = self._moved(classes, json.loads(found["classes"]), self._declared(action), action)
+                if classes != self._declared():
+                    sql = "UPDATE actions SET classes = ? WHERE action = ?"
+                    self._db.query(sql, json.dumps(classes), undo)
+            return self._action(action)
+
+    def _require_last_rename(self, action: int, old: str, new: str) -> None:
+        later = self._db.query(
+            "SELECT renamed FROM actions WHERE renamed IS NOT NULL AND undone_by IS NULL AND action > ?",
+            action,
+        )
+        others = [name for name in self.classes() if name != new]
+        if find_class(others, old) is not None or any(new in json.loads(pair)[:2] for (pair,) in later):
+            raise InputError(
+                f"The change of {quoted(old)} to {quoted(new)} cannot be undone, as someone has changed "
+                "one of these classes since. Undo that first, or rename the class."
+            )
+
+    def _moved(self, classes: list[str], start: list[str], end: list[str], since: int) -> list[str]:
+        """Change `classes` as leads from one list of an earlier moment to another. A class in use stays."""
+        renames, counts = self._renames(), self.counts()
+        start, end = ([_named_now(name, since, renames) for name in names] for names in (start, end))
+        moved = [name for name in classes if name in end or name not in start or counts.get(name)]
+        for at, name in enumerate(end):
+            if name not in start and find_class(moved, name) is None:
+                moved.insert(at, name)
+        return moved
+
+    def redo(self, author: Author, by: str = "*") -> Action | None:
+        """Do again what authors who match `by` last undid, unless they have done something new since."""
+        with self._db.transaction():
+            redone = self._db.fact("redone", [])
+            last = self._db.first(
+                "SELECT action, kind FROM actions WHERE kind != ? AND author GLOB ? "
+                "AND action NOT IN (SELECT value FROM json_each(?)) ORDER BY action DESC LIMIT 1",
+                *(START, by, json.dumps([action for pair in redone for action in pair])),
+            )
+            if self.has(author.key) or last is None or last["kind"] != UNDO:
+                return None
+            undo, head = last["action"], self.head
+            (found,) = self._db.query("SELECT * FROM actions WHERE undone_by = ?", undo)
+            action = found["action"]
+            if found["renamed"]:
+                old, new, is_merge = json.loads(found["renamed"])
+                if self.would_merge(old, new) != is_merge:
+                    raise InputError(f"That cannot be redone, as the class {quoted(new)} has changed since.")
+                self.rename_class(old, new, author)
+            elif found["kind"] == LABEL:
+                self._answer_again(action, undo, author, by)
+            else:
+                lists = self._declared(action), json.loads(found["classes"])
+                self._append(CLASSES, author, {}, self._moved(self.classes(), *lists, action))
+            if self.head == head:  # It is so already, and the next redo must get past it.
+                self._append(found["kind"], author, {}, None)
+            self._db.note(redone=[*redone, [undo, self.head]])
+            return self._action(self.head)
+
+    def _answer_again(self, action: int, undo: int, author: Author, by: str) -> None:
+        if not author.annotator and self._db.value(  # A vote overwrites no one's answer.
+            f"SELECT 1 FROM {_ANSWERS} AND row IN (SELECT row FROM entries WHERE action = ?) "
+            "AND action > ? AND undone_by IS NULL AND author NOT GLOB ?",
+            *(action, undo, by),
+        ):
+            raise InputError("That cannot be redone, as the row has been answered elsewhere since.")
+        renames = self._renames()
+        entries = self._db.query(
+            "SELECT row, label, votes, origin FROM entries WHERE action = ? AND row >= 0", action
+        )
+        votes = {row: _cast(action, label, cast, renames) for row, label, cast, _ in entries}
+        self.record(votes, {entry["row"]: entry["origin"] for entry in entries}, author, new_classes=True)
+
+    def _action(self, action: int) -> Action:
+        entries = [Entry(*entry) for entry in self._db.query(f"{_ENTRIES} WHERE action = ?", action)]
+        return Action(self._db.value("SELECT kind FROM actions WHERE action = ?", action), entries)
 
     def _append(
         self,
@@ -365,6 +466,21 @@ class LabelLog:
                 for row, (label, origin, votes, is_tied) in changes.items()
             ),
         )
+
+
+def _named_now(name: str, since: int, renames: Sequence[tuple[int, str, str]]) -> str:
+    for action, old, new in renames:
+        if action > since and name == old:
+            name = new
+    return name
+
+
+def _cast(
+    action: int, label: str | None, votes: str | None, renames: Sequence[tuple[int, str, str]]
+) -> list[Vote]:
+    """Return an entry's answers, with the classes as they are named now."""
+    cast = [Vote(label)] if votes is None else [Vote(*vote) for vote in json.loads(votes)]
+    return [vote._replace(label=vote.label and _named_now(vote.label, action, renames)) for vote in cast]
 
 
 def cast_by(author: Author, labels: Mapping[int, str | Sequence[Vote] | None]) -> Votes:

@@ -4,7 +4,13 @@ const RETRY_MS = 1000;
 const UNREACHABLE = "The server does not answer. Every label shown as saved is on disk. Trying again…";
 const RESTARTED = "This link is out of date. Open the one that dtmpm label printed last.";
 
-const tab = (sessionStorage.tab ??= crypto.randomUUID());
+export const CONFLICT = 409;
+
+// The id is stored only between leaving and coming back: a reloaded tab keeps it, and a duplicate gets its own.
+const tab = sessionStorage.tab ?? crypto.randomUUID();
+addEventListener("pageshow", () => delete sessionStorage.tab);
+addEventListener("pagehide", () => (sessionStorage.tab = tab));
+
 const listeners = [];
 let sent = 0;
 let heard = 0;
@@ -13,6 +19,22 @@ export let state = null;
 
 export function onState(listener) {
   listeners.push(listener);
+}
+
+export const descriptionOf = (name) => state.descriptions.find(([each]) => each === name)?.[1] || null;
+
+/**
+ * Keep shown rows current, whoever changes them. Call the result on each new state: if the log has grown,
+ * `take` gets those of `shown()` whose answers are no longer the same.
+ */
+export function following(shown, take) {
+  let followed = state.head;
+  return async () => {
+    if (followed === state.head) return;
+    const mine = (followed = state.head);
+    const { rows } = await ask("changed", { shown: shown().map(({ row, seen }) => [row, seen]) });
+    if (mine === followed) take(rows);
+  };
 }
 
 function showOffline(message) {

@@ -5,13 +5,14 @@ import { auditScreen } from "./audit.js";
 import { classesScreen } from "./classes.js";
 import { complain, count, h, loading, number, put, whenChanged } from "./dom.js";
 import { findScreen } from "./find.js";
+import { listen, restFocus } from "./keys.js";
 import { labelScreen } from "./label.js";
 import { drawNextStep } from "./plan.js";
 import { progressScreen } from "./progress.js";
 import { reviewScreen } from "./review.js";
+import { signature } from "./signature.js";
 
 const POLL_MS = { busy: 300, idle: 1500 };
-const ARROWS = { ArrowRight: "s", ArrowLeft: "u" };
 
 // A screen has an `element` and `update()`, and may have `enter()` and `onKey(event)`. Its key is its initial.
 const SCREENS = {
@@ -24,6 +25,7 @@ const SCREENS = {
 };
 
 const $ = (selector) => document.querySelector(selector);
+const signer = signature();
 let screen = null;
 let search = null;
 
@@ -33,7 +35,8 @@ function route() {
   document.title = `${$("nav [aria-current]").textContent} · ${state.name} · dtmpm`;
   complain(null);
   screen = SCREENS[name]();
-  put($("main"), screen.element).focus({ preventScroll: true });
+  put($("main"), screen.element);
+  restFocus();
   screen.update();
   screen.enter?.();
 }
@@ -44,22 +47,17 @@ function switchTheme() {
   localStorage.theme = dataset.theme = isDark ? "light" : "dark";
 }
 
-function onKey(event) {
-  if (!screen || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || $("#keys").open) return;
-  const { target } = event;
-  if (target.matches("input, select")) {
-    const isIdlePicker = target.role === "combobox" && !target.value && event.key in ARROWS;
-    if (event.key === "Escape") $("main").focus({ preventScroll: true });
-    if (!isIdlePicker) return;
-  }
-  if (event.key === "Escape") complain(null);
-  event.command = ARROWS[event.key] ?? event.key.toLowerCase();
+function go(name) {
+  if ($("nav [aria-current]")?.hash === `#${name}`) restFocus();
+  else location.hash = name;
+}
+
+function obey(event) {
   const name = Object.keys(SCREENS).find((each) => each[0] === event.command);
-  if (name) location.hash = name;
-  else if (event.command === "t") switchTheme();
-  else if (event.command === "?") $("#keys").showModal();
-  else if (!screen.onKey?.(event)) return;
-  event.preventDefault();
+  const action = name ? () => go(name) : { t: switchTheme, n: signer.open, "?": () => $("#keys").showModal() }[event.command];
+  if (event.command === "escape") complain(null);
+  action?.();
+  return Boolean(action) || screen.onKey?.(event);
 }
 
 function modelStatus({ status, labels, problem }) {
@@ -75,6 +73,7 @@ function drawFrame() {
   put($("#project"), state.name);
   put($("#tally"), h("b", {}, number(state.labeled)), ` of ${number(state.rows)} labelled`);
   put($("#model"), modelStatus(state.model)).dataset.status = state.model.problem ? "failed" : state.model.status;
+  signer.update();
   drawNotices(state.notices);
   drawNextStep();
   if (screen) screen.update();
@@ -90,13 +89,14 @@ async function poll() {
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
 put($("nav"), Object.keys(SCREENS).map((name) => {
   const initial = name[0].toUpperCase();
-  return h("a", { href: `#${name}`, "aria-keyshortcuts": initial, title: `Key: ${initial}` }, initial + name.slice(1));
+  return h("a", { href: `#${name}`, onclick: () => go(name), "aria-keyshortcuts": initial, title: `Key: ${initial}` }, initial + name.slice(1));
 }));
 put($("main"), loading("Opening the project"));
+$("#theme").before(signer.element);
 $("#theme").addEventListener("click", switchTheme);
 $("#help").addEventListener("click", () => $("#keys").showModal());
 addEventListener("hashchange", () => state && route());
-addEventListener("keydown", onKey);
 addEventListener("unhandledrejection", (event) => complain(event.reason));
+listen(obey);
 onState(drawFrame);
 poll();

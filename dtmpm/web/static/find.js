@@ -43,7 +43,7 @@ export function findScreen() {
       list,
       status,
     ),
-    (row) => snippet(row, words().filter(Boolean), query.conditions.map(([name]) => name)),
+    { describe: (row) => snippet(row, words().filter(Boolean), query.conditions.map(([name]) => name)) },
   );
 
   function start() {

@@ -9,6 +9,7 @@ const TITLES = {
   export: "Writing the file",
   fit: "Labelling every row",
   more: "Choosing more rows",
+  novel: "Looking for novel rows",
   set_aside: "Setting the audit aside",
   terms: "Planning for the new goal",
 };

@@ -54,17 +54,15 @@ export function labelScreen() {
     put(top, isNew && welcome());
     top.querySelector("input")?.focus();
   });
-  // Enter also works in the empty class box, whose keys do not reach `onKey`.
   const goOn = (event) => {
-    const isMeant = event.key === "Enter" && !event.repeat && !event.defaultPrevented && !event.target.value;
+    const isMeant = event.key === "Enter" && !event.repeat;
     const button = isMeant && !event.target.matches("a, button") && rows.element.querySelector(".empty .primary");
     if (!button) return false;
-    event.preventDefault();
     button.click();
     return true;
   };
   return {
-    element: h("div", { onkeydown: goOn }, h("h1.unseen", {}, "Label"), top, rows.element),
+    element: h("div", {}, h("h1.unseen", {}, "Label"), top, rows.element),
     onKey: (event) => goOn(event) || rows.onKey(event),
     update() {
       drawTop(state.classes.length === 0);

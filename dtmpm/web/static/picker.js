@@ -1,25 +1,8 @@
 // Choosing a class: a key and a button for each of a few, and a box to type in for any number.
 
-import { state } from "./api.js";
+import { descriptionOf, state } from "./api.js";
 import { className, h, key, number, put, whenChanged } from "./dom.js";
-
-const DIGITS = [..."1234567890"];
-
-export const hasManyClasses = () => state.classes.length > DIGITS.length;
-
-/** Return each class's key. A class that is named by a digit has that digit. */
-function classKeys() {
-  if (hasManyClasses()) return new Map();
-  const names = state.classes.map(({ name }) => name);
-  const free = DIGITS.filter((digit) => !names.includes(digit));
-  return new Map(names.map((name) => [name, DIGITS.includes(name) ? name : free.shift()]));
-}
-
-export function classOfKey(event) {
-  // On a French keyboard the top row gives digits only with Shift.
-  const digit = DIGITS.includes(event.key) ? event.key : !event.shiftKey && event.code.match(/^Digit(\d)$/)?.[1];
-  return [...classKeys()].find(([, each]) => each === digit)?.[0];
-}
+import { classKeys, hasManyClasses } from "./keys.js";
 
 const plain = (text) => text.toLowerCase().normalize("NFD").replace(/\p{M}/gu, "").replace(/[\s_]+/g, " ").trim();
 
@@ -88,13 +71,14 @@ export function picker(choose) {
           shortcuts.has(option.name) && key(shortcuts.get(option.name)),
           className(option.name, state.classes),
           h("span.muted", { "aria-hidden": "true" }, number(option.count)),
+          option.description && h("span.description", { dir: "auto", title: option.description }, option.description),
         ],
     )));
   });
 
   function draw(at = active) {
     const typed = box.value.trim();
-    options = matching(typed);
+    options = matching(typed).map((each) => ({ ...each, description: descriptionOf(each.name) }));
     if (typed && !options.some(({ name }) => plain(name) === plain(typed))) options.push({ name: typed, isNew: true });
     active = Math.min(at, options.length - 1);
     drawOptions(options, [...classKeys()]);
