@@ -15,7 +15,7 @@ export function signature() {
     h("div.line", {}, box, h("button.primary", {}, "Save")),
   ));
   const button = h("button.signer", { onclick: open, title: "Who is labelling (N)" });
-  const draw = whenChanged((name) => put(button, h("bdi", {}, name || "Add your name")));
+  const draw = whenChanged((name) => put(button, h("bdi", {}, name || "Name")));
 
   function open() {
     box.value = state.annotator;
