@@ -13,7 +13,7 @@ from dtmpm.labeling.project.desk import Desk, novel_rows
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import project_terms
 from dtmpm.labeling.project.guidance import describe_classes, descriptions
-from dtmpm.labeling.project.log import Action, require_class
+from dtmpm.labeling.project.log import Retraced, require_class
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.trust.risk import Terms
 from dtmpm.web.background import Background
@@ -148,7 +148,7 @@ class Api:
         redone = self._told(self._desk.redo(tab, key))
         return self._with_state(tab, redone=redone, next=self._next(tab, queue))
 
-    def _told(self, action: Action | None) -> Json | None:
+    def _told(self, action: Retraced | None) -> Json | None:
         if action is None:
             return None
         rows = [entry.row for entry in action.entries if entry.row >= 0]

@@ -14,7 +14,7 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.project.answers import SOUGHT, record
 from dtmpm.labeling.project.batch import kept_batch
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import LABEL, Action, Author, require_class
+from dtmpm.labeling.project.log import LABEL, Author, Retraced, require_class
 from dtmpm.labeling.project.signoff import open_audit
 
 _AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row.
@@ -128,7 +128,7 @@ class Desk:
                 raise ConflictError(f"{quoted(require_class(log.classes(), new))} is a class already.")
             log.rename_class(old, new, self.author(tab, key))
 
-    def undo(self, tab: str, key: str) -> Action | None:
+    def undo(self, tab: str, key: str) -> Retraced | None:
         """Take back this person's newest action in this tab, and hand them its row again."""
         author = self.author(tab, key)
         undone = self._space.log.undo(author, glob.escape(author.name))
@@ -138,7 +138,7 @@ class Desk:
                 self._held[tab, "label"] = Turn(entry.row, entry.origin)
         return undone
 
-    def redo(self, tab: str, key: str) -> Action | None:
+    def redo(self, tab: str, key: str) -> Retraced | None:
         author = self.author(tab, key)
         return self._space.log.redo(author, glob.escape(author.name))
 

@@ -76,7 +76,7 @@ class RowChange(NamedTuple):
     author: str
 
 
-class Action(NamedTuple):
+class Retraced(NamedTuple):
     """What was undone or redone."""
 
     kind: str
@@ -336,7 +336,7 @@ class LabelLog:
                 changes[row] = _Outcome(found.label, reached, None if votes is None else (), found.is_tied)
         self._enter(action, changes)
 
-    def undo(self, author: Author, by: str = "*") -> Action | None:
+    def undo(self, author: Author, by: str = "*") -> Retraced | None:
         """Take back the newest action by an author who matches the glob `by`. What others did since stays."""
         with self._db.transaction():
             found = self._db.first(
@@ -393,7 +393,7 @@ class LabelLog:
                 moved.insert(at, name)
         return moved
 
-    def redo(self, author: Author, by: str = "*") -> Action | None:
+    def redo(self, author: Author, by: str = "*") -> Retraced | None:
         """Do again what authors who match `by` last undid, unless they have done something new since."""
         with self._db.transaction():
             redone = self._db.fact("redone", [])
@@ -436,9 +436,9 @@ class LabelLog:
         votes = {row: _cast(action, label, cast, renames) for row, label, cast, _ in entries}
         self.record(votes, {entry["row"]: entry["origin"] for entry in entries}, author, new_classes=True)
 
-    def _action(self, action: int) -> Action:
+    def _action(self, action: int) -> Retraced:
         entries = [Entry(*entry) for entry in self._db.query(f"{_ENTRIES} WHERE action = ?", action)]
-        return Action(self._db.value("SELECT kind FROM actions WHERE action = ?", action), entries)
+        return Retraced(self._db.value("SELECT kind FROM actions WHERE action = ?", action), entries)
 
     def _append(
         self,
