@@ -8,6 +8,8 @@ import { picker } from "./picker.js";
 
 const REASONS = { random: "Drawn at random", suggested: "Chosen to teach the model", audit: "Audit" };
 
+const whyAsked = ({ origin }) => (origin === "suggested" && state.plan?.step === "review" ? "Not accepted" : REASONS[origin]);
+
 /** Store one answer. The promise is kept only when the answer is on disk. */
 export async function save(row, label, values = {}) {
   const answer = await change("label", { row: row.row, id: row.id, seen: row.seen, label, ...values });
@@ -58,7 +60,7 @@ export function stage({ queue = null, idle, done }) {
     }
     if (isSame) return;
     const label = row.label !== null && h("span.badge", {}, className(row.label, state.classes));
-    put(place, card(row, queue && h("span.badge", {}, REASONS[row.origin]), label, row.votes && h("span.badge.warn", {}, row.votes)));
+    put(place, card(row, queue && h("span.badge", {}, whyAsked(row)), label, row.votes && h("span.badge.warn", {}, row.votes)));
     put(guessed);
     put(announcer, `Row ${row.id}. ${row.cells.slice(0, 8).join(". ").slice(0, 400)}`);
     scrollTo(0, 0);
