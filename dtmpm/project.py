@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 from html import escape
 from typing import Any
 
@@ -14,10 +13,7 @@ import pyarrow as pa
 
 from dtmpm.core.blas import one_blas_thread
 from dtmpm.data.labels.agreement import agreement, agreement_warnings
-from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.labels.votes import Vote, annotator_name
-from dtmpm.data.readers.options import TableOptions
-from dtmpm.data.readers.spelling import spell_number
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DtmpmWarning, InputError, as_argument, wording
 from dtmpm.labeling.audit import NothingToAuditError
@@ -32,6 +28,15 @@ from dtmpm.labeling.project.goal import goal_with
 from dtmpm.labeling.project.hints import add_hints
 from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.planner import NextStep, Planner
+from dtmpm.labeling.project.python_values import (
+    as_list,
+    as_table_options,
+    as_terms,
+    hints_table,
+    labels_by_id,
+    spelt,
+    usable_labels,
+)
 from dtmpm.labeling.project.refresh import open_project
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.labeling.project.status import describe, status
@@ -82,14 +87,14 @@ class Project:
         self._space: Workspace = open_project(
             os.fspath(folder),
             data,
-            _table_options(options),
-            classes=[_spelt(name) for name in _many(classes)],
+            as_table_options(options),
+            classes=[spelt(name) for name in as_list(classes)],
             seed=seed,
             refresh=refresh,
             workers=workers,
             scheduler=scheduler,
         )
-        self._author = Author("python").signed(_spelt(annotator))
+        self._author = Author("python").signed(spelt(annotator))
         self._advisor = Advisor(self._space)
 
     @property
@@ -149,14 +154,14 @@ class Project:
                 rows = next_for_review(signoff.results(self._space)[0], self._space.ledger, n)
             origins = dict.fromkeys(rows.tolist(), answers.SOUGHT)
         else:
-            origins = self._advisor.suggest(n) if find is None else self._advisor.find(_spelt(find), n)
+            origins = self._advisor.suggest(n) if find is None else self._advisor.find(spelt(find), n)
         self._space.rows.offer(origins)
         return self._rows(list(origins), out, {"origin": list(origins.values())})
 
     @_in_python
     def search(self, text: str = "", where: Iterable[tuple[str, str, Any]] = (), n: int = 20) -> pd.DataFrame:
         """Return the first rows that hold every word, and meet every condition such as ("age", ">", 60)."""
-        conditions = [Condition(str(column), how, _spelt(value)) for column, how, value in where]
+        conditions = [Condition(str(column), how, spelt(value)) for column, how, value in where]
         rows: list[int] = []
         for found, _ in search(self._space.dataset, text, conditions):
             if len(rows := rows + found[: n - len(rows)].tolist()) >= n:
@@ -187,18 +192,18 @@ class Project:
         if not isinstance(labels, pd.DataFrame) or "annotator" not in set(labels) - set(
             self._space.about["columns"]
         ):
-            return self._record(_by_id(labels))
+            return self._record(labels_by_id(labels))
         votes: dict[str, list[Vote]] = {}
-        for name, own in labels.groupby(labels["annotator"].map(_spelt).to_numpy(), sort=False):
+        for name, own in labels.groupby(labels["annotator"].map(spelt).to_numpy(), sort=False):
             annotator = annotator_name(str(name)) or self._author.annotator
-            for id_, label in _by_id(own, corrects=bool(name)).items():
+            for id_, label in labels_by_id(own, corrects=bool(name)).items():
                 votes.setdefault(id_, []).append(Vote(label, annotator))
         return self._record(votes)
 
     @_in_python
     def skip(self, ids: Iterable[Any]) -> int:
         """Leave rows without a label, and suggest them no more."""
-        return self._record(dict.fromkeys(map(_spelt, _many(ids))))
+        return self._record(dict.fromkeys(map(spelt, as_list(ids))))
 
     def _record(self, labels: Mapping[str, str | list[Vote] | None]) -> int:
         known = self._space.rows
@@ -217,7 +222,7 @@ class Project:
         return self._space.log.redo(self._author, self._author.own) is not None
 
     def add_classes(self, *names: Any) -> None:
-        self._space.log.add_classes(map(_spelt, names), self._author)
+        self._space.log.add_classes(map(spelt, names), self._author)
 
     @_in_python
     def describe(self, descriptions: Mapping[Any, str | None]) -> None:
@@ -227,7 +232,7 @@ class Project:
         """
         if not isinstance(descriptions, Mapping | pd.Series):
             raise InputError("Give the descriptions as {class: description}.")
-        given = {_spelt(name): _spelt(text) for name, text in descriptions.items()}
+        given = {spelt(name): spelt(text) for name, text in descriptions.items()}
         guidance.describe_classes(self._space, given, self._author)
 
     @_in_python
@@ -236,18 +241,18 @@ class Project:
 
         Give a frame indexed by id, with "label" and perhaps "probability"; a series; a mapping; or a file.
         """
-        given = [os.fspath(guesses)] if isinstance(guesses, str | os.PathLike) else _hints_table(guesses)
+        given = [os.fspath(guesses)] if isinstance(guesses, str | os.PathLike) else hints_table(guesses)
         count, doubts = add_hints(self._space, given)
         _warn(doubts)
         return count
 
     def rename_class(self, old: Any, new: Any) -> None:
         """If `new` is a class already, the two are merged."""
-        self._space.log.rename_class(_spelt(old), _spelt(new), self._author)
+        self._space.log.rename_class(spelt(old), spelt(new), self._author)
 
     def remove_class(self, name: Any) -> None:
         """Remove a class that has no labels."""
-        self._space.log.remove_class(_spelt(name), self._author)
+        self._space.log.remove_class(spelt(name), self._author)
 
     @_in_python
     def progress(self) -> dict[str, Any] | None:
@@ -279,7 +284,7 @@ class Project:
         out: Path | None = None,
     ) -> pd.DataFrame:
         """Return a random sample to label from the top. Asked again, it returns the rows still to do."""
-        terms = _terms(max_error, confidence, scope, min_precision, min_recall)
+        terms = as_terms(max_error, confidence, scope, min_precision, min_recall)
         seed = None if seed is None else int(seed)
         if out is not None:
             require_sheet(os.fspath(out), False, self._space.sources)
@@ -315,7 +320,7 @@ class Project:
             rows.attrs = step.to_json()
             found: dict[str, str] = {}
             with suppress(TimeoutError):
-                found = _usable(ask(rows))
+                found = usable_labels(ask(rows))
             yield from found.items()
 
         oracle = Oracle(f"the function {getattr(ask, '__name__', type(ask).__name__)}", answered)
@@ -334,7 +339,7 @@ class Project:
     @_in_python
     def update(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Take in new or changed rows and the answers so far, and return how the guarantee stands."""
-        status = update(self._space, data, (), self._author, _table_options(options))
+        status = update(self._space, data, (), self._author, as_table_options(options))
         _warn(status["drift"])
         return status
 
@@ -361,7 +366,7 @@ class Project:
         and return its number of rows. `extras` may name "source", "probabilities" and "columns".
         """
         run, certificate = signoff.results(self._space)
-        amendments, extras = amendments_of(run, self._space.ledger, certificate), _many(extras)
+        amendments, extras = amendments_of(run, self._space.ledger, certificate), as_list(extras)
         with self._space.cluster(export.__module__):
             if out is not None:
                 self._space.require_apart(os.fspath(out))
@@ -400,7 +405,7 @@ class Project:
             min_precision=min_precision,
             min_recall=min_recall,
         )
-        return _terms(goal.max_error, goal.confidence, goal.scope, goal.min_precision, goal.min_recall)
+        return as_terms(goal.max_error, goal.confidence, goal.scope, goal.min_precision, goal.min_recall)
 
     def _rows(
         self, rows: Sequence[int], sheet: Path | None = None, marks: Mapping[str, Sequence[str]] | None = None
@@ -427,89 +432,6 @@ class Project:
             f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(text)}</td></tr>" for name, text in lines
         )
         return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
-
-
-def _table_options(options: Mapping[str, Any]) -> TableOptions:
-    defaults = {field.name: field.default for field in fields(TableOptions)}
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"Project takes no argument {min(unknown)!r}. Its options are {', '.join(defaults)}.")
-    if options.get("embed") is True:
-        options = {**options, "embed": "text"}
-    values: dict[str, Any] = {n: _many(value) if defaults[n] == () else value for n, value in options.items()}
-    return TableOptions(**values)
-
-
-def _by_id(labels: Any, *, corrects: bool = False) -> dict[str, str]:
-    """Two labels for one id are refused, unless the later `corrects` the earlier."""
-    if isinstance(labels, pd.DataFrame) and "label" in labels:
-        labels = _said_by_people(labels)
-        labels = (labels.set_index("id") if "id" in labels and labels.index.name != "id" else labels)["label"]
-    if not isinstance(labels, Mapping | pd.Series):
-        raise InputError(
-            "Give the labels as {id: label}, a series, a frame with a column 'label', or a sheet."
-        )
-    given: dict[str, str] = {}
-    for id_, label in ((_spelt(id_), _spelt(label)) for id_, label in labels.items()):
-        if corrects and label_key(label):
-            given[id_] = label
-        if label_key(label) and label_key(given.setdefault(id_, label)) != label_key(label):
-            raise InputError(f"Id {id_!r} is given two labels, {given[id_]!r} and {label!r}. Keep one.")
-    return given
-
-
-def _hints_table(guesses: Any) -> pa.Table:
-    if isinstance(guesses, Mapping | pd.Series):
-        guesses = pd.Series(guesses).to_frame("label")
-    if not isinstance(guesses, pd.DataFrame) or "label" not in guesses:
-        raise InputError("Give the hints as a frame with a column 'label', a series, {id: label} or a file.")
-    has_ids = "id" in guesses and guesses.index.name != "id"
-    columns = {"id": guesses["id"] if has_ids else guesses.index.to_series()}
-    columns |= {name: guesses[name] for name in ("label", "probability") if name in guesses}
-    return pa.table(
-        {
-            name: pa.array(
-                values if pd.api.types.is_integer_dtype(values) else values.astype(object).map(_spelt)
-            )
-            for name, values in columns.items()
-        }
-    )
-
-
-def _usable(labels: Any) -> dict[str, str]:
-    """An oracle's bad answer costs its own row, and not the batch."""
-    if isinstance(labels, Mapping | pd.Series):
-        labels = {id_: label for id_, label in labels.items() if pd.api.types.is_scalar(label)}
-    return {} if labels is None else _by_id(labels)
-
-
-def _terms(max_error: float, confidence: float, scope: str, *floors: Mapping[Any, float] | None) -> Terms:
-    by_name = ({_spelt(name): float(least) for name, least in (each or {}).items()} for each in floors)
-    return Terms(float(max_error), float(confidence), scope, *by_name)
-
-
-def _said_by_people(frame: pd.DataFrame) -> pd.DataFrame:
-    """Leave the model's guesses out of an export."""
-    if not {"score", "probability"} <= set(frame):
-        return frame
-    if mark := next((name for name in ("status", "source") if name in frame), None):
-        return frame[frame[mark].isin(["given", "audited"])]
-    raise InputError(
-        "That is an export, whose labels are the model's. Give only the labels that people chose."
-    )
-
-
-def _many(values: Any) -> list[Any]:
-    """One string is one value, not its letters."""
-    return [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
-
-
-def _spelt(value: Any) -> str:
-    """Spell a label or an id as a file would."""
-    if not pd.api.types.is_scalar(value):
-        raise InputError(f"A label or an id must be a string, a number or a truth value, not {value!r}.")
-    if pd.isna(value):
-        return ""
-    return spell_number(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
 def _warn(messages: Iterable[str]) -> None:

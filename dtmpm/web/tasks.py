@@ -15,7 +15,7 @@ from dtmpm.labeling.nightly.update import waiting_rows
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.answers import write_answers
-from dtmpm.labeling.project.batch import Batch, interleaved, keep_batch, kept_batch
+from dtmpm.labeling.project.batch import PlannedRows, interleaved, keep_batch, kept_batch
 from dtmpm.labeling.project.desk import keep_novel
 from dtmpm.labeling.project.folder import EXPORTS, Workspace
 from dtmpm.labeling.project.goal import keep_terms, project_terms
@@ -62,14 +62,14 @@ class Tasks:
     def _planner(self) -> Planner:
         return Planner(self._space, self._advisor, project_terms(self._space))
 
-    def _plan(self) -> Batch:
+    def _plan(self) -> PlannedRows:
         """As in `finish`, a batch is answered whole before the next is chosen."""
         space = self._space
         space.catch_up()
         for origins in opening_rows(space):
             n_rows = space.about["rows"]
             opening = NextStep(TRAIN, {}, n_rows, (0, n_rows))
-            keep_batch(space, Batch([], thin_last(space, origins), _said(opening), "", 0, 0))
+            keep_batch(space, PlannedRows([], thin_last(space, origins), _said(opening), "", 0, 0))
         kept = kept_batch(space)
         if kept and kept.basis == self._basis(kept.step["step"]):
             # The row that was on the screen meanwhile must not take back the offer of an audit.
@@ -94,7 +94,7 @@ class Tasks:
             return step._replace(rows=dict(list(step.rows.items())[:_FOR_REVIEW]))
         return step
 
-    def _keep(self, choose: Callable[[], NextStep]) -> Batch:
+    def _keep(self, choose: Callable[[], NextStep]) -> PlannedRows:
         space = self._space
         with space.db.transaction():
             version, head = space.db.fact("data_version"), space.log.head
@@ -104,7 +104,7 @@ class Tasks:
         if step.kind == TRAIN and rows:
             space.rows.fetch(list(step.rows))
             rows, spare = thin_last(space, dict(rows)), self._spare(list(step.rows))
-        batch = Batch(rows, spare, _said(step), self._basis(step.kind), head, n_answered)
+        batch = PlannedRows(rows, spare, _said(step), self._basis(step.kind), head, n_answered)
         if version == space.db.fact("data_version"):
             keep_batch(space, batch)
         return batch

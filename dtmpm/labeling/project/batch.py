@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dtmpm.labeling.project.folder import Workspace
 
 
-class Batch(NamedTuple):
+class PlannedRows(NamedTuple):
     """`spare` rows are for whoever outruns the next plan. `step` holds what the planner said of it.
 
     It was planned on that `basis`, at the log's `head`, when `n_answered` rows had an answer.
@@ -38,18 +38,18 @@ class Batch(NamedTuple):
         return self.step | {"remaining": remaining, "interval": interval}
 
 
-def kept_batch(space: Workspace) -> Batch | None:
+def kept_batch(space: Workspace) -> PlannedRows | None:
     return _parsed(space.db.value("SELECT value FROM facts WHERE name = 'queue'") or "null")
 
 
 @lru_cache(1)
-def _parsed(text: str) -> Batch | None:
+def _parsed(text: str) -> PlannedRows | None:
     """Every request asks for the batch, which may hold a whole audit."""
     saved = json.loads(text)
-    return Batch(**saved) if saved and "step" in saved else None
+    return PlannedRows(**saved) if saved and "step" in saved else None
 
 
-def keep_batch(space: Workspace, batch: Batch) -> None:
+def keep_batch(space: Workspace, batch: PlannedRows) -> None:
     """Its values are read now, so that no one waits for them later."""
     space.rows.fetch([row for row, _ in (*batch.rows, *batch.spare)])
     space.db.note(queue=batch._asdict())

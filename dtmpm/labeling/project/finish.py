@@ -90,6 +90,14 @@ class _Interview:
     def ask(self, origins: Mapping[int, str], step: NextStep) -> None:
         """A row that gets no good answer in a few tries is skipped, and so is not asked about again."""
         space, known, author = self._space, self._space.rows, Author(ORACLE + self._oracle.name)
+        # An audit may draw such a row, and then needs its own skip on the record.
+        entries = space.log.current(origins).values()
+        if given_up := [
+            each.row for each in entries if each.author == author.name and not each.label and not each.is_tied
+        ]:
+            record(space, known, dict.fromkeys(given_up), author, origins)
+            if not (origins := {row: origin for row, origin in origins.items() if row not in given_up}):
+                return
         waiting = dict(zip(known.ids(list(origins)), origins, strict=True))
         for _ in range(_TRIES):
             answers: dict[int, str | None] = {}
