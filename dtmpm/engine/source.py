@@ -34,6 +34,15 @@ def block_rows(n_columns: int = 1) -> int:
     return max(min(BLOCK_ROWS, BLOCK_VALUES // max(n_columns, 1)), 1)
 
 
+def within(rows: Ints, start: int, size: int) -> slice:
+    """Return the part of some increasing row numbers that lies in a block.
+
+    >>> within(np.array([3, 10, 14, 15]), 10, 5)
+    slice(1, 3, None)
+    """
+    return slice(*np.searchsorted(rows, [start, start + size]).tolist())
+
+
 def row_spans(n_rows: int, step: int) -> list[tuple[int, int]]:
     return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 

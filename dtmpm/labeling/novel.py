@@ -12,7 +12,7 @@ from dtmpm.core.arrays import Floats, Ints, Mask, Matrix, stack_rows
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.data.embedding.demand import read_unembedded
 from dtmpm.data.encoding import DATE, Encoding
-from dtmpm.engine.source import Block, Source, apply_maps, require_finite
+from dtmpm.engine.source import Block, Source, apply_maps, require_finite, within
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.learners.auto.pool import Pool, pool_rows
 from dtmpm.runs.archives import read_archive, write_archive
@@ -155,8 +155,7 @@ def _landmarks(chart: Chart, spares_vectors: bool, row_numbers: Ints, block: Blo
 
 
 def _positions(row_numbers: Ints, block: Block) -> Ints:
-    inside = np.searchsorted(row_numbers, [block.start, block.start + block.size])
-    return row_numbers[slice(*inside)] - block.start
+    return row_numbers[within(row_numbers, block.start, block.size)] - block.start
 
 
 def _points(chart: Chart, spares_vectors: bool, block: Block, rows: Ints) -> Floats:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.core.row_hints import RowHints
 from dtmpm.data.labels.hints import Hints
-from dtmpm.engine.source import Block, Source
+from dtmpm.engine.source import Block, Source, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,5 +58,5 @@ def in_words(checks: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def _ids_in(rows: Ints, block: Block) -> pa.Array:
-    inside = rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))]
+    inside = rows[within(rows, block.start, block.size)]
     return block.part.ids().take(inside - block.start)  # type: ignore[attr-defined]

@@ -13,6 +13,7 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.data.readers.spelling import name_key, quoted
 from dtmpm.data.store.tables import Store
 from dtmpm.engine.cluster import connect, require_visible
+from dtmpm.engine.source import within
 from dtmpm.errors import InputError
 from dtmpm.learners.model import Model
 from dtmpm.outputs import placing, require_free
@@ -63,7 +64,7 @@ class Amendments(NamedTuple):
         return cls(run.classes, np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, bool), None)
 
     def within(self, block: RunBlock) -> "Amendments":
-        inside = slice(*np.searchsorted(self.row_numbers, [block.start, block.start + block.size]))
+        inside = within(self.row_numbers, block.start, block.size)
         rows = self.row_numbers[inside] - block.start
         return self._replace(
             row_numbers=rows,

@@ -17,6 +17,7 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.labels.hints import Hints
+from dtmpm.engine.source import within
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, write_block
@@ -70,9 +71,7 @@ def freeze(run: Run, night: int, chosen: Mapping[int, Marks], drawn: Ints) -> Ru
 
 def _freeze_block(night: int, drawn: Ints, marks: str, block: RunBlock, bits: Ints) -> dict[str, Any]:
     is_chosen = np.unpackbits(bits, count=block.size).view(bool)
-    is_chosen[
-        drawn[slice(*np.searchsorted(drawn, [block.start, block.start + block.size]))] - block.start
-    ] = 0
+    is_chosen[drawn[within(drawn, block.start, block.size)] - block.start] = 0
     if not is_chosen.any():
         return {}
     labels, nights = np.where(is_chosen, block.labels(), block.certified()), block.nights()

@@ -13,7 +13,7 @@ from dtmpm.data.dataset import Dataset, Relabelled
 from dtmpm.data.encoding import Encoding
 from dtmpm.data.inputs import MAIL, RUN_STORE, STORE, Input, open_dataset, work_of_pass
 from dtmpm.data.readers.options import TableOptions
-from dtmpm.engine.source import Block, Source
+from dtmpm.engine.source import Block, Source, within
 from dtmpm.errors import InputError
 from dtmpm.runs.run import Run, RunBlock
 
@@ -111,7 +111,7 @@ def _ids_in_block(rows: Ints, block: Block) -> dict[int, object]:
 def blocks_holding(run: Run, rows: Ints) -> Iterator[tuple[RunBlock, Ints]]:
     """Yield each block that has some of these increasing rows, with their places in it."""
     for block in run.blocks:
-        if len(inside := rows[slice(*np.searchsorted(rows, [block.start, block.start + block.size]))]):
+        if len(inside := rows[within(rows, block.start, block.size)]):
             yield block, inside - block.start
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.core.hashing import row_uniforms
 from dtmpm.data.store.manifest import digest
-from dtmpm.engine.source import Block, Part
+from dtmpm.engine.source import Block, Part, within
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.labeling.ledger import now
 from dtmpm.labeling.nightly.settling import open_questions
@@ -48,7 +48,7 @@ class _OpenRows:
 
     def __call__(self, block: RunBlock) -> Ranked:
         is_open = ~(block.given() | block.is_frozen())
-        inside = self.closed[slice(*np.searchsorted(self.closed, [block.start, block.start + block.size]))]
+        inside = self.closed[within(self.closed, block.start, block.size)]
         is_open[inside - block.start] = False
         rows = np.flatnonzero(is_open)
         return Ranked.of(
@@ -215,7 +215,8 @@ def _sort(
     is_asked, places = np.isin(rows.row_numbers, questions.rows), rows.row_numbers - block.start
     is_held = atlas.is_held(questions, _input_of(block, part), places) | is_asked
     sure, doubtful = (np.flatnonzero(~is_held & side) for side in (rows.bands < reach, rows.bands >= reach))
-    n_later = len(sure) - len(sure := sure[row_uniforms(rows.row_numbers[sure], stream + 1) < intake])
+    is_taken = row_uniforms(rows.row_numbers[sure], stream + 1) < intake
+    sure, n_later = sure[is_taken], int(np.count_nonzero(~is_taken))
     is_sure = np.zeros(block.size, bool)
     is_sure[places[sure]] = True
     return _Sorted(

@@ -81,7 +81,7 @@ def _night(space: Workspace) -> dict[str, Any]:
     is_late = sum(bool(night.n_rows) for night in nights) - len(verdicts) >= RECENT_NIGHTS
     is_due = not is_late and (not nights or nights[-1].data != space.about["identity"])
 
-    run, drifts, night = before, list[Drift](), None
+    run, drifts = before, list[Drift]()
     if before and space.last_fit["data"] in (space.about["identity"], space.about.get("extends")):
         with space.cluster(__name__, share=1 - before.summary["rows"] / space.about["rows"]):
             run, glimpses = extend(before, space.dataset, project_hints(space))

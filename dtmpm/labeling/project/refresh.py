@@ -60,9 +60,11 @@ def open_project(
     elif data is not None and about["urls"] != (list(data.urls) if isinstance(data, Input) else []):
         other = Remedy("refresh", True, "to move its labels to this data")
         raise InputError(f"{space.folder} is a project on {(about['urls'] or ['a frame'])[0]}.", other)
-    elif about.get("is_updated"):
-        pass
-    elif data is not None and not about["urls"] and stamp_of_held(data) != about["stamp"]:
+    elif (
+        data is not None
+        and not (about["urls"] or about.get("is_updated"))
+        and stamp_of_held(data) != about["stamp"]
+    ):
         problem = "The data has changed since the project read it. The project goes on with its own copy."
         warnings.warn(DtmpmWarning(problem, REFRESH), stacklevel=3)
     elif notice := space.source_notice():
