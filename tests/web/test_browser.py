@@ -45,7 +45,11 @@ def tab(browser, url, **options):
         )
         page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
         page.goto(url)
-        yield page
+        try:
+            yield page
+        except Exception as error:
+            error.add_note(f"The page showed:\n{page.locator('body').inner_text()[:3000]}")
+            raise
     assert not faults
 
 

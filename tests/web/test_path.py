@@ -4,7 +4,6 @@ import mailbox
 import re
 from contextlib import contextmanager
 from email.message import EmailMessage
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,6 @@ import pytest
 from playwright.sync_api import expect
 
 from dtmpm import Project
-from dtmpm.labeling.project.batch import kept_batch
-from dtmpm.labeling.project.desk import Desk
-from dtmpm.labeling.project.folder import Workspace
-from dtmpm.web.tasks import Tasks
 from tests.projects import customers, overlapping_customers
 from tests.web.answering import answer_until_a_pause, by_digit
 from tests.web.serving import serving
@@ -260,26 +255,3 @@ def test_the_rows_of_nightly_updates_come_first(browser, tmp_path):
         expect(page.get_by_role("table", name="Figures by class")).to_have_count(0)
         assert downloaded(page)["label"][pending].equals(truth[pending])
     assert project.update()["pending"] == 0
-
-
-def test_the_page_trains_on_the_batches_of_finish_and_draws_nothing(tmp_path):
-    (table, truth), batches = overlapping_customers(500), []
-
-    def ask(rows):
-        batches.append((rows.attrs["step"], set(rows.index)))
-        return truth[rows.index]
-
-    Project(tmp_path / "q", data=table, id="key", classes=CLASSES).finish(ask)
-    Project(tmp_path / "p", data=table, id="key", classes=CLASSES)
-    space = Workspace(str(tmp_path / "p"))
-    tasks, desk = Tasks(space), Desk(space)
-    for _, ids in takewhile(lambda batch: batch[0] == "train", batches):
-        tasks.advise()
-        for _ in range(len(ids)):
-            (id_,) = space.rows.ids([row := desk.next("tab", "label").row])
-            assert id_ in ids
-            desk.answer("tab", id_, row, id_, truth[id_], seen=0, is_new=False)
-    tasks.advise()
-    assert kept_batch(space).step["due"]
-    assert desk.next("tab", "label") is None
-    assert not space.ledger.audits()

@@ -86,13 +86,16 @@ class Desk:
         audit = open_audit(space)
         drawn, answers = (audit.rows, audit.answers) if audit else ({}, {})
         if batch.step["step"] == "audit" and batch.rows:
-            rows = chain([own.row] if own else [], map(itemgetter(0), batch.rows))
+            # A row that was held before the draw waits for its place: rows passed over count as wrong.
+            kept = [own.row] if own and own.origin == ORIGINS[AUDIT] else []
+            rows = chain(kept, map(itemgetter(0), batch.rows))
             pending = (row for row in filterfalse(answers.__contains__, rows) if row in drawn)
             return [Turn(row, ORIGINS[AUDIT]) for row in islice(pending, len(self._heard) + 1)]
         turns = [Turn(*pair) for pair in batch.unanswered(space) or batch.unanswered(space, spare=True)]
         if own and not space.log.current([own.row]):
             turns.append(own)
-        return [turn for turn in turns if turn.row not in drawn or turn.origin == ORIGINS[AUDIT]]
+        # An audit that ends early leaves rows unreached, and the plan may wait for just those.
+        return [Turn(turn.row, ORIGINS[AUDIT]) if turn.row in drawn else turn for turn in turns]
 
     def holds_audited(self, tab: str, row: int) -> bool:
         """Whether the row came to this tab as part of an audit, a night's too."""

@@ -6,7 +6,7 @@ Of identical rows one is reviewed, and a further audit covers the copies if that
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from dtmpm.errors import InputError
 from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import answered_whole, certificate_of, evidence_for, recorded_certificate
+from dtmpm.labeling.ledger import Audit
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import SOUGHT
@@ -90,6 +91,13 @@ class NextStep(NamedTuple):
         return f"{doing[self.kind]}: {count}. {self.reason}".rstrip()
 
 
+class _Way(NamedTuple):
+    """Whether an audit may stop where it stands, and the rows up to the next place where it may."""
+
+    is_at_look: bool
+    rows: list[int]
+
+
 _FINISHED = NextStep(DONE, {}, 0, (0, 0))
 
 
@@ -127,13 +135,13 @@ class Planner:
         if not (run and audit and audit.newest.terms == self._terms):
             is_settled = certificate is not None and is_certified and not _has_room(certificate)
             return self._reviewing(budget, chooses) if is_settled else self._training(budget, chooses)
-        n_done, stops = len(audit.newest.rows) - len(audit.pending), _stops(audit)
-        is_at_look = n_done in stops or not audit.pending or signoff.is_behind(space)
-        if is_at_look and not is_certified and self._is_too_weak(run, audit, budget):
+        way = _way_through(audit, space.ledger.audits())
+        may_change = way.is_at_look or not audit.pending or signoff.is_behind(space)
+        if may_change and not is_certified and self._is_too_weak(run, audit, budget):
             return self._training(budget, chooses)
         if chooses and not is_certified and (size := self._further_audit(run, audit, budget)):
             return NextStep(AUDITING, {}, size, (size, 3 * size), due=DueAudit(size, refits=False))
-        return self._auditing(run, audit) or self._reviewing(budget, chooses)
+        return self._auditing(run, audit, way) or self._reviewing(budget, chooses)
 
     def _further_audit(self, run: Run, audit: signoff.OpenAudit, budget: float) -> int:
         """One unlucky row of the audit can leave more to review than a second costs.
@@ -147,20 +155,15 @@ class Planner:
         evidence = evidence_for(run, ledger)
         return size if evidence and certificate_of(run, evidence, []).review > 2 * size + due else 0
 
-    def _auditing(self, run: Run, audit: signoff.OpenAudit) -> NextStep | None:
+    def _auditing(self, run: Run, audit: signoff.OpenAudit, way: _Way) -> NextStep | None:
         """Go on to the next look, unless that would cost more than it can save."""
-        if not (pending := list(audit.pending)):
+        if not (n_pending := len(audit.pending)):
             return None
-        size, stops = len(audit.newest.rows), _stops(audit)
-        done = max(size - len(pending), 0)
-        evidence = evidence_for(run, self._space.ledger) if done in stops else None
-        if evidence and certificate_of(run, evidence, []).review <= len(pending):
+        evidence = evidence_for(run, self._space.ledger) if way.is_at_look else None
+        if evidence and certificate_of(run, evidence, []).review <= n_pending:
             return None
-        count = min([stop for stop in stops if stop > done], default=size) - done or len(pending)
-        reviews = [len(pending) + round(self._seen_review(run, audit, scale)) for scale in (1, *_RANGE)]
-        return NextStep(
-            AUDITING, dict.fromkeys(pending[:count], ORIGINS[AUDIT]), reviews[0], (reviews[1], reviews[2])
-        )
+        likely, low, high = (n_pending + round(self._seen_review(run, audit, by)) for by in (1, *_RANGE))
+        return NextStep(AUDITING, dict.fromkeys(way.rows, ORIGINS[AUDIT]), likely, (low, high))
 
     def _seen_review(self, run: Run, audit: signoff.OpenAudit, scale: float = 1.0) -> float:
         """Foresee the review from the model's doubts, scaled by the errors that the audit has met so far."""
@@ -366,6 +369,13 @@ def _has_room(certificate: Certificate) -> bool:
     return room > max(certificate.max_error * certificate.review / 2, 1)
 
 
-def _stops(audit: signoff.OpenAudit) -> list[int]:
-    """Return the looks before the sheet's end."""
-    return [look.n_rows for look in audit.newest.draw.looks if look.n_rows < len(audit.newest.rows)]
+def _way_through(audit: signoff.OpenAudit, audits: Sequence[Audit]) -> _Way:
+    """Rows that are passed over count as wrong, so an audit stops at no look above an answer of its own."""
+    rows, shared = audit.newest.rows, {row for earlier in audits[:-1] for row in earlier.rows}
+    n_done = next((at for at, row in enumerate(rows) if row not in audit.answers), len(rows))
+    reached = max(
+        (at for at, row in enumerate(rows) if row in audit.answers and row not in shared), default=-1
+    )
+    stops = [look.n_rows for look in audit.newest.draw.looks if reached < look.n_rows < len(rows)]
+    later = set(rows[min((stop for stop in stops if stop > n_done), default=len(rows)) :])
+    return _Way(any(stop <= n_done for stop in stops), [row for row in audit.pending if row not in later])
