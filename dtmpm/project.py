@@ -21,12 +21,12 @@ from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.disputes import dispute_marks
 from dtmpm.labeling.nightly.update import update, waiting_rows
 from dtmpm.labeling.project import answers, guidance, signoff
+from dtmpm.labeling.project.actions import Author
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.finish import Oracle, finish
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import goal_with
 from dtmpm.labeling.project.hints import add_hints
-from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.planner import NextStep, Planner
 from dtmpm.labeling.project.python_values import (
     as_list,

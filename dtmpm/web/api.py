@@ -7,13 +7,14 @@ from typing import Any, Literal
 
 from dtmpm.errors import InputError
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.actions import Retraced
 from dtmpm.labeling.project.answers import offer_disputes
 from dtmpm.labeling.project.batch import kept_batch
+from dtmpm.labeling.project.class_names import require_class
 from dtmpm.labeling.project.desk import Desk, novel_rows
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import project_terms
 from dtmpm.labeling.project.guidance import describe_classes, descriptions
-from dtmpm.labeling.project.log import Retraced, require_class
 from dtmpm.labeling.project.search import Condition, search
 from dtmpm.trust.risk import Terms
 from dtmpm.web.background import Background

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from dtmpm import Project
 from dtmpm.data.labels.agreement import agreement
 from dtmpm.data.labels.votes import Vote, poll
+from dtmpm.labeling.project.actions import Author
 from dtmpm.labeling.project.desk import Desk
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Author
 from tests.labeling.test_project_log import labels_of, new_log
 from tests.projects import customers
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dtmpm.errors import DamagedDataError, InputError
+from dtmpm.labeling.project.actions import Author
 from dtmpm.labeling.project.database import Database
-from dtmpm.labeling.project.log import Author, LabelLog
+from dtmpm.labeling.project.log import LabelLog
 
 ME = Author("me")
 NAMES = st.sampled_from("abcd")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.ids import find_ids
 from dtmpm.labeling.nights import DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night, Verdict
+from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Entry
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms, standing_share
 from dtmpm.trust.standing import Series

@@ -18,11 +18,11 @@ from dtmpm.labeling.nightly.intake import take_in
 from dtmpm.labeling.nightly.settling import pending, refit_pays, settle
 from dtmpm.labeling.nights import RECENT_NIGHTS, Night, dropped_nights
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.actions import Author
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record_sheets
 from dtmpm.labeling.project.folder import Workspace, as_input
 from dtmpm.labeling.project.hints import project_hints
-from dtmpm.labeling.project.log import Author
 from dtmpm.runs.extension import commit, extend, rows_by_night, sweep_marks
 from dtmpm.runs.run import Run, open_run
 from dtmpm.runs.watch import drifts_in

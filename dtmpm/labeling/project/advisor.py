@@ -20,11 +20,12 @@ from dtmpm.features.geometry import fingerprints
 from dtmpm.labeling.find import find_rows
 from dtmpm.labeling.mistakes import Doubt, rank_doubts, strong_doubts
 from dtmpm.labeling.novel import Territory, novel_questions
+from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.answers import SOUGHT
+from dtmpm.labeling.project.class_names import require_class
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.hints import project_hints
-from dtmpm.labeling.project.log import Entry, require_class
 from dtmpm.labeling.project.opening import FEW_BLOCKS
 from dtmpm.labeling.project.signoff import can_fit, current_run, labels_digest, open_audit, training_entries
 from dtmpm.labeling.suggest import require_count, suggest_among

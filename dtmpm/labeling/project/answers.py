@@ -19,8 +19,8 @@ from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning
 from dtmpm.labeling.disputes import open_disputes
 from dtmpm.labeling.ledger import Dispute
+from dtmpm.labeling.project.actions import Author, cast_by
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Author, cast_by
 from dtmpm.labeling.project.rows import KnownRows
 from dtmpm.labeling.project.signoff import open_audit
 

@@ -13,9 +13,9 @@ from dtmpm.features.geometry import fingerprints
 from dtmpm.labeling.certificate import carried_certificate
 from dtmpm.labeling.certify import class_terms
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Entry
 from dtmpm.runs.rows import blocks_holding
 from dtmpm.trust.forecast import Forecast, Goal, Prospects
 from dtmpm.trust.risk import LOOKS, Terms, next_weight

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import InputError
+from dtmpm.labeling.project.actions import LABEL, Author, Retraced
 from dtmpm.labeling.project.answers import SOUGHT, record
 from dtmpm.labeling.project.batch import kept_batch
+from dtmpm.labeling.project.class_names import require_class
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import LABEL, Author, Retraced, require_class
 from dtmpm.labeling.project.signoff import open_audit
 
 _AWAY_SECONDS = 20  # A tab that is not heard from for this long gives up its row.

@@ -23,10 +23,10 @@ from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning, InputError, JobError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.ledger import ORACLE
+from dtmpm.labeling.project.actions import Author
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Author
 from dtmpm.labeling.project.planner import DONE, REVIEW, NextStep, Planner
 from dtmpm.trust.risk import Terms
 

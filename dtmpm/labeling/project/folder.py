@@ -29,9 +29,10 @@ from dtmpm.engine.source import Block
 from dtmpm.errors import InputError, JobError, Remedy
 from dtmpm.labeling.ledger import now
 from dtmpm.labeling.project import sharing
+from dtmpm.labeling.project.actions import START, Author, Entry
 from dtmpm.labeling.project.database import PROJECT_VERSION, Database, require_shared_locks
 from dtmpm.labeling.project.ledger import ProjectLedger
-from dtmpm.labeling.project.log import START, Author, Entry, LabelLog
+from dtmpm.labeling.project.log import LabelLog
 from dtmpm.labeling.project.migration import upgrade
 from dtmpm.labeling.project.rows import MAX_COLUMNS, KnownRows
 from dtmpm.labeling.project.search import column_names

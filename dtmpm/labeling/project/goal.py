@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from dtmpm.labeling.project.class_names import require_class
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import require_class
 from dtmpm.trust.risk import WHOLE_TABLE, Terms
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from dtmpm.data.labels.descriptions import checked_descriptions
 from dtmpm.errors import DtmpmWarning, Remedy
+from dtmpm.labeling.project.actions import Author
+from dtmpm.labeling.project.class_names import require_class
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Author, require_class
 
 
 def describe_classes(space: Workspace, given: Mapping[str, str], author: Author) -> None:

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from dtmpm.data.labels.classes import class_numbers
 from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
+from dtmpm.labeling.project.actions import START, Author
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import START, Author
 
 
 def add_hints(

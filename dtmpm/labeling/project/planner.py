@@ -22,11 +22,11 @@ from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import answered_whole, certificate_of, evidence_for, recorded_certificate
 from dtmpm.labeling.ledger import Audit
 from dtmpm.labeling.project import signoff
+from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.backlog import WHOLE_ROWS, Backlog, error_ratio, next_goal
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.review import OpenRows, rows_for_review
 from dtmpm.runs.run import Run
 from dtmpm.trust.draws import MAX_AUDIT_ROWS

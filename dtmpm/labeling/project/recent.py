@@ -2,8 +2,8 @@
 
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from dtmpm.labeling.project.actions import LABEL
 from dtmpm.labeling.project.database import Database
-from dtmpm.labeling.project.log import LABEL
 
 T = TypeVar("T")
 

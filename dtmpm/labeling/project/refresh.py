@@ -14,6 +14,7 @@ from dtmpm.data.inputs import Input, chosen_options
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import quoted
 from dtmpm.errors import DtmpmWarning, InputError, Remedy
+from dtmpm.labeling.project.actions import START, Author
 from dtmpm.labeling.project.folder import (
     COPY,
     REFRESH,
@@ -24,7 +25,6 @@ from dtmpm.labeling.project.folder import (
     read_data,
     stamp_of_held,
 )
-from dtmpm.labeling.project.log import START, Author
 from dtmpm.labeling.project.rows import read_cells
 
 

@@ -11,7 +11,7 @@ from dtmpm.data.inputs import keeper_of
 from dtmpm.data.labels.classes import find_class
 from dtmpm.data.labels.keeper import Keeper, Statement
 from dtmpm.errors import DtmpmWarning, InputError, JobError
-from dtmpm.labeling.project.log import START, Author
+from dtmpm.labeling.project.actions import START, Author
 
 if TYPE_CHECKING:
     from dtmpm.labeling.project.folder import Workspace

@@ -26,10 +26,10 @@ from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import certify, evidence_for, recorded_certificate, standing_certificate
 from dtmpm.labeling.ledger import Audit, now
 from dtmpm.labeling.nights import dropped_nights
+from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.folder import Workspace, as_labels
 from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.hints import project_hints
-from dtmpm.labeling.project.log import Entry
 from dtmpm.labeling.project.recent import Kept, Moment, answered_between
 from dtmpm.labeling.succession import Succession
 from dtmpm.learners.methods import DEFAULT_METHOD, HINTS_METHOD
