@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from dtmpm.data.readers.frames import TEXT_COLUMN
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.estimators.base import Labeler
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import fit_auto
+from dtmpm.learners.auto.settings import AutoSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

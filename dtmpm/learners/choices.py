@@ -19,7 +19,7 @@ from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, Span
 from dtmpm.engine.sample import Sample
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import assess_linear
+from dtmpm.learners.auto.members import assess_linear
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.view import principal_axes
 from dtmpm.learners.rounds import Problem, train_on_sample

@@ -9,8 +9,9 @@ from dtmpm.core.arrays import UNLABELED, Floats, Ints, stack_rows
 from dtmpm.core.origins import SUGGESTED
 from dtmpm.engine.source import Block
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.correspondents import spared, with_correspondents
 from dtmpm.mail.habits import history_of, with_missed

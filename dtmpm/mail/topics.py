@@ -142,7 +142,8 @@ def _is_outdated(state: State, labels: Mapping[bytes, MailLabel], acted_on: set[
 
 
 def _learned(state: State, pool: SharedPool, labels: Mapping[bytes, MailLabel], n_classes: int) -> State:
-    from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+    from dtmpm.learners.auto.fit import fit_on_pool
+    from dtmpm.learners.auto.settings import AutoSettings
 
     model = fit_on_pool(*pool.with_examples(labels, n_classes), AutoSettings()).model
     examples = {

@@ -19,8 +19,9 @@ from threadpoolctl import threadpool_limits
 from dtmpm.core.origins import GIVEN
 from dtmpm.labeling.suggest import suggest_among
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.model import margins
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.real_tables import Table, make_peer, set_aside, table_names

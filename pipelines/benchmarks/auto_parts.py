@@ -18,8 +18,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dtmpm.learners.auto import fit as auto
-from dtmpm.learners.auto import linear
+from dtmpm.learners.auto import linear, members
 from dtmpm.learners.auto.candidates import CANDIDATES
 from dtmpm.learners.auto.priors import build_priors
 from dtmpm.learners.large_margin.fit import fit_large_margin
@@ -37,7 +36,7 @@ def keeping_priors(wanted):
 
 
 def leaving_out(*names):
-    return patch.object(auto, "CANDIDATES", [each for each in CANDIDATES if each.name not in names])
+    return patch.object(members, "CANDIDATES", [each for each in CANDIDATES if each.name not in names])
 
 
 ARMS = {

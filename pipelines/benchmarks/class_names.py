@@ -19,9 +19,10 @@ from dtmpm.data.embedding.demand import embed_texts
 from dtmpm.data.embedding.model import EmbeddingModel
 from dtmpm.data.labels.descriptions import readable
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, PoolFit
+from dtmpm.learners.auto.fit import PoolFit
 from dtmpm.learners.auto.naming import naming_guide
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.text_accuracy import FIRST_SEED
 from pipelines.benchmarks.text_sets import SIZES, TextSet, set_names, vectors_of

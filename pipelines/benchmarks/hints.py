@@ -25,9 +25,10 @@ from dtmpm.data.inputs import open_dataset
 from dtmpm.data.labels.hints import Hints
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, PoolFit
+from dtmpm.learners.auto.fit import PoolFit
 from dtmpm.learners.auto.hinted import HintSample
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.runs.hints import source_hints
 from pipelines.benchmarks.real_tables import Table, set_aside, table_names
 

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import fit_auto
+from dtmpm.learners.auto.settings import AutoSettings
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.real_tables import PEERS, Table, make_peer, set_aside, table_names
 

@@ -14,8 +14,9 @@ import pandas as pd
 
 from dtmpm.core.arrays import UNLABELED
 from dtmpm.engine.source import Source
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import fit_auto
 from dtmpm.learners.auto.relatives import Relatives
+from dtmpm.learners.auto.settings import AutoSettings
 from pipelines.benchmarks.auto_accuracy import markdown
 from pipelines.benchmarks.real_tables import Table
 

@@ -17,8 +17,9 @@ from dtmpm.core.spans import VECTOR_SPAN
 from dtmpm.data.inputs import open_dataset
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.base import Fit
 
 MAX_ROWS = 3_000

@@ -238,7 +238,7 @@ def test_a_notebook_shows_class_names_as_text(project):
 def test_a_suggestion_does_not_depend_on_what_else_was_asked_of_the_refit(project, monkeypatch):
     answer(project, project.suggest(40))
     with monkeypatch.context() as patch:
-        patch.setattr("dtmpm.learners.auto.fit.learning_curve", None)  # Suggesting must not need it.
+        patch.setattr("dtmpm.learners.auto.finishing.learning_curve", None)  # Suggesting must not need it.
         first = project.suggest(20).index.tolist()
     progress, reopened = project.progress(), Project("p")
     assert reopened.progress() == progress

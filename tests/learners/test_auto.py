@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from dtmpm import AutoLabeler, DtmpmWarning, InputError, load_model, save_model
 from dtmpm.engine.source import Source
 from dtmpm.learners.auto import examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.fit import fit_auto
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.base import Hooks
 from pipelines.benchmarks.auto_sets import misleading_gap
 from tests.generated import in_blocks, two_gaussians

@@ -26,9 +26,11 @@ from dtmpm.learners.auto.candidate import by_class, log_likelihoods
 from dtmpm.learners.auto.candidates import CANDIDATES
 from dtmpm.learners.auto.discriminant import discriminants
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto, fit_ensemble, fit_on_pool
+from dtmpm.learners.auto.fit import fit_auto, fit_on_pool
 from dtmpm.learners.auto.logistic import solve_logistic
+from dtmpm.learners.auto.members import fit_ensemble
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.model import margins
 from tests.generated import two_gaussians
 
@@ -142,7 +144,8 @@ def test_a_fit_imports_no_other_learning_library():
     code = """
 import sys, numpy as np
 from dtmpm.engine.source import Source
-from dtmpm.learners.auto.fit import AutoSettings, fit_auto
+from dtmpm.learners.auto.settings import AutoSettings
+from dtmpm.learners.auto.fit import fit_auto
 X = np.random.default_rng(0).random((400, 3))
 fit_auto(Source.of_arrays(X, np.where(np.arange(400) < 99, X.argmax(axis=1), -1), 3), AutoSettings())
 assert not {"sklearn", "scipy.optimize", "scipy.stats"} & set(sys.modules)

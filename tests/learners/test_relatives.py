@@ -6,9 +6,10 @@ from dtmpm import Project
 from dtmpm.core.origins import GIVEN
 from dtmpm.errors import DtmpmWarning, InputError
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.relatives import Relatives
+from dtmpm.learners.auto.settings import AutoSettings
 
 SETS = np.repeat(np.arange(200), 5)
 ROWS = np.arange(len(SETS))

@@ -6,9 +6,10 @@ import pytest
 from dtmpm.core.origins import AUDIT, GIVEN, RANDOM, SUGGESTED
 from dtmpm.labeling.suggest import suggest_among
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, fit_on_pool
+from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.sampling import Sampling
+from dtmpm.learners.auto.settings import AutoSettings
 from tests.generated import two_gaussians
 
 ROWS = np.arange(2_000)

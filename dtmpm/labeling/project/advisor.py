@@ -31,9 +31,10 @@ from dtmpm.labeling.project.signoff import can_fit, current_run, labels_digest, 
 from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import AutoSettings, PoolFit
+from dtmpm.learners.auto.fit import PoolFit
 from dtmpm.learners.auto.hinted import HintSample
 from dtmpm.learners.auto.pool import Pool
+from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.base import Fit
 from dtmpm.runs.archives import read_archive, write_archive
 from dtmpm.runs.guidance import name_guides

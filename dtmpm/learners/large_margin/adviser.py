@@ -10,7 +10,7 @@ from dtmpm.core.arrays import Floats
 from dtmpm.core.origins import GIVEN
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN, Span
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import assess_linear
+from dtmpm.learners.auto.members import assess_linear
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.large_margin.problem import Design
 
