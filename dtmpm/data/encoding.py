@@ -55,6 +55,7 @@ class Column:
     stems: bool = False
     dimensions: int = 0
     digits: int = 0  # Whole numbers were padded with zeros to this width, as 08123 is.
+    is_long: bool = False  # Some numbers have more digits than a float holds, so all are shown as written.
     cycles: tuple[str, ...] = ()
     last_year: int = 0  # The latest that a year of two digits can mean.
     folds: bool = False  # Whether variants of a letter are one.
@@ -352,7 +353,7 @@ def words_of(rows: Columns, column: Column) -> Words:
     values = rows.column(column.name)
     if isinstance(values, Words):
         return values
-    if not isinstance(values, Numbers):
+    if not isinstance(values, Numbers) or values.written is not None:
         return Words.of(values.original())
     distinct, codes = np.unique(values.values, return_inverse=True)
     return Words(codes, as_text(values._replace(values=distinct).original()))

@@ -246,7 +246,7 @@ def _numeric_column(name: str, tally: Tally, reading: Reading) -> Column:
         return Column(
             name, DATE, offset, fill, reading.date_order, cycles=cycles_of(tally), last_year=last_year
         )
-    return Column(name, NUMBER, offset, fill, digits=tally.digits)
+    return Column(name, NUMBER, offset, fill, digits=tally.digits, is_long=tally.is_long)
 
 
 def _categories(tally: Tally) -> dict[str, int]:

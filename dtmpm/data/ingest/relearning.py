@@ -41,6 +41,8 @@ def relearned(
             columns.append(fit_column(name, tallies[name], plan.readings[name], told))
         elif column.kind == DATE and name in new:
             columns.append(replace(column, cycles=column.cycles or cycles_of(new[name])))
+        elif name in new and new[name].is_long:
+            columns.append(replace(column, is_long=True))
         else:
             columns.append(column)
     return replace(encoding, columns=within_budget(columns, tallies)), totals.with_tallies(counted)

@@ -13,22 +13,29 @@ from dtmpm.core.arrays import Floats, Ints, Mask, slabs
 from dtmpm.data.readers.dates import days_since_1970, hours_among, parse_dates, spell_dates
 from dtmpm.data.readers.spelling import MISSING, as_number, quoted, spell_number, value_key, without_exponent
 from dtmpm.data.readers.tally import KEPT_SPELLINGS, Cell, Tally
-from dtmpm.data.readers.values import currencies, padded_digits, parse_numbers
+from dtmpm.data.readers.values import currencies, matches, padded_digits, parse_numbers
 from dtmpm.data.readers.vectors import VECTORS, Vectors, as_lists, may_be_vectors, parse_vectors, read_vectors
 from dtmpm.errors import InputError, Remedy
 
 NUMBERS, DATES, WORDS = "numbers", "dates", "words"
 _LARGEST = np.float64(np.finfo(np.float32).max)
 _WHOLE_IN_FLOAT32 = 2**24
+_WHOLE_IN_FLOAT64 = 2**53
 
 
 class Numbers(NamedTuple):
-    """float32 where that loses nothing, else float64. NaN is a gap. Dates are days since 1970."""
+    """float32 where that loses nothing, else float64. NaN is a gap. Dates are days since 1970.
+
+    Where whole numbers are too long for either, as account numbers may be, all are also kept as `written`.
+    """
 
     values: Floats
     are_dates: bool = False
+    written: pa.Array | None = None
 
     def original(self) -> pa.Array:
+        if self.written is not None:
+            return self.written
         values = self.values.astype(np.float64)
         if self.are_dates:
             return pa.array(spell_dates(values), pa.string())
@@ -119,6 +126,9 @@ def read_column(
         result = result._replace(values=_tally_numbers(result.values, tally, batch))
         if result.are_dates:
             tally.hours = hours_among(result.values)
+        elif abs(tally.mean) + tally.scatter**0.5 >= _WHOLE_IN_FLOAT64:
+            result = result._replace(written=_long_spellings(column, result.values))
+            tally.is_long = result.written is not None
     if tally.present and isinstance(result, Vectors):
         tally.readings.add(VECTORS)
     elif tally.present and isinstance(result, Numbers):
@@ -126,6 +136,13 @@ def read_column(
     elif tally.present:
         tally.readings.add(WORDS)
     return result, tally
+
+
+def _long_spellings(column: pa.Array, values: Floats) -> pa.Array | None:
+    if pa.types.is_floating(column.type) or pa.types.is_duration(column.type):
+        return None
+    texts = pc.if_else(np.isnan(values), "", as_text(column))
+    return texts if matches(texts.filter(np.abs(values) >= _WHOLE_IN_FLOAT64), r"^[^e]+$").any() else None
 
 
 def _typed(

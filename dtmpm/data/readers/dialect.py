@@ -17,7 +17,7 @@ from dtmpm.data.readers.spelling import MISSING
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-_PADDED = re.compile(r"^0\d+$", re.MULTILINE)
+_PADDED_OR_LONG = re.compile(r"^(0\d+|-?9\d{15}|-?\d{17,})$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ def _has_bare_quotes(lines: Sequence[str]) -> bool:
 
 
 def _are_plain(cells: set[str]) -> bool:
-    """Whether Arrow may convert a column by itself. It would lose the zeros that pad a code."""
-    return all(map(_is_plain, cells)) and not _PADDED.search("\n".join(cells))
+    """Whether Arrow may convert a column by itself. It would lose a code's leading zeros or last digits."""
+    return all(map(_is_plain, cells)) and not _PADDED_OR_LONG.search("\n".join(cells))
 
 
 def _is_plain(cell: str) -> bool:

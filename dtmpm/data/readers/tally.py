@@ -33,6 +33,7 @@ class Tally:
     fits_float32: bool = True
     counts_rows: bool = True
     digits: int = 0
+    is_long: bool = False
     currencies: set[str] = field(default_factory=set)
     # Of a column read as dates: the hours of the day, and the years that were written with two digits.
     hours: set[int] = field(default_factory=set)
@@ -60,6 +61,7 @@ class Tally:
         self.hours |= other.hours
         self.short_years |= other.short_years
         self.digits = min(self.digits or other.digits, other.digits or self.digits)
+        self.is_long |= other.is_long
         self.currencies |= other.currencies
         self.fits_float32 &= other.fits_float32
         self.counts_rows &= other.counts_rows

@@ -12,6 +12,7 @@ LAYOUT = "layout"  # uint8: JSON that says where each column is, with those arra
 FLOATS = "floats"  # n x k float32: numeric columns, rounded, with NaN for gaps
 BYTES = "bytes"  # n x k uint8: numeric columns of whole numbers from 0 to 255
 EXACT = "exact"  # k x n float64: the columns that cannot be restored from float32
+WRITTEN = "written"  # written-J: strings, for each column of numbers that are too long for float64
 CODES = "codes"  # k x n uint8 or uint16: columns with few spellings, which the layout lists
 TEXT = "text"  # text-J: strings, for each column with many spellings
 VECTORS = "vectors"  # vectors-J: n x d float32, for each vector column, with zeros for gaps

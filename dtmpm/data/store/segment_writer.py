@@ -91,6 +91,10 @@ class SegmentWriter:
                 self._write(array, matrix)
         if groups[schema.EXACT]:
             self._write(schema.EXACT, np.stack([values[name] for name in groups[schema.EXACT]]))
+        if long := [name for name, column in columns.items() if column.written is not None]:
+            self._layout[schema.WRITTEN] = long
+        for number, name in enumerate(long):
+            self._write_strings(f"{schema.WRITTEN}-{number}", columns[name].original())
 
     def _add_words(self, columns: dict[str, Words]) -> None:
         few = {name: words for name, words in columns.items() if _can_be_listed(words.spellings)}

@@ -90,7 +90,9 @@ class SegmentRows:
                 break
         if places := self._layout["decimals"].get(name):
             values = values.astype(np.float64).round(places)
-        return Numbers(values, name in self._layout["dates"])
+        long = self._layout.get(schema.WRITTEN, ())
+        written = self._strings(f"{schema.WRITTEN}-{long.index(name)}") if name in long else None
+        return Numbers(values, name in self._layout["dates"], written)
 
     def matrix(self, names: Sequence[str]) -> tuple[Floats, bool]:
         names = [self._stored(name) for name in names]

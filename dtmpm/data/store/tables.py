@@ -14,9 +14,10 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints, Matrix
 from dtmpm.core.moments import Moments
 from dtmpm.data.embedding.demand import Unembedded
-from dtmpm.data.encoding import EMPTY, GROUP, NUMBER, VECTOR, Encoding, word_counts
+from dtmpm.data.encoding import EMPTY, GROUP, NUMBER, VECTOR, Column, Encoding, word_counts
 from dtmpm.data.ids import IdRanges
 from dtmpm.data.labels.gaps import LabelRule
+from dtmpm.data.readers.columns import Numbers, Values
 from dtmpm.data.readers.spelling import quoted, spell_number
 from dtmpm.data.readers.vectors import Vectors
 from dtmpm.data.store.arrays import ArraySpec
@@ -304,19 +305,20 @@ def _originals(abridged: bool, url: str, segment: Segment, chosen: Ints, encodin
     rows = SegmentRows(url, segment, chosen)
     if encoding.header is None:
         return sparse_originals(rows.sparse())
-    types = {
-        column.name: pa.float64() if column.kind == NUMBER else pa.string() for column in encoding.columns
-    }
-    columns = {name: rows.column(name) for name in types}
-    shown = {
-        name: c.abridged() if abridged and isinstance(c, Vectors) else c.original()
-        for name, c in columns.items()
-    }
-    shown = {name: shown[name].cast(kind) for name, kind in types.items()}
-    for column in encoding.columns:
-        if column.digits:
-            shown[column.name] = _padded(shown[column.name], column.digits)
-    return pa.table(shown)
+    return pa.table(
+        {each.name: _original(rows.column(each.name), each, abridged) for each in encoding.columns}
+    )
+
+
+def _original(values: Values, column: Column, abridged: bool) -> pa.Array:
+    """A column has one type in every segment."""
+    if isinstance(values, Numbers) and column.kind == NUMBER:
+        if column.is_long and values.written is not None:
+            return values.written
+        numbers = values._replace(written=None).original()
+        return _padded(numbers, column.digits) if column.digits or column.is_long else numbers
+    shown = values.abridged() if abridged and isinstance(values, Vectors) else values.original()
+    return shown.cast(pa.float64() if column.kind == NUMBER else pa.string())
 
 
 def _padded(numbers: pa.Array, digits: int) -> pa.Array:

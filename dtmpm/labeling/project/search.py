@@ -103,7 +103,7 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
             is_whole = pa.types.is_integer(ids.type)
             cells = Numbers(ids.to_numpy()) if is_whole else Words(np.arange(len(ids)), ids)
         else:
-            cells = span.column(name)
+            cells = _as_written(span.column(name))
         if isinstance(cells, Words):
             found |= _contains(cells, words)
         elif has_number and isinstance(cells, Numbers):
@@ -111,6 +111,11 @@ def _holds(span: _Span, names: list[str], words: list[str]) -> Mask:
                 if (number := _number(word, cells.are_dates)) is not None:
                     row |= _comparable(cells, number) == number
     return np.logical_and.reduce(found)
+
+
+def _as_written(cells: _Cells) -> _Cells:
+    """Long numbers that differ only in their last digits are one float."""
+    return Words.of(cells.written) if isinstance(cells, Numbers) and cells.written is not None else cells
 
 
 def _contains(cells: Words, words: Sequence[str]) -> Mask:
@@ -132,6 +137,8 @@ def _keys(spellings: pa.Array) -> pa.Array:
 
 def _meets(cells: _Cells, condition: Condition) -> Mask:
     name, how, value = condition.column, condition.operator, condition.value.strip()
+    if how in ("=", "!=") and value.lstrip("-").isdecimal():
+        cells = _as_written(cells)
     if isinstance(cells, Vectors):
         raise InputError(f"Column {quoted(name)} holds vectors, which cannot be searched.")
     if how == "contains":
