@@ -1,6 +1,8 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -35,6 +37,12 @@ def _parts_as_a_learner_runs_them(request):
     """These tests call what lies beneath the learners, where spare BLAS threads would only spin."""
     with one_blas_thread() if request.path.parent.name in INNER_FOLDERS else nullcontext():
         yield
+
+
+@pytest.fixture(autouse=True)
+def _audits_that_can_be_repeated(monkeypatch):
+    """An audit without a seed is a new one each time. In a test it is the same new one in every run."""
+    monkeypatch.setattr("dtmpm.labeling.audit.secrets", SimpleNamespace(randbits=Random(0).getrandbits))
 
 
 @pytest.fixture
