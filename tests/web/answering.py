@@ -8,7 +8,11 @@ def answer_until_a_pause(page, give, most=10_000):
         found = page.wait_for_function(
             """(last) => {
               const id = document.querySelector("article")?.dataset.id;
-              return id ? id !== last && id : document.querySelector(".place .primary") && "pause";
+              if (id) return id !== last && id;
+              // A pause that was planned before the last answers may yet be taken back.
+              const isSettled = document.querySelector("#model").dataset.status === "ready";
+              const isMeant = /Start the audit|Download/.test(document.querySelector("#next").textContent);
+              return isSettled && isMeant && document.querySelector(".place .primary") && "pause";
             }""",
             arg=asked[-1] if asked else None,
             polling=5,

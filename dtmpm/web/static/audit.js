@@ -26,7 +26,6 @@ function downloads(isCertified, isDone) {
   return section(
     isCertified || isDone ? "Download" : "Download without a certificate",
     about,
-    h("div.line", { role: "group", "aria-label": "Further columns" }, Object.entries(EXTRAS).map(choice)),
     h(
       "div.actions",
       {},
@@ -36,6 +35,7 @@ function downloads(isCertified, isDone) {
       isCertified && button("button", "certificate.json", "Certificate"),
       button("button", "answers.csv", "Only my answers"),
     ),
+    h("div.line", { role: "group", "aria-label": "Further columns" }, h("span.muted", {}, "With the labels:"), Object.entries(EXTRAS).map(choice)),
   );
 }
 
