@@ -92,7 +92,6 @@ class Api:
         cards = []
         for row, id_, cells in zip(rows, known.ids(rows), known.cells(rows), strict=True):
             label, seen = (entries[row].label, entries[row].action) if row in entries else (None, 0)
-            is_doubtful = label is not None and self._background.outlook.doubts.get(row) == label
             cards.append(
                 {
                     "row": row,
@@ -101,7 +100,7 @@ class Api:
                     "label": label,
                     "seen": seen,
                     "is_tied": row in entries and entries[row].is_tied,
-                    "is_doubtful": is_doubtful,
+                    "is_doubtful": (row, label) in self._background.outlook.strong,
                 }
             )
         return cards

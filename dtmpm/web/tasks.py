@@ -35,8 +35,9 @@ class Tasks:
             return Outlook()
         queued = [] if batch.step["step"] == AUDITING else [row for row, _ in (*batch.rows, *batch.spare)]
         rows = np.union1d(np.array(queued, np.int64), np.fromiter(entries, np.int64)[-_LATEST_GUESSED:])
-        doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.strong_doubts()}
-        return Outlook(self._advisor.progress(entries), doubts, self._guesses(refit, rows))
+        doubts = {doubt.row_number: refit.classes[doubt.given] for doubt in refit.doubts()}
+        strong = frozenset((doubt.row_number, refit.classes[doubt.given]) for doubt in refit.strong_doubts())
+        return Outlook(self._advisor.progress(entries), doubts, strong, self._guesses(refit, rows))
 
     def novel(self) -> None:
         keep_novel(self._space, self._advisor.novel(_NOVEL))

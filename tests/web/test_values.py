@@ -53,7 +53,9 @@ def test_few_right_labels_are_doubtful_and_a_wrong_one_is(browser, tmp_path):
         served.settled()
         page.goto(f"{served.url}#review")
         expect(page.locator(".rows button").first).to_contain_text("Doubtful")
-        assert served.ask("review", order="doubt")["rows"][0]["id"] == clear
+        listed = [row["id"] for row in served.ask("review", order="doubt")["rows"]]
+        assert listed[0] == clear
+        assert listed[:20] == project.mistakes(20).index.tolist()
         assert page.locator(".rows .badge.warn").count() <= 10
 
 
