@@ -71,9 +71,9 @@ def fit_repairs(X: Floats) -> RepairMap:
             if (substitute := _substitute(commonest, rest)) is not None:
                 gaps.append((column, commonest, substitute))
                 ordered = rest
-        low, high = _widened_bulk(ordered, _WILD)
+        low, high, _ = widened_bulk(ordered)
         if low < high and (ordered[0] < low or ordered[-1] > high):
-            wild.append((column, low, high))
+            wild.append((column, float(low), float(high)))
     gap_table, wild_table = np.reshape(gaps, (-1, 3)).T, np.reshape(wild, (-1, 3)).T
     return RepairMap(
         X.shape[1],
@@ -92,13 +92,16 @@ def _is_spike(counts: Ints) -> bool:
 
 def _substitute(spike: float, rest: Floats) -> float | None:
     """A gap was filled with the column's mean, or with something far from its other values, such as -999."""
-    low, high = _widened_bulk(rest, 1)
+    low, high, _ = widened_bulk(rest, 1)
     if not low <= spike <= high:
         return float(rest[len(rest) // 2])
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return spike if abs(spike - rest.mean()) < 0.01 * (high - low) else None
 
 
-def _widened_bulk(ordered: Floats, widths: float) -> tuple[float, float]:
-    low, high = float(ordered[len(ordered) // 20]), float(ordered[-1 - len(ordered) // 20])
-    return low - widths * (high - low), high + widths * (high - low)
+def widened_bulk(ordered: Floats, widths: float = _WILD) -> tuple[Floats, Floats, Floats]:
+    """Return the ends of each sorted column's central 90%, moved out by some widths, and its width."""
+    low, high = ordered[len(ordered) // 20], ordered[-1 - len(ordered) // 20]
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = high - low
+        return low - widths * width, high + widths * width, width

@@ -3,11 +3,10 @@
 import numpy as np
 
 from dtmpm.core.arrays import Floats
-from dtmpm.features.repair import RepairMap
+from dtmpm.features.repair import RepairMap, widened_bulk
 from dtmpm.learners.unfilled import Unfilled
 
 _BULK_ROWS = 1_000
-_WILD = 8  # In widths of the central 90%, beyond its ends.
 _SWAMPED = 2  # How many times the other cells' deviation the wild ones must make the column's.
 
 
@@ -24,10 +23,8 @@ def fit_clipping(X: Floats, unfilled: Unfilled, clips: bool) -> tuple[RepairMap,
 def _tame_bounds(X: Floats) -> dict[int, tuple[float, float]]:
     bounds = {}
     ordered = np.sort(X[:: len(X) // _BULK_ROWS + 1], axis=0).astype(np.float64)
-    low, high = ordered[len(ordered) // 20], ordered[-1 - len(ordered) // 20]
+    low, high, width = widened_bulk(ordered)
     with np.errstate(over="ignore", invalid="ignore"):
-        width = high - low
-        low, high = low - _WILD * width, high + _WILD * width
         for at in np.flatnonzero((width > 0) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
             cells = X[:, at].astype(np.float64)
             tame = cells[(low[at] <= cells) & (cells <= high[at])]
