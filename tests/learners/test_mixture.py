@@ -69,6 +69,7 @@ def test_a_cloud_that_is_merely_cut_in_two_is_not_trusted(kind):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_bent_clusters_are_not_trusted(seed):
-    X, truth = make_moons(2000, noise=0.1, random_state=seed)
+@pytest.mark.parametrize(("n_rows", "noise"), [(2000, 0.1), (1000, 0.2)])
+def test_bent_clusters_are_not_trusted(n_rows, noise, seed):
+    X, truth = make_moons(n_rows, noise=noise, random_state=seed)
     assert AutoLabeler().fit(X, first_labels(truth)).summary_["chosen"] != "mixture"

@@ -7,7 +7,7 @@ cloud can be cut in two, so the mixture must fit rows that it has not seen, and 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import chdtrc, ndtr, softmax
 
 from dtmpm.core.arrays import Floats
 from dtmpm.core.spans import TABLE_SPAN, VECTOR_SPAN
@@ -28,6 +28,7 @@ _MISFIT = 0.06  # Of the smallest class: how many rows may lie elsewhere than th
 # The variance of the rows' squared lengths, over a Gaussian's. Beyond it, a tail can pass for a class.
 _HEAVY_TAILS = 2.0
 _MOST_BEND = 0.1  # A correlation. With few rows, chance allows more.
+_MOST_SKEW, _SKEW_BY_CHANCE = 0.2, 0.01
 _SLIPS = 0.01
 _MOST_LOSS = 0.15  # In nats a label, beyond `_TRUST`. At the least gap, the mixture itself expects that much.
 _TRUST = 6.0  # In nats: how much worse than the ensemble it may explain the labels.
@@ -70,7 +71,12 @@ def fit_mixture(task: Task) -> Predictor | None:
     # Classes mostly differ where the rows vary most, but with correlated columns they need not.
     starts = [_nearest_means(searched * scales, means * scales) for scales in (deviations, 1.0)]
     found = (_settled(searched, start) for start in starts)
-    if (plain := next((each for each in found if each and _is_plain(each, unseen)), None)) is None:
+    if (
+        plain := next(
+            (each for each in found if each and _is_plain(each, unseen) and not _is_lopsided(each, rows)),
+            None,
+        )
+    ) is None:
         return None
     rows = on_axes(pool.X)
     if (mixture := _settled(rows, softmax(plain.scores(rows), axis=1))) is None:
@@ -168,3 +174,25 @@ def _bend(mixture: _Mixture, unseen: Floats) -> float:
     for own in np.unique(classes):
         figures[classes == own] -= figures[classes == own].mean(axis=0)
     return float(abs(np.vecdot(*figures.T)) / (np.linalg.norm(figures, axis=0).prod() or 1))
+
+
+def _is_lopsided(mixture: _Mixture, rows: Floats) -> bool:
+    """Whether the classes are skewed along their boundaries, as arcs are that noise has blurred.
+
+    This is the skewness of Mori, Rohatgi and Szekely. Its limit is for each direction, so that a few skewed
+    columns among many do not count.
+    """
+    across = np.linalg.qr((mixture.means[1:] - mixture.means[0]).T, "complete")[0][
+        :, len(mixture.means) - 1 :
+    ]
+    if not (width := across.shape[1]):
+        return False
+    classes, total, freedom = mixture.scores(rows).argmax(axis=1), 0.0, 0
+    for own in np.flatnonzero(np.bincount(classes) > 2 * width):
+        points = rows[classes == own] @ across
+        points -= points.mean(axis=0)
+        white = points @ orthonormalising(points.T @ points / len(points))
+        total += np.sum((np.vecdot(white, white) @ white) ** 2) / len(white) / (2 * (width + 2))
+        freedom += width
+    squared_skew = 6 * (total - freedom) / len(rows) / width
+    return bool(squared_skew > _MOST_SKEW**2 and chdtrc(freedom, total) < _SKEW_BY_CHANCE)
