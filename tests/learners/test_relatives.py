@@ -5,10 +5,12 @@ import pytest
 from dtmpm import Project
 from dtmpm.core.origins import GIVEN
 from dtmpm.errors import DtmpmWarning, InputError
+from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import fit_on_pool
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.relatives import Relatives
+from dtmpm.learners.auto.sampling import Sampling
 from dtmpm.learners.auto.settings import AutoSettings
 
 SETS = np.repeat(np.arange(200), 5)
@@ -57,6 +59,14 @@ def test_near_copies_of_texts_are_held_out_together(tmp_path):
     texts = [" ".join(f"w{word}" for word in row) for row in words]
     table = patients(SETS)[["label"]].assign(text=texts)
     assert Project(tmp_path / "p", table, label="label").progress()["error_estimate"] > 0.3
+
+
+def test_scores_that_refits_have_shifted_do_not_make_random_sets_look_picked():
+    rng, y = np.random.default_rng(0), 1 * (SETS[:200] < 8)
+    pool, held_out = rng.normal(-2, 1.3, (1000, 1)), rng.normal(-3.2 + y[:, None], 1.3)
+    given = np.ones(200, bool)
+    relatives, sampling = Relatives(SETS[:200], given, ~given, 0.8), Sampling(np.zeros(200), given, False)
+    assert Assessment.of(pool, held_out, y, sampling, relatives).predicted.mean() < 0.2
 
 
 def test_two_sets_support_no_estimate():

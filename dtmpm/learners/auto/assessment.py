@@ -57,7 +57,7 @@ class Assessment:
         if relatives:
             independent = sampling.among(relatives.independent)
             crowded = crowding(margins(pool), margins(loo_scores[independent.unknown]))[0]
-        shares = estimate_shares(pool, loo_scores, y, independent, crowded)
+        shares = estimate_shares(pool, loo_scores, y, independent, crowded, is_refitted=relatives is not None)
         sought = 1.0 if sampling.holds_suggested else (1 - shares.picked) * float(expit(crowded))
         pool = pool if len(pool) else loo_scores
         return cls(pool, loo_scores, y, sampling, shares, shares.cuts, sought, rates, relatives)

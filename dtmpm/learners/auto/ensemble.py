@@ -10,6 +10,7 @@ from scipy.special import softmax
 from dtmpm.core.arrays import Floats, Ints, Mask
 from dtmpm.features.linear import LinearMap
 from dtmpm.learners.auto.candidate import Candidate, Component, Predictor, Task, by_class, has_company
+from dtmpm.learners.auto.relatives import Relatives
 from dtmpm.learners.model import Model, Term
 
 _WEIGHT_DEVIATION = 0.25  # How far a weight may stray from its usual value before labels have spoken.
@@ -24,18 +25,18 @@ _LONGEST_STEP, _WEIGHT_TOLERANCE = 0.2, 1e-3
 class Ensemble:
     """Its scores are the mean of the members' log-odds under `weights`, which sum to 1.
 
-    The judged rows in each of `folds` are scored under weights that they had no say in.
+    Labels that have `relatives` are scored under weights that their sets had no say in.
     """
 
     members: Sequence[tuple[Candidate, Task, Predictor]]
     weights: Floats
-    folds: Sequence[Ints] = ()
+    relatives: Relatives | None = None
 
     @classmethod
     def of(
-        cls, members: Sequence[tuple[Candidate, Task, Predictor]], folds: Sequence[Ints] = ()
+        cls, members: Sequence[tuple[Candidate, Task, Predictor]], relatives: Relatives | None = None
     ) -> "Ensemble":
-        return cls(members, _weights(members, []), folds)
+        return cls(members, _weights(members, relatives), relatives)
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -49,8 +50,8 @@ class Ensemble:
     def loo_scores(self) -> Floats:
         each = np.stack([predictor.loo_scores for predictor in self.predictors])
         scores = np.tensordot(self.weights, each, 1)
-        for rows in self.folds:
-            scores[rows] = np.tensordot(_weights(self.members, rows.tolist()), each[:, rows], 1)
+        for _, rows in self.relatives.folds(self.members[0][1].examples.y) if self.relatives else ():
+            scores[rows] = np.tensordot(_weights(self.members, self.relatives, rows), each[:, rows], 1)
         return scores
 
     @property
@@ -80,15 +81,22 @@ class Ensemble:
         )
 
 
-def _weights(members: Sequence[tuple[Candidate, Task, Predictor]], left_out: list[int]) -> Floats:
+def _weights(
+    members: Sequence[tuple[Candidate, Task, Predictor]],
+    relatives: Relatives | None,
+    left_out: Ints | None = None,
+) -> Floats:
     examples = members[0][1].examples
     usual = np.array([candidate.odds(len(examples)) for candidate, _, _ in members])
     loo_scores = [predictor.loo_scores for _, _, predictor in members]
     y = examples.y[: examples.n_judged]
     # Held out, a class's only label shows what becomes of the classes that only a guide knows.
     counted = has_company(y) | any(candidate.is_guide for candidate, _, _ in members)
-    counted[left_out] = False
-    weights = stack(loo_scores, y, usual / usual.sum(), counted)
+    if left_out is not None:
+        counted[left_out] = False
+    # A set of relatives has the say of one label.
+    deviation = _WEIGHT_DEVIATION * (np.sqrt(relatives.independent.mean()) if relatives else 1.0)
+    weights = stack(loo_scores, y, usual / usual.sum(), counted, deviation)
     kept = np.flatnonzero(weights >= min(_LEAST_WEIGHT, weights.max()))
     return np.bincount(kept, weights[kept] / weights[kept].sum(), len(members))
 

@@ -26,6 +26,7 @@ _CUT_DEVIATION_IF_PICKED = 2.5
 _PRIOR_RANDOM, _PRIOR_PICKED = 0.6, 0.2
 _LEAST_RECALL = 1 / 3  # Labels that seem picked may move the cut, but not past most of their own class.
 _ADAPTING_STEPS = 5
+_EVEN = 0.75  # The fewest labels of a class over the most, if they look picked.
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,25 @@ class Shares:
     picked: float
 
 
-def estimate_shares(pool: Floats, loo_scores: Floats, y: Ints, sampling: Sampling, crowded: float) -> Shares:
+def estimate_shares(
+    pool: Floats,
+    loo_scores: Floats,
+    y: Ints,
+    sampling: Sampling,
+    crowded: float,
+    *,
+    is_refitted: bool = False,
+) -> Shares:
     """`pool` scores unlabelled rows, and `loo_scores` each labelled row as if it had no label.
 
-    `crowded` is the log-odds that the labels of unknown origin were sought out as doubtful.
+    `crowded` is the log-odds that the labels of unknown origin were sought out as doubtful. With
+    `is_refitted`, the labels were scored by fits without whole sets of their relatives.
     """
     counts = np.bincount(y[sampling.unknown], minlength=max(loo_scores.shape[1], 2))
     # While a class's only label is held out, the rows held out with it score far too low to be compared.
     is_comparable = len(pool) >= LEAST_POOL and np.bincount(y).min() > 1
+    # A refit shifts all its scores, which looks like picking. So the counts must suggest that too.
+    is_comparable = is_comparable and not (is_refitted and counts.min() < _EVEN * counts.max())
     may_be_picked = is_comparable and counts.any() and not sampling.holds_suggested
     pool = pool if len(pool) >= LEAST_POOL else np.concatenate([pool, loo_scores])
     if loo_scores.shape[1] == 1:
