@@ -72,7 +72,8 @@ def ingest(
         raise InputError("--append and --overwrite contradict each other. Give one.")
     if update and not append:
         raise InputError("--update replaces rows of a store that is added to. Give --append as well.")
-    inputs = [file for file in find_files(sources) if file.url not in skipped]
+    found = find_files(sources, are_documents=bool(options.documents))
+    inputs = [file for file in found if file.url not in skipped]
     if sum(file.size for file in inputs) < _SMALL_FILE_BYTES * len(inputs):
         prefer_processes()
     watch = Watch([file.url for file in inputs])

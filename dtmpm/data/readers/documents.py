@@ -66,10 +66,9 @@ def _batches(
 
 def _text(file: InputFile, charset: str | None) -> str:
     content = file.read()
-    try:
-        text = webencodings.decode(content, named_charset(charset or "utf-8"), "strict")[0]
-    except UnicodeDecodeError:
-        text = None
+    # As with tables, the named set is for the files whose accents are not UTF-8.
+    text = None if content.isascii() or b"\0" in content else _decoded(content, "utf-8")
+    text = text or _decoded(content, charset or "utf-8")
     if (
         content.startswith((b"%PDF-", b"PK\x03\x04"))
         or "\0" in (text or "")
@@ -83,3 +82,10 @@ def _text(file: InputFile, charset: str | None) -> str:
             f"{file.url} is not {charset or 'UTF-8'}.", Remedy("charset", when="to name its character set")
         )
     return text.replace("\r\n", "\n")
+
+
+def _decoded(content: bytes, charset: str) -> str | None:
+    try:
+        return webencodings.decode(content, named_charset(charset), "strict")[0]
+    except UnicodeDecodeError:
+        return None

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from urllib.parse import unquote
 
 from dask.utils import natural_sort_key
@@ -21,15 +22,19 @@ _LITTER = re.compile(
     r"|Thumbs\.db|desktop\.ini)$|_\$folder\$$|/$"
 )
 _HIDDEN = re.compile(r"(^|/)(\.|_(?![^/]*=))")  # _date=2024 is a partition.
+_DOTTED = re.compile(r"(^|/)\.")
 _OTHER_LAKES = {"Iceberg": r"(^|/)metadata/[^/]*\.metadata\.json$", "Hudi": r"(^|/)\.hoodie/"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def find_files(sources: Sequence[str]) -> list[InputFile]:
-    """Return the files in the order of their sources, and those of one source in natural order."""
+def find_files(sources: Sequence[str], *, are_documents: bool = False) -> list[InputFile]:
+    """Return the files in the order of their sources, and those of one source in natural order.
+
+    A name that begins with an underscore is hidden in a folder of tables, but not in one of documents.
+    """
     found: dict[str, InputFile] = {}
     for source in map(os.fspath, sources):
-        for file in _files_of(source):
+        for file in _files_of(source, _DOTTED if are_documents else _HIDDEN):
             place = os.path.realpath(file.url) if files.is_local(file.url) else file.url
             if place in found:
                 raise InputError(f"{file.url} is given twice. Name each file once.")
@@ -55,16 +60,16 @@ def _with_differing_keys(found: list[InputFile]) -> list[InputFile]:
     ]
 
 
-def _files_of(source: str) -> list[InputFile]:
+def _files_of(source: str, hidden: re.Pattern[str]) -> list[InputFile]:
     url = files.absolute(source)
     system, path = files.filesystem(url)
     if files.is_remote_file(url):
         return [InputFile.at(url, 0 if files.is_web(url) else system.size(path))]
     is_glob = glob.has_magic(source) and not system.exists(path)
     if is_glob:
-        found = _matching(source)
+        found = _matching(source, hidden)
     elif system.isdir(path):
-        found = _in_folder(url)
+        found = _in_folder(url, hidden)
     else:
         found = [InputFile.at(url, system.size(path))] if system.isfile(path) else []
     if not found:
@@ -73,7 +78,7 @@ def _files_of(source: str) -> list[InputFile]:
     return found
 
 
-def _matching(pattern: str) -> list[InputFile]:
+def _matching(pattern: str, hidden: re.Pattern[str]) -> list[InputFile]:
     system, path = files.filesystem(pattern)
     if files.is_local(pattern):  # fsspec's glob follows no links, and would expand a [ in the working folder.
         local = os.path.expanduser(pattern.removeprefix("file://"))
@@ -88,15 +93,15 @@ def _matching(pattern: str) -> list[InputFile]:
     if found := [InputFile.at(url, size) for url in urls if (size := sizes[url]) is not None]:
         _require_no_log_above(found[0].url)
         return found
-    return [file for url in urls for file in _in_folder(url)]
+    return [file for url in urls for file in _in_folder(url, hidden)]
 
 
-def _in_folder(folder: str) -> list[InputFile]:
+def _in_folder(folder: str, hidden: re.Pattern[str]) -> list[InputFile]:
     if files.exists(files.join(folder, DELTA_LOG)):
         return live_files(folder)
     if "=" in posixpath.basename(folder):
         _require_no_log_above(folder)
-    sizes = dict(_walk(folder))
+    sizes = dict(_walk(folder, hidden))
     if sizes.keys() & {"zarr.json", ".zgroup", ".zarray"}:
         raise InputError(f"{folder} is a zarr folder, not a table. Give it to fit or predict as it is.")
     for name in sizes:
@@ -109,7 +114,7 @@ def _in_folder(folder: str) -> list[InputFile]:
                     "Export its rows to Parquet."
                 )
     names = sorted(
-        (n for n in sizes if not _HIDDEN.search(n) and not _is_litter(n, sizes)), key=natural_sort_key
+        (n for n in sizes if not hidden.search(n) and not _is_litter(n, sizes)), key=natural_sort_key
     )
     urls = {files.join(folder, name): name for name in names}
     chosen = _once_each(list(urls)) if files.is_local(folder) else urls
@@ -122,7 +127,7 @@ def _is_litter(name: str, beside: Collection[str]) -> bool:
     return bool(_LITTER.search(name)) or (ending in ("wal", "shm", "journal") and owner in beside)
 
 
-def _walk(folder: str) -> Iterator[tuple[str, int]]:
+def _walk(folder: str, hidden: re.Pattern[str]) -> Iterator[tuple[str, int]]:
     """Yield the name within the folder and the size of each file, following links."""
     system, path = files.filesystem(folder)
     if not files.is_local(folder):
@@ -131,9 +136,9 @@ def _walk(folder: str) -> Iterator[tuple[str, int]]:
                 yield posixpath.relpath(name, path), info["size"]
         return
     seen = set()
-    for parent, folders, names in os.walk(path, onerror=_raise, followlinks=True):
+    for parent, folders, names in os.walk(path, onerror=partial(_raise, hidden), followlinks=True):
         within = os.path.relpath(parent, path).replace(os.sep, "/") + "/" if parent != path else ""
-        is_hidden = bool(_HIDDEN.search(within))
+        is_hidden = bool(hidden.search(within))
         if (real := os.path.realpath(parent)) in seen:  # A link to a folder that is read anyway.
             folders.clear()
             continue
@@ -141,12 +146,12 @@ def _walk(folder: str) -> Iterator[tuple[str, int]]:
             seen.add(real)
         folders[:] = [] if is_hidden else sorted(folders, key=lambda name: os.path.islink(f"{parent}/{name}"))
         for name in names:
-            yield within + name, 0 if _HIDDEN.search(within + name) else _size(os.path.join(parent, name))
+            yield within + name, 0 if hidden.search(within + name) else _size(os.path.join(parent, name))
 
 
-def _raise(error: OSError) -> None:
+def _raise(hidden: re.Pattern[str], error: OSError) -> None:
     """A folder that cannot be listed must not pass for an empty one."""
-    if not _HIDDEN.search(os.path.basename(error.filename)):
+    if not hidden.search(os.path.basename(error.filename)):
         raise error
 
 

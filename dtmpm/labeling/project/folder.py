@@ -289,7 +289,7 @@ def stamp_of(data: Input, table: TableOptions) -> Any:
         dataset = open_dataset(data, table)
         return getattr(dataset, "stamp", None) or dataset.identity
     stamps = {}
-    for file in find_files(data.urls):
+    for file in find_files(data.urls, are_documents=bool(table.documents)):
         filesystem, path = files.filesystem(file.url)
         info = filesystem.info(os.path.realpath(path) if files.is_local(file.url) else path)
         stamps[file.url] = [file.size, info.get("ETag") or info.get("mtime")]

@@ -39,6 +39,15 @@ def test_a_document_is_its_text_however_it_was_saved(dtmpm, charset):
     assert rows["text"].fillna("").to_dict() == {"a.txt": 'Grüße,\n"zwei" Zeilen', "empty.txt": ""}
 
 
+def test_a_folder_may_mix_character_sets_and_an_underscore_hides_nothing(dtmpm):
+    write("docs/old.txt", "café".encode("cp1252"))
+    write("docs/_posts/_new.txt", "café".encode())
+    project = Project("p", data="docs", documents=True, charset="windows-1252")
+    assert project.search(n=5)["text"].to_dict() == {"_posts/_new.txt": "café", "old.txt": "café"}
+    write("docs/_later.txt", b"tea")
+    assert len(Project("p", refresh=True).search(n=5)) == 3
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [("Grüße".encode("latin-1"), "--charset"), (b"%PDF-1.7 x", "not plain"), (b"\x89PNG\0", "not plain")],
