@@ -33,6 +33,7 @@ from dtmpm.labeling.project.python_values import (
     as_table_options,
     as_terms,
     hints_table,
+    indexed_by_id,
     labels_by_id,
     spelt,
     usable_labels,
@@ -189,6 +190,7 @@ class Project:
         """
         if isinstance(labels, str | os.PathLike):
             return answers.record_sheets(self._space, [os.fspath(labels)], self._author, charset)
+        labels = indexed_by_id(labels, self._id_column)
         if not isinstance(labels, pd.DataFrame) or "annotator" not in set(labels) - set(
             self._space.about["columns"]
         ):
@@ -204,6 +206,11 @@ class Project:
     def skip(self, ids: Iterable[Any]) -> int:
         """Leave rows without a label, and suggest them no more."""
         return self._record(dict.fromkeys(map(spelt, as_list(ids))))
+
+    @property
+    def _id_column(self) -> str | None:
+        header = self._space.dataset.encoding.header
+        return header.id if header else None
 
     def _record(self, labels: Mapping[str, str | list[Vote] | None]) -> int:
         known = self._space.rows
@@ -241,6 +248,7 @@ class Project:
 
         Give a frame indexed by id, with "label" and perhaps "probability"; a series; a mapping; or a file.
         """
+        guesses = indexed_by_id(guesses, self._id_column)
         given = [os.fspath(guesses)] if isinstance(guesses, str | os.PathLike) else hints_table(guesses)
         count, doubts = add_hints(self._space, given)
         _warn(doubts)

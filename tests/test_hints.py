@@ -119,6 +119,43 @@ def test_useless_hints_are_left_out(tmp_path):
     assert project.export()["label"].tolist() == before.tolist()
 
 
+def test_useless_hints_cost_nothing_where_classes_have_no_answer(tmp_path):
+    rows, truth = table()
+    useless, found = pd.Series(np.random.default_rng(1).choice([*CLASSES, *"uvwxyz"], N), truth.index), []
+    for name in ("plain", "hinted"):
+        project = Project(tmp_path / name, rows.reset_index(), id="id", classes=sorted(set(useless)))
+        project.label(truth[:20])
+        if name == "hinted":
+            project.hint(useless)
+        found.append(project.export()["label"].tolist())
+    assert found[0] == found[1]
+
+
+def test_a_ratio_is_kept_with_the_rows_own_hints(tmp_path):
+    hints = pd.Series(np.arange(N) % 2, table()[1].index, name="label")
+    assert fitted(tmp_path, hints, "--ratio", 0.2)["label"].mean() == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_long_pass_takes_its_shortcut_only_where_the_hint_leaves_no_doubt(tmp_path, monkeypatch):
+    hints = spoilt(table()[1], 0.2)
+    exact = fitted(tmp_path, hints)
+    monkeypatch.setattr("dtmpm.learners.auto.finishing.CASCADE_ROWS", 0)
+    quick = fitted(tmp_path, hints, "--overwrite")
+    assert (quick["probability"] - exact["probability"]).abs().gt(1e-4).mean() > 0.2
+    assert (quick["label"] != exact["label"]).sum() <= 2
+    doubtful = exact["probability"] < 0.55
+    assert np.isclose(quick["probability"], exact["probability"], atol=1e-4)[doubtful].mean() > 0.65
+
+
+def test_a_frame_may_name_its_ids_as_the_data_does(tmp_path):
+    rows, truth = table(gap=0.0)
+    project = Project(tmp_path / "p", rows.reset_index(drop=True).assign(ticket=range(1, N + 1)), id="ticket")
+    said = pd.DataFrame({"ticket": range(1, N + 1), "label": truth.to_numpy()})
+    assert project.hint(said) == N
+    project.label(said[5:15])
+    assert project.labels["label"].to_dict() == said[5:15].set_index("ticket")["label"].to_dict()
+
+
 def test_a_project_takes_no_label_or_class_from_hints_and_finishes_with_them(tmp_path):
     rows, truth = table(gap=0.0)
     project = Project(tmp_path / "p", rows.reset_index(), id="id", classes=CLASSES)
@@ -146,7 +183,8 @@ def test_a_project_takes_no_label_or_class_from_hints_and_finishes_with_them(tmp
 @pytest.mark.parametrize(
     ("hints", "message"),
     [
-        (pd.DataFrame({"label": ["ant"], "probability": [80]}, ["r0-0"]), "probability '80'"),
+        (pd.DataFrame({"label": ["ant"], "probability": [4]}, ["r0-0"]), "probability '4'"),
+        (pd.DataFrame({"label": np.arange(N) % 3 - 1}, table()[1].index), "'-1', which may be a class"),
         (pd.DataFrame({"label": ["ant"]}, ["nobody"]), "None of the hints"),
         (pd.DataFrame({"label": [None]}, ["r0-0"]), "holds no hints"),
         (pd.DataFrame({"guess": ["ant"]}), "column 'label'"),

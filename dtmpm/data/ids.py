@@ -34,6 +34,8 @@ def loose_ids(ids: pa.Array) -> pa.Array:
     >>> loose_ids(pa.array(["007", "'007", '="007"', "7.0", "1,007", "A07"])).to_pylist()
     ['7', '7', '7', '7', '1007', 'a07']
     """
+    if _are_plain_numbers(ids):
+        return ids
     ids = pc.utf8_lower(ids)
     if not pc.any(pc.match_substring_regex(ids, r"^(['=+]|[\d,.]+$)")).as_py():
         return ids
@@ -41,6 +43,27 @@ def loose_ids(ids: pa.Array) -> pa.Array:
     grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+(\.0+)?$")
     ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
     return pc.replace_substring_regex(ids, r"^\+?0*(\d+?)(\.0*|,00?)?$", r"\1")
+
+
+def _are_plain_numbers(ids: pa.Array) -> bool:
+    if not pc.all(pc.ascii_is_decimal(ids)).as_py():
+        return False
+    return not pc.any(pc.not_equal(ids.filter(pc.starts_with(ids, "0")), "0")).as_py()
+
+
+def whole_ids(ids: pa.Array) -> pa.Array:
+    """Return as numbers the ids that are whole and fit in 64 bits, and null for the others.
+
+    >>> whole_ids(pa.array(["007", "-7", "a7", str(2**63 - 1), str(2**63)])).to_pylist()
+    [7, -7, None, 9223372036854775807, None]
+    """
+    keys = loose_ids(ids)
+    if _are_plain_numbers(keys) and (pc.max(pc.binary_length(keys)).as_py() or 0) < 19:
+        return keys.cast(pa.int64())
+    wide = pc.if_else(pc.match_substring_regex(keys, r"^-?\d{1,19}$"), keys, None).cast(pa.decimal128(19))
+    least, greatest = (pa.scalar(end, wide.type) for end in (-(2**63), 2**63 - 1))
+    fits = pc.and_(pc.greater_equal(wide, least), pc.less_equal(wide, greatest))
+    return pc.if_else(fits, wide, None).cast(pa.int64())
 
 
 def ranges_of(ids: pa.Array) -> IdRanges | None:
@@ -79,10 +102,7 @@ class WantedIds:
         """Those that are whole numbers, increasing."""
         if pa.types.is_integer(self._ids.type):
             return np.sort(self._ids.to_numpy())
-        digits = self.keys.filter(pc.match_substring_regex(self.keys, r"^-?\d{1,19}$")).to_pylist()
-        return np.sort(
-            np.array([number for number in map(int, digits) if -(2**63) <= number < 2**63], np.int64)
-        )
+        return np.sort(whole_ids(self.keys).drop_null().to_numpy())
 
     @cached_property
     def _by_length(self) -> pa.ChunkedArray:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Protocol
 from dtmpm.core.arrays import Floats, Ints
 from dtmpm.engine.source import Block, Source, require_finite
 from dtmpm.learners.hints import SourceHints
-from dtmpm.learners.model import Model, ScoringPlan
-from dtmpm.learners.scoring import plan_pass, read_scores
+from dtmpm.learners.model import Embeds, Model, ScoringPlan
+from dtmpm.learners.scoring import plan_pass, read_once, read_scores
 
 Sink = Callable[[Block, Model, Floats], None]
 """Stores one block's scores. It runs on a worker, perhaps more than once; the last call counts."""
@@ -81,6 +81,8 @@ def write_scores(source: Source, model: Model, sink: Sink | None) -> None:
 
 
 def _write_block(model: Model, plan: ScoringPlan, sink: Sink, block: Block) -> None:
+    if model.hint_rule and model.shortcut and plan.embeds is Embeds.NOTHING:
+        block = read_once(block)  # The sink scores some rows again.
     scores = read_scores(plan, block)
     require_finite(scores, block.row_numbers)
     sink(block, model, scores)

@@ -1,6 +1,6 @@
 """What every learner produces: a linear model on mapped features, to which other terms may add."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -112,14 +112,29 @@ class Model:
         """Return a model whose linear part reads no feature."""
         return cls((SpanMap(TABLE_SPAN, 0, 0),), np.zeros((0, *intercept.shape)), intercept)
 
-    def with_hints(self, scores: Floats, row_numbers: Ints, hints: RowHints) -> Floats:
-        """Add the hints of rows of the fit. A copy of a labelled row needs none."""
+    def with_hints(
+        self,
+        scores: Floats,
+        row_numbers: Ints,
+        hints: RowHints,
+        features: Callable[[Ints], Matrix] | None = None,
+    ) -> Floats:
+        """Add the hints of rows of the fit. A copy of a labelled row needs none.
+
+        Given a way to some rows' `features`, those that their hint leaves in doubt do without the shortcut.
+        """
         if self.hint_rule is None:
             return scores
         added = self.hint_rule.added(row_numbers, hints)
         if self.memory:
             added[np.isin(first_score(scores), first_score(self.memory.recalled))] = 0
-        return scores + added.reshape(scores.shape)
+        is_hinted, added = added.any(axis=1), added.reshape(scores.shape)
+        hinted = scores + added
+        if features and self.shortcut and not self.shortcut.spares_vectors:
+            rows = np.flatnonzero(is_hinted & (margins(hinted) < self.shortcut.safe_margin))
+            if len(rows):
+                hinted[rows] = replace(self, shortcut=None, memory=None).scores(features(rows)) + added[rows]
+        return hinted
 
     def without_memory(self) -> "Model":
         return replace(self, memory=None)
@@ -127,6 +142,10 @@ class Model:
     def scores(self, X: Matrix) -> Floats:
         """Score rows at hand. Return (rows,) for two classes, and else (rows, classes)."""
         return self.plan(is_sparse=sparse.issparse(X)).scores(X)
+
+    def columns(self, X: Matrix) -> Floats:
+        """Score rows at hand, in one column if there are two classes."""
+        return self.scores(X).reshape(X.shape[0], self.intercept.size)
 
     def plan(self, *, is_sparse: bool, is_embedded: bool = False) -> ScoringPlan:
         """With `is_embedded`, the rows are yet to be read, and reading one embeds its text."""

@@ -1,10 +1,12 @@
 """Score the blocks of a pass, and embed no text that the model can do without."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.arrays import Floats, Ints, Matrix
 from dtmpm.data.embedding.demand import read_unembedded
 from dtmpm.data.embedding.job import embed_rows, every_row
 from dtmpm.engine.source import Block, Source
@@ -15,6 +17,23 @@ _ROWS_AT_ONCE = 8_192  # Rows with vectors take several kilobytes each.
 
 def plan_pass(model: Model, source: Source) -> ScoringPlan:
     return model.plan(is_sparse=source.is_sparse, is_embedded=source.is_embedded)
+
+
+class _ReadPart:
+    """A part whose features have been read."""
+
+    def __init__(self, part: Any) -> None:
+        self._part, self._X = part, part.features(None)
+
+    def features(self, rows: Ints | None = None) -> Matrix:
+        return self._X if rows is None else self._X[rows]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._part, name)
+
+
+def read_once(block: Block) -> Block:
+    return replace(block, part=_ReadPart(block.part))
 
 
 def read_scores(plan: ScoringPlan, block: Block) -> Floats:

@@ -4,7 +4,7 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,6 +15,8 @@ import numpy as np
 from dtmpm import __version__, files
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.inputs import RUN_STORE, Input, open_dataset
+from dtmpm.data.labels.answers import label_rule
+from dtmpm.data.labels.gaps import GAP_WORDS
 from dtmpm.data.labels.hints import Hints
 from dtmpm.data.labels.overlay import Labels, agreement_in, relabel, with_classes, with_labels
 from dtmpm.data.readers.options import TableOptions
@@ -27,7 +29,7 @@ from dtmpm.outputs import keep_private, placing, require_apart
 from dtmpm.runs.classes import choose_classes
 from dtmpm.runs.guidance import name_guides
 from dtmpm.runs.harm import reliance
-from dtmpm.runs.hints import keep_hints, require_method, source_hints, with_hinted_classes
+from dtmpm.runs.hints import kept_hints, require_method, source_hints, with_hinted_classes
 from dtmpm.runs.influence import Glance, leading
 from dtmpm.runs.lost_labels import lost_labels
 from dtmpm.runs.notes import write_notes
@@ -104,6 +106,7 @@ def fit(
         placing(out),
         writing_run(out, overwrite=overwrite, resume=resume) as writer,
         connect(workers, scheduler, size=size, preload=preload),
+        ExitStack() as scratch,
     ):
         earlier = writer.resumed_options
         if earlier.get("method") == options.method and earlier.get("dtmpm") != __version__:
@@ -111,7 +114,7 @@ def fit(
             now = as_json(asdict(settings))
             kept = {name: earlier[name] for name in now.keys() & earlier.keys() if earlier[name] != now[name]}
             settings = make_settings(options.method, kept | options.settings)
-        return _fit(data, writer, options, settings, given, hints, like, since, inherit)
+        return _fit(data, writer, options, settings, given, hints, like, since, inherit, scratch)
 
 
 def _fit(
@@ -124,6 +127,7 @@ def _fit(
     like: Run | None,
     since: Run | None,
     inherit: Inherit | None,
+    scratch: ExitStack,
 ) -> Run:
     started = time.perf_counter()
     require_visible(writer.marker)
@@ -142,10 +146,10 @@ def _fit(
             dataset = with_labels(stored, options.labels, table, kept)
         dataset = with_classes(dataset, options.descriptions)
         agreement = agreement_in(dataset)
-        if hints := keep_hints(writer.folder, hints, options.hints, stored, table.charset):
-            settled = list(options.descriptions) if len(options.descriptions) > 1 else None
-            hints = replace(hints, classes=hints.classes or settled)
-            dataset = with_hinted_classes(dataset, hints, options.method)
+        if hints or options.hints:
+            hints, dataset = _with_hints(hints, stored, dataset, options, writer.folder, scratch)
+        if options.descriptions and len(dataset.classes) < 2:
+            raise InputError(f"Only the class {dataset.classes[0]!r} is described. Describe the others too.")
         class_ratio = options.settings.get("class_ratio")
         source, classes = choose_classes(dataset.source(), dataset.classes, options.positive, class_ratio)
     guides = name_guides(options.descriptions, classes, dataset.encoding)
@@ -162,6 +166,7 @@ def _fit(
     hooks = writer.hooks(source_hints(hints, dataset.classes, source.class_map) if hints else None)
     result = METHODS[options.method].learner(source, settings, hooks)
 
+    scratch.close()
     blocks = writer.blocks(source.sizes)
     counts = np.sum([block["counts"] for block in blocks], axis=0)
     summary = summarise(result, options.method, source, classes, counts)
@@ -201,6 +206,24 @@ def _fit(
         content |= inherit(writer.preview(result.model, about, content), stored)
     content["summary"] |= measure_progress(writer.preview(result.model, about, content), since)
     return writer.commit(result.model, about, content)
+
+
+def _with_hints(
+    earlier: Hints | None,
+    stored: Dataset,
+    labeled: Dataset,
+    options: FitOptions,
+    folder: str,
+    scratch: ExitStack,
+) -> tuple[Hints, Dataset]:
+    """Keep the hints, placed for as long as the `scratch` is open, and add their classes."""
+    table = TableOptions(**options.table)
+    unlabeled = label_rule(stored, table).unlabeled
+    classes = GAP_WORDS if unlabeled == "" else labeled.classes
+    hints = scratch.enter_context(kept_hints(folder, earlier, options.hints, stored, table.charset, classes))
+    settled = list(options.descriptions) if len(options.descriptions) > 1 else None
+    hints = replace(hints, classes=hints.classes or settled)
+    return hints, with_hinted_classes(labeled, hints, options.method, unlabeled, warns=bool(options.hints))
 
 
 @contextmanager

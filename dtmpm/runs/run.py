@@ -149,7 +149,7 @@ def write_block(folder: str, block: Block, model: Model, scores: Floats, hints: 
             if rule.stands_alone
             else {_UNHINTED: scores}
         )
-        scores = model.with_hints(scores, block.row_numbers, own)
+        scores = model.with_hints(scores, block.row_numbers, own, block.features)
     labels = model.classes(scores, given)
     arrays = {
         _SCORES: scores,

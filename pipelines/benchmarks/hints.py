@@ -26,7 +26,7 @@ from dtmpm.data.labels.hints import Hints
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import PoolFit
-from dtmpm.learners.auto.hinted import HintSample
+from dtmpm.learners.auto.hint_sample import HintSample
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.runs.hints import source_hints
@@ -83,7 +83,7 @@ def errors(table: Table, seed: int, folder: str) -> Iterator[dict]:
     for kind in KINDS:
         hints = old_rule(table, rng) if kind == "old rule" else spoilt(y, kind, rng)
         stored = Hints(f"{folder}/hints").with_table(pa.table({"id": everyone, "label": hints}))
-        sample = HintSample.draw(source, source_hints(stored, classes), seed)
+        sample = HintSample.draw(source, source_hints(stored, classes), pool)
         for count, rows in given.items():
             examples = Examples(pool.X[rows], y[rows], rows, 0 * rows, len(classes))
             model = PoolFit(pool, examples, settings, hints=sample).model
@@ -138,22 +138,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--tables", nargs="+")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--draws", type=int, default=3, help="of rows, hints and answers, for each table")
     parser.add_argument("--cleanlab", action="store_true")
     parser.add_argument("--finish", action="store_true", help="count the answers that `finish` needs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     names = args.tables or table_names(args.data)
-    tables = (Table.load(args.data, name, args.seed, N_ROWS) for name in names)
+    draws = (
+        (Table.load(args.data, name, seed, N_ROWS), seed) for name in names for seed in range(args.draws)
+    )
     if args.finish:
-        print(pd.DataFrame(finishing(table, args.seed) for table in tables).round(1).to_string())
+        print(pd.DataFrame(finishing(*draw) for draw in draws).round(1).to_string())
         return
-    runs = pd.DataFrame(each for table in tables for each in measured(table, args.seed, args.cleanlab))
+    runs = pd.DataFrame(each for draw in draws for each in measured(*draw, args.cleanlab))
     runs["gain"] = runs[["hints", "answers"]].min(axis=1) - runs["auto"]
     runs["worst gain"] = runs["gain"]
-    print(runs.pivot(index="table", columns=["kind", "n"], values="gain").round(1).to_string())
+    runs["over 1 behind"] = runs["gain"] < -1
+    print(runs.pivot_table("gain", "table", ["kind", "n"], "min").round(1).to_string())
     is_aside = runs["table"].isin(set_aside(args.data))
-    how = dict.fromkeys(runs.columns[3:], "mean") | {"worst gain": "min"}
+    how = dict.fromkeys(runs.columns[3:], "mean") | {"worst gain": "min", "over 1 behind": "sum"}
     for title, part in (("Developed on", runs[~is_aside]), ("Set aside", runs[is_aside]), ("All", runs)):
         print(title, part.groupby(["kind", "n"]).agg(how).round(1).to_string(), sep="\n")
 

@@ -30,7 +30,7 @@ NO_OPTIONS = TableOptions()
 
 _ROUNDED = "A spreadsheet seems to have rounded it: format the id column as text, and copy the ids again"
 _NAME_OF_IDS = re.compile(r"(?i:(^|[ _.-])(id|key|no|nr|num|number|index)\.?|^#)$|[a-z](Id|ID)$")
-_PROBED_IDS = 50
+PROBED_IDS = 50
 
 
 class Answer(NamedTuple):
@@ -138,10 +138,11 @@ def _rows_meant(
         )
         checked = check_rows(dataset, sheet, places, rows)
     except InputError:
-        _require_row_numbers(dataset, sheet, ids)
+        if not sheet.ids_are_ours:
+            require_row_numbers(dataset, sheet.url, ids)
         raise
-    if checked is None or (checked != rows).any():
-        _require_row_numbers(dataset, sheet, ids)
+    if not sheet.ids_are_ours and (checked is None or (checked != rows).any()):
+        require_row_numbers(dataset, sheet.url, ids)
     meant = zip(places, ids, (rows if checked is None else checked).tolist(), strict=True)
     return [(at, each) for at, id_, row in meant for each in copies.get(id_, [row])]
 
@@ -179,15 +180,15 @@ def only_row(rows: list[Found], id_: str, url: str, encoding: Encoding) -> Found
     raise InputError(f"{url} labels id {quoted(id_)}, which no row has. {fix}.")
 
 
-def _require_row_numbers(dataset: Dataset, sheet: LabelFile, ids: list[str]) -> None:
+def require_row_numbers(dataset: Dataset, url: str, ids: list[str]) -> None:
     """Refuse ids that would be read as row numbers, if a column of the table may be meant."""
     header = dataset.encoding.header
-    if sheet.ids_are_ours or header is None or header.id is not None or not isinstance(dataset, Store):
+    if header is None or header.id is not None or not isinstance(dataset, Store):
         return
     kinds = {column.name: column.kind for column in dataset.encoding.columns}
-    probes = as_numbers(list(dict.fromkeys(ids))[:_PROBED_IDS])
+    probes = as_numbers(list(dict.fromkeys(ids))[:PROBED_IDS])
     for name in filter(_NAME_OF_IDS.search, header.names):
-        problem = f"The ids in {sheet.url} may be row numbers from 0, or the values of column {quoted(name)}."
+        problem = f"The ids in {url} may be row numbers from 0, or the values of column {quoted(name)}."
         fix = f"For row numbers, name the file's column of ids {ROW_NUMBERS!r}; otherwise"
         is_possible = name_key(name) == "id" and name in header.dropped
         if kinds.get(name) == NUMBER and None not in probes:

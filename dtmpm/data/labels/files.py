@@ -24,8 +24,8 @@ from dtmpm.files import filesystem
 MARK_PREFIX = "dtmpm_"
 ROW_NUMBERS = "row"  # The name for a column that holds row numbers beyond doubt.
 
-_EXPORT_COLUMNS = ["id", "label", "score", "probability"]
-_EXPORT_HEADER = ",".join(_EXPORT_COLUMNS).encode()
+EXPORT_COLUMNS = ["id", "label", "score", "probability"]
+_EXPORT_HEADER = ",".join(EXPORT_COLUMNS).encode()
 # The columns in which an export says where a label came from: the words for a person, and for the model.
 _PROVENANCE = {"status": ({"given", "audited"}, {"accepted", "review"}), "source": ({"given"}, {"predicted"})}
 _CHOICES = "accept"  # Where Prodigy puts the options that were chosen.
@@ -113,9 +113,9 @@ class _Columns:
         renamed = {"id (original)", "label (original)"} & self._names.keys() - self._theirs
         # A table may have a score and a probability of its own, but an export begins with them.
         has_results = (
-            set(_EXPORT_COLUMNS) <= self._names.keys() and not set(_EXPORT_COLUMNS[2:]) <= self._theirs
+            set(EXPORT_COLUMNS) <= self._names.keys() and not set(EXPORT_COLUMNS[2:]) <= self._theirs
         )
-        self._is_export = not self._marks and (has_results or list(self._names)[:4] == _EXPORT_COLUMNS)
+        self._is_export = not self._marks and (has_results or list(self._names)[:4] == EXPORT_COLUMNS)
         self._is_sheet = bool(self._marks or renamed) and not self._is_export
 
     def label_file(self) -> LabelFile:

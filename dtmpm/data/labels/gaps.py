@@ -11,12 +11,13 @@ from dtmpm.errors import DtmpmWarning, InputError, Remedy
 MERGE, KEEP = "merge", "keep"
 
 # Programs write these for a gap, but they also name North America, sodium and a null result.
-_GAP_WORDS = frozenset({"na", "n/a", "n.a", "null"})
+GAP_WORDS = frozenset({"na", "n/a", "n.a", "null"})
 _MARKERS = MISSING - BLANKS | {"-1", "unknown", "unlabeled", "unlabelled"}
 _PUT_OFF = frozenset({"tbd", "todo", "to do", "skip", "skipped", "unsure", "not sure", "??", "???"})
 # These are classes often enough to be doubted only where most rows hold them.
 _FILLERS = _PUT_OFF | {"pending", "unassigned", "unclassified", "unrated", "unset", "undefined", "no label"}
 _FILLERS |= {"-9", "-99", "-999", "-9999", "99", "999", "9999"}
+NO_ANSWERS = _PUT_OFF | _MARKERS - {"-1", "none"}  # These are seldom classes.
 _STRAY_ROWS = 2  # So few rows of a gap word are someone's way to skip them, not a class.
 
 Spellings = Mapping[str, Mapping[str, int]]  # For each file or other source, the rows of each spelling.
@@ -56,7 +57,7 @@ def find_gaps(
     sizes = _by_key(known) + _by_key({spelling: total[spelling] for spelling in total.keys() - gaps})
     blanks = _by_key({spelling: total[spelling] for spelling in gaps})
     marker, known_keys = bare_key(rule.unlabeled or ""), set(map(bare_key, known))
-    words = blanks.keys() & _GAP_WORDS - {marker, *map(bare_key, settled)}
+    words = blanks.keys() & GAP_WORDS - {marker, *map(bare_key, settled)}
     doubts = []
     for key in sorted(words):
         spellings = sorted(spelling for spelling in gaps if bare_key(spelling) == key)
@@ -72,7 +73,7 @@ def find_gaps(
             where = next(name for name, found in sources.items() if spellings[0] in found)
             fact = f"In {where}, {_rows(rows)} labelled {quoted(spellings[0])}"
             as_gap, as_class = _remedies(rule, spellings[0])
-            if is_class_sized and marker not in _GAP_WORDS:
+            if is_class_sized and marker not in GAP_WORDS:
                 raise InputError(f"{fact}, which may be a class or mean unlabelled.", as_class, as_gap)
             doubts.append(DtmpmWarning(f"{fact}, which is read as unlabelled.", as_class))
     if rule.unlabeled is None:
@@ -93,7 +94,7 @@ def _doubt_fillers(where: str, rows: Counter[str], known: set[str], n_classes: i
         as_gap, as_class = _remedies(LabelRule(), key)
         if 2 * rows[key] > rows.total() and rows[key] > _STRAY_ROWS and len(rows) > 2:
             raise InputError(f"{fact}, which may be a class or mean unlabelled.", as_gap, as_class)
-        if key in _PUT_OFF | _MARKERS - {"-1", "none"}:
+        if key in NO_ANSWERS:
             doubts.append(DtmpmWarning(f"{fact}, which is read as a class.", as_gap))
     return doubts
 

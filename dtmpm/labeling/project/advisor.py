@@ -32,7 +32,7 @@ from dtmpm.labeling.suggest import require_count, suggest_among
 from dtmpm.learners.auto.copies import LabeledCopies
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.fit import PoolFit
-from dtmpm.learners.auto.hinted import HintSample
+from dtmpm.learners.auto.hint_sample import HintSample
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.settings import AutoSettings
 from dtmpm.learners.base import Fit
@@ -154,7 +154,7 @@ class Advisor:
         ):
             with space.cluster(HintSample.__module__):
                 self._sample = HintSample.draw(
-                    space.dataset.source(), source_hints(hints, classes), space.seed
+                    space.dataset.source(), source_hints(hints, classes), self._pool
                 )
         return replace(self._sample, hints=source_hints(hints, classes))
 

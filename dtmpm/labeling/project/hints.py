@@ -6,8 +6,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from dtmpm.data.labels.answers import label_rule
 from dtmpm.data.labels.classes import class_numbers
-from dtmpm.data.labels.hints import HINTS_FOLDER, Hints, hinted_classes
+from dtmpm.data.labels.hint_classes import hinted_classes
+from dtmpm.data.labels.hint_places import placed
+from dtmpm.data.labels.hints import HINTS_FOLDER, Hints
 from dtmpm.labeling.project.actions import START, Author
 from dtmpm.labeling.project.folder import Workspace
 
@@ -20,15 +23,17 @@ def add_hints(
         dataset, log = space.dataset, space.log
         hints = earlier = project_hints(space) or Hints(space.path(HINTS_FOLDER))
         if isinstance(given, pa.Table):
-            hints = hints.with_table(given)
+            hints = hints.with_table(given, log.classes())
         else:
-            hints = hints.with_files(given, dataset.encoding.header, charset)
-        count = hints.require_some_in(dataset.source())
+            hints = hints.with_files(given, dataset, charset, log.classes())
+        with placed(hints, dataset.source()) as counted:
+            count = counted.n_found
         labeled = dict.fromkeys(log.classes(), 0) | log.counts()
         is_settled = space.db.fact("strict") or space.db.fact("descriptions") or earlier.shards
         hints = replace(hints, classes=log.classes() if is_settled and len(labeled) > 1 else None)
-        new = Counter(hints.counts) - Counter(earlier.counts)
-        names, doubts = hinted_classes(replace(hints, counts=new), labeled)
+        # Later hints may be for rows that are yet to come.
+        new = Counter(hints.counts) - Counter(earlier.counts) if earlier.shards else counted.of_rows.counts
+        names, doubts = hinted_classes(replace(hints, counts=new), labeled, label_rule(dataset).unlabeled)
         with space.db.transaction():
             log.add_classes(log.never_named(names), Author(START), kind=START)
             space.db.note(hints=hints.to_json() | {"classes": log.classes(), "action": log.head})

@@ -27,6 +27,15 @@ def as_table_options(options: Mapping[str, Any]) -> TableOptions:
     return TableOptions(**values)
 
 
+def indexed_by_id(given: Any, column: str | None) -> Any:
+    """A frame may hold its ids under the name that the data gives them. Its index then means nothing."""
+    if isinstance(given, pd.DataFrame) and column in given and column != given.index.name:
+        return given.drop(columns=[column, "id"], errors="ignore").set_axis(
+            pd.Index(given[column], name="id")
+        )
+    return given
+
+
 def labels_by_id(labels: Any, *, corrects: bool = False) -> dict[str, str]:
     """Two labels for one id are refused, unless the later `corrects` the earlier."""
     if isinstance(labels, pd.DataFrame) and "label" in labels:

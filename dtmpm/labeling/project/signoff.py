@@ -18,7 +18,7 @@ import numpy as np
 from dtmpm import files
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.labels.agreement import agreement
-from dtmpm.data.labels.hints import hinted_classes
+from dtmpm.data.labels.hint_classes import hinted_classes
 from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.audit import draw_audit

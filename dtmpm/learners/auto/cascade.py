@@ -7,6 +7,7 @@ import numpy as np
 
 from dtmpm.core.arrays import Floats, Matrix
 from dtmpm.features.anchors import AnchorMap
+from dtmpm.features.centers import CentersMap
 from dtmpm.features.linear import LinearMap
 from dtmpm.features.trees import Tree, TreesMap, tree_inputs
 from dtmpm.learners.auto.view import View
@@ -39,11 +40,20 @@ def anchors_apart(model: Model) -> Model:
     return model
 
 
-def with_cascade(model: Model, costly: int, view: View, X: Matrix, seed: int) -> Model:
-    """Imitate the first `costly` terms from the view's own columns, on the rows X in random order."""
+def is_costly(term: Term) -> bool:
+    return any(isinstance(step, AnchorMap | CentersMap | TreesMap) for step in term.maps)
+
+
+def with_cascade(
+    model: Model, costly: int, view: View, X: Matrix, seed: int, added: Floats | float = 0.0
+) -> Model:
+    """Imitate the first `costly` terms from the view's own columns, on the rows X in random order.
+
+    What is `added` to the rows' scores later decides which of them are doubtful.
+    """
     checked, columns = int(_CHECKED_SHARE * X.shape[0]), tree_inputs(view.selection, X)
     cheap = replace(model, terms=model.terms[costly:])
-    scores, rough = (each.scores(X).reshape(len(columns), -1) for each in (model, cheap))
+    scores, rough = (each.columns(X) + added for each in (model, cheap))
     weights = _attention(model, scores)
     slopes = _least_squares(columns[checked:], (scores - rough)[checked:], weights[checked:])
     rough += columns @ slopes

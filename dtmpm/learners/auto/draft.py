@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dtmpm.core.arrays import Matrix
+from dtmpm.learners.auto.absent_classes import fit_present
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.hinted import Hinted, HintSample, Taught
+from dtmpm.learners.auto.hint_sample import HintSample
+from dtmpm.learners.auto.hinted import Hinted, Taught
 from dtmpm.learners.auto.members import assess, fit_allowed
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.relatives import Relatives
@@ -43,7 +46,8 @@ class Draft(NamedTuple):
         guides: Sequence[Candidate] = (),
         relatives: Relatives | None = None,
     ) -> "Draft":
-        ensemble, given = fit_allowed(pool, settings, examples, guides, relatives), settings.class_ratio
+        fit = partial(fit_allowed, pool, settings, guides=guides, relatives=relatives)
+        ensemble, given = fit(examples) if guides else fit_present(fit, examples), settings.class_ratio
         ratio = None if given == "auto" else float(examples.y.mean() if isinstance(given, str) else given)
         # A given ratio is kept on the whole pool; an estimate needs fewer rows.
         unlabeled = pool.X[pool.unlabeled(examples)[: _ASSESSED_ROWS if ratio is None else None]]
@@ -58,8 +62,7 @@ class Draft(NamedTuple):
     def with_hints(self, hinted: Hinted, sample: HintSample, settings: AutoSettings) -> "Draft":
         n_rows, plain, model = self.unlabeled.shape[0], self.found, hinted.model
         rows = self.pool.row_numbers[self.pool.unlabeled(self.examples)[:n_rows]]
-        scores = model.with_hints(model.scores(self.unlabeled), rows, sample.at(rows))
-        scores = scores.reshape(n_rows, self.examples.n_scores)
+        scores = model.columns(self.unlabeled) + sample.added(model, rows)
         found = Assessment.of(scores, hinted.loo_scores, plain.y, plain.sampling, plain.relatives).as_scored()
         return self._replace(found=found, result=_cut(found, self.ratio, settings), hinted=hinted)
 

@@ -5,17 +5,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dtmpm.core.spans import TABLE_SPAN
 from dtmpm.engine.source import Names
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Component
-from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, with_cascade
+from dtmpm.learners.auto.cascade import CASCADE_ROWS, anchors_apart, is_costly, with_cascade
 from dtmpm.learners.auto.curve import learning_curve
 from dtmpm.learners.auto.draft import Draft
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.hint_sample import HintSample
 from dtmpm.learners.auto.hinted import Hinted
-from dtmpm.learners.auto.members import fit_allowed, score_columns
+from dtmpm.learners.auto.members import fit_allowed
 from dtmpm.learners.auto.one_class import with_other_class
 from dtmpm.learners.auto.pool import Pool
 from dtmpm.learners.auto.review import explain, leak_warnings, ratio_warnings, result_warnings
@@ -26,9 +29,9 @@ from dtmpm.learners.base import Fit
 from dtmpm.learners.model import Model
 
 
-def finished(draft: Draft, settings: AutoSettings, names: Names) -> Fit:
+def finished(draft: Draft, settings: AutoSettings, names: Names, hints: HintSample | None = None) -> Fit:
     pool, examples, ensemble, unlabeled, found, result, ratio, hinted = draft
-    baseline = found.with_scores(score_columns(ensemble.baseline, unlabeled), ensemble.baseline.loo_scores)
+    baseline = found.with_scores(ensemble.baseline.model.columns(unlabeled), ensemble.baseline.loo_scores)
     details: dict[str, Any] = {"learning_curve": [] if hinted else learning_curve(ensemble, found)}
     warnings = list(leak_warnings(pool, examples, names))
     if ratio is not None:
@@ -41,16 +44,10 @@ def finished(draft: Draft, settings: AutoSettings, names: Names) -> Fit:
     warnings += result_warnings(result, baseline, examples.class_counts, names.of_classes(examples.n_classes))
     parts = hinted.among(ensemble.parts) if hinted else ensemble.parts
     details = _details(ensemble, parts, result, baseline, len(examples)) | details
-    fit = Fit(
-        draft.model if hinted else _for_a_pass(draft.model, ensemble, pool),
-        1,
-        True,
-        [],
-        details,
-        warnings,
-        draft.held_out,
+    model = (
+        _hinted_for_a_pass(draft.model, hints, pool) if hinted else _for_a_pass(draft.model, ensemble, pool)
     )
-    return with_student(fit, pool)
+    return with_student(Fit(model, 1, True, [], details, warnings, draft.held_out), pool)
 
 
 def fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names: Names) -> Fit:
@@ -68,10 +65,28 @@ def fit_one_class(pool: Pool, examples: Examples, settings: AutoSettings, names:
     return replace(fit, details=details, warnings=[assumption], held_out=None)
 
 
-def fit_guided(pool: Pool, guided: Ensemble | Hinted, settings: AutoSettings) -> Fit:
+def fit_guided(
+    pool: Pool, guided: Ensemble | Hinted, settings: AutoSettings, hints: HintSample | None
+) -> Fit:
     ratio = None if isinstance(settings.class_ratio, str) else float(settings.class_ratio)
-    is_balanced = settings.goal == "balanced"
-    return with_student(fit_unjudged(guided.model, guided.parts, pool.X, ratio, is_balanced), pool)
+    model, scores = guided.model, guided.model.scores(pool.X)
+    if hints:
+        scores = scores + hints.added(model, pool.row_numbers).reshape(scores.shape)
+    fit = fit_unjudged(model, guided.parts, scores, ratio, settings.goal == "balanced")
+    return with_student(replace(fit, model=_hinted_for_a_pass(fit.model, hints, pool)), pool)
+
+
+def _hinted_for_a_pass(model: Model, hints: HintSample | None, pool: Pool) -> Model:
+    """The cheap likeness must serve rows with their hints, and new ones without."""
+    if not hints or pool.n_rows < CASCADE_ROWS or [view.span.kind for view in pool.views] != [TABLE_SPAN]:
+        return model
+    costly = [term for term in model.terms if is_costly(term)]
+    if not costly:
+        return model
+    model = replace(model, terms=(*costly, *(term for term in model.terms if not is_costly(term))))
+    rows = np.repeat(pool.order, 2)
+    added = hints.added(model, pool.row_numbers[rows]) * (np.arange(len(rows)) % 2)[:, None]
+    return with_cascade(model, len(costly), pool.views[0], pool.X[rows], pool.seed, added)
 
 
 def _for_a_pass(model: Model, ensemble: Ensemble, pool: Pool) -> Model:

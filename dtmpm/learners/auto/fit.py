@@ -15,7 +15,8 @@ from dtmpm.learners.auto.draft import Draft
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
 from dtmpm.learners.auto.finishing import finished, fit_guided, fit_one_class
-from dtmpm.learners.auto.hinted import Hinted, HintSample, with_hints
+from dtmpm.learners.auto.hint_sample import HintSample
+from dtmpm.learners.auto.hinted import Hinted, with_hints
 from dtmpm.learners.auto.likely_groups import group_warnings
 from dtmpm.learners.auto.members import fit_allowed, fit_members
 from dtmpm.learners.auto.pool import Pool, draw_pool_and_examples
@@ -35,7 +36,7 @@ def fit_auto(source: Source, settings: AutoSettings, hooks: Hooks = NO_HOOKS) ->
     """Decide everything on a pool, drawn in one pass, and label every row in a second."""
     require_classes(source.class_counts, settings, bool(source.guides or hooks.hints))
     pool, examples = draw_pool_and_examples(source, settings.random_state, hooks.reads_all)
-    hints = HintSample.draw(source, hooks.hints, pool.seed) if hooks.hints else None
+    hints = HintSample.draw(source, hooks.hints, pool) if hooks.hints else None
     stages = PoolFit(
         pool, examples, settings, source.names, source.n_labeled, source.guides, source.groups, hints
     )
@@ -107,12 +108,12 @@ class PoolFit:
     @cached_property
     def fit(self) -> Fit:
         if self.is_judged:
-            fit = finished(self._draft, self._settings, self._names)
+            fit = finished(self._draft, self._settings, self._names, self._hints)
             fit.details["explanation"] += unused_guides(self._draft.ensemble, self._guides)
             if self._groups is None:
                 fit.warnings.extend(group_warnings(self._pool, self._examples, self._names))
         elif guided := self._hinted if self._hints else self._guided:
-            fit = fit_guided(self._pool, guided, self._settings)
+            fit = fit_guided(self._pool, guided, self._settings, self._hints)
         elif self._guides:
             raise InputError(
                 f"The {self._guides[0].name} give no guesses. Label rows of at least two classes."

@@ -5,100 +5,29 @@ class's own hints, which undoes both random errors and those that go with a clas
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, expit, log_softmax, softmax
+from scipy.special import entr, expit, softmax
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, Matrix, stack_rows
-from dtmpm.core.hashing import row_uniforms
-from dtmpm.core.origins import RANDOM
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
 from dtmpm.core.row_hints import RowHints
-from dtmpm.engine.source import Block, Source
-from dtmpm.errors import InputError
 from dtmpm.features.linear import LinearMap
+from dtmpm.learners.auto.absent_classes import evening
 from dtmpm.learners.auto.candidate import Component, as_scores, by_class, log_likelihoods
 from dtmpm.learners.auto.confusion import Confusion, agreement_evidence, probability_worth
 from dtmpm.learners.auto.ensemble import Ensemble, stack
 from dtmpm.learners.auto.examples import Examples
+from dtmpm.learners.auto.hint_sample import HintSample
 from dtmpm.learners.auto.student import all_in_terms
 from dtmpm.learners.hint_rule import HintRule, sureness
-from dtmpm.learners.hints import SourceHints
 from dtmpm.learners.model import Model, Term
 
-_SAMPLE_ROWS = 4_500  # Few enough for every one to be held out in turn.
-_LEAST_TAUGHT, _MOST_TAUGHT = 4, 200  # The hints of one name, and the names, that the model of hints learns.
-_HINT_WORTH = 0.15  # In labels, if it is always right.
-_SHARPENING, _LEAST_SKILL = 1.0, 0.45
+_HINT_WORTH = 0.3  # In labels, if it is always right.
+_SHARPENING, _LEAST_SKILL = 1.4, 0.45
 _LEAST_TRUST = 0.1
 _WEIGHT_DEVIATION = 0.045  # Times the cube root of the labels. Many can show errors that follow the features.
-
-
-class _Teacher(NamedTuple):
-    """A `model` of the hints with the numbers `codes`, and how it scores its increasing `rows` unseen."""
-
-    model: Model
-    codes: Ints
-    rows: Ints
-    offsets: Floats
-
-    def logs(self, X: Matrix, row_numbers: Ints) -> Floats:
-        scores = _columns(self.model, X)
-        is_taught = np.isin(row_numbers, self.rows)
-        scores[is_taught] += self.offsets[np.searchsorted(self.rows, row_numbers[is_taught])]
-        return log_softmax(by_class(scores), axis=1)
-
-
-@dataclass(frozen=True, eq=False)
-class HintSample:
-    """Some hinted rows of a source, in row order. Neither they nor their model depend on a label."""
-
-    source: Source
-    hints: SourceHints
-    X: Matrix
-    row_numbers: Ints
-    own: RowHints
-    _kept: dict[str, _Teacher | None] = field(default_factory=dict)
-
-    @classmethod
-    def draw(cls, source: Source, hints: SourceHints, seed: int) -> "HintSample":
-        """Make one pass."""
-        rate = _SAMPLE_ROWS / max(min(hints.stored.n_hints, source.n_rows), 1)
-        found = source.scan(partial(_draw_block, hints, rate, seed), "Sampling the hints")
-        X, rows, codes, probabilities = map(stack_rows, zip(*found, strict=True))
-        if not len(rows):
-            raise InputError("None of the hints has the id of a row. Check that both use the same ids.")
-        return cls(source, hints, X, rows, RowHints(codes, probabilities))
-
-    def at(self, rows: Ints) -> RowHints:
-        return self.hints.at(self.source, rows)
-
-    def teacher(self, fit: Callable[[Examples], Ensemble], seed: int) -> _Teacher | None:
-        if "teacher" not in self._kept:
-            self._kept["teacher"] = self._taught(fit, seed)
-        return self._kept["teacher"]
-
-    def _taught(self, fit: Callable[[Examples], Ensemble], seed: int) -> _Teacher | None:
-        codes = np.flatnonzero(np.bincount(self.own.codes) >= _LEAST_TAUGHT)[:_MOST_TAUGHT]
-        if len(codes) < 2:
-            return None
-        at = np.flatnonzero(np.isin(self.own.codes, codes))
-        y, origins = np.searchsorted(codes, self.own.codes[at]), np.full(len(at), RANDOM)
-        examples = Examples(self.X[at], y, self.row_numbers[at], origins, len(codes)).shuffled(seed)
-        ensemble = fit(examples)
-        order = np.argsort(examples.row_numbers[: examples.n_judged])
-        offsets = ensemble.loo_scores[order] - _columns(ensemble.model, examples.X[order])
-        return _Teacher(ensemble.model, codes, examples.row_numbers[order], offsets)
-
-
-def _draw_block(
-    hints: SourceHints, rate: float, seed: int, block: Block
-) -> tuple[Matrix, Ints, Ints, Floats]:
-    own = hints.in_block(block)
-    rows = np.flatnonzero((own.codes != UNLABELED) & (row_uniforms(block.row_numbers, seed) < rate))
-    return block.sampled(rows, False), rows + block.start, *own.at(rows)
 
 
 class Taught(NamedTuple):
@@ -146,9 +75,9 @@ def with_hints(
     trust, of_labels = 1.0, np.zeros((len(sample.row_numbers), n_classes))
     labels_model, labels_loo, labels_share = None, np.zeros((len(y), examples.n_scores)), 0.0
     if taught:
-        evening = _evening(examples.class_counts > 0)
-        labels_model, labels_loo = _mapped(taught.model, evening), taught.loo_scores @ evening
-        of_labels = by_class(_columns(labels_model, sample.X))
+        evened = evening(examples.class_counts > 0)
+        labels_model, labels_loo = _mapped(taught.model, evened), taught.loo_scores @ evened
+        of_labels = by_class(labels_model.columns(sample.X))
         is_open = ~np.isin(sample.row_numbers, examples.row_numbers)
         beliefs = softmax(of_labels[is_open], axis=1)
         trust = expit(
@@ -234,19 +163,8 @@ def _among(chances: Floats, codes: Ints) -> Floats:
     return chances[:, codes] / chances[:, codes].sum(axis=1, keepdims=True)
 
 
-def _evening(has_labels: np.ndarray) -> Floats:
-    """Return the map of scores that puts a class without labels amid the others, not below them."""
-    if len(has_labels) == 2:
-        return np.eye(1)
-    return np.where(has_labels, np.eye(len(has_labels)), has_labels[:, None] / has_labels.sum())
-
-
 def _loss(scores: Floats, y: Ints) -> float:
     return -float(log_likelihoods(scores, y).mean()) if len(y) else np.nan
-
-
-def _columns(model: Model, X: Matrix) -> Floats:
-    return model.scores(X).reshape(X.shape[0], model.intercept.size)
 
 
 def _mapped(model: Model, mixing: Floats, shift: Floats | float = 0.0) -> Model:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dtmpm.core.arrays import Floats, Matrix
+from dtmpm.core.arrays import Matrix
 from dtmpm.learners.auto.apart import fit_apart
 from dtmpm.learners.auto.assessment import Assessment
 from dtmpm.learners.auto.candidate import Candidate, Predictor, Task
@@ -41,9 +41,7 @@ def fit_ensemble(
     relatives: Relatives | None = None,
 ) -> Ensemble:
     """The examples must be in random order."""
-    # Many relatives move the weights as if they were many labels, which would flatter the estimate.
-    folds = [rows for _, rows in relatives.folds(examples.y)] if relatives else []
-    return Ensemble.of(fit_members(pool, examples, candidates, regs, relatives), folds)
+    return Ensemble.of(fit_members(pool, examples, candidates, regs, relatives), relatives)
 
 
 def fit_members(
@@ -67,7 +65,7 @@ def assess(
 ) -> Assessment:
     y = examples.y[: examples.n_judged]
     sampling = Sampling.of(pool, examples)
-    found = Assessment.of(score_columns(ensemble, unlabeled), ensemble.loo_scores, y, sampling, relatives)
+    found = Assessment.of(ensemble.model.columns(unlabeled), ensemble.loo_scores, y, sampling, relatives)
     return found.as_scored() if is_mixture(ensemble) else found
 
 
@@ -75,7 +73,3 @@ def assess_linear(pool: Pool, examples: Examples, unlabeled: Matrix) -> Assessme
     """Say what the priors alone make of some rows. The papers' methods take their defaults from this."""
     examples = examples.shuffled(pool.seed)
     return assess(with_mixture(fit_ensemble(pool, examples, [PRIORS])), pool, examples, unlabeled)
-
-
-def score_columns(ensemble: Ensemble, X: Matrix) -> Floats:
-    return ensemble.model.scores(X).reshape(X.shape[0], ensemble.loo_scores.shape[1])

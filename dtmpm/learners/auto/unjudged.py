@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, binom
 
-from dtmpm.core.arrays import Matrix
+from dtmpm.core.arrays import Floats, Matrix
 from dtmpm.learners.auto.candidate import Component, as_scores, by_class
 from dtmpm.learners.auto.ensemble import Ensemble
 from dtmpm.learners.auto.examples import Examples
@@ -34,16 +34,17 @@ def is_confined(ensemble: Ensemble, X: Matrix, examples: Examples) -> bool:
 
 
 def fit_unjudged(
-    model: Model, parts: Sequence[Component], X: Matrix, ratio: float | None, is_balanced: bool
+    model: Model, parts: Sequence[Component], scores: Floats, ratio: float | None, is_balanced: bool
 ) -> Fit:
-    """X holds the pool's rows. A model's own confidence is no estimate of its error, so none is given."""
-    scores = model.scores(X)
+    """`scores` are the pool's. A model's own confidence is no estimate of its error, so none is given."""
+    cuts = np.zeros_like(model.intercept)
     if ratio is not None:
-        model = replace(model, intercept=np.asarray(model.intercept - np.quantile(scores, 1 - ratio)))
+        cuts += np.quantile(scores, 1 - ratio)
     elif is_balanced:
-        cuts = as_scores(np.log(model.probabilities(scores).mean(axis=0, keepdims=True) + 1 / len(scores)))
-        model = replace(model, intercept=np.asarray(model.intercept - cuts.reshape(model.intercept.shape)))
-    shares, best = model.probabilities(model.scores(X)).mean(axis=0).tolist(), parts[0]
+        logs = np.log(model.probabilities(scores).mean(axis=0, keepdims=True) + 1 / len(scores))
+        cuts += as_scores(logs).reshape(cuts.shape)
+    model = replace(model, intercept=np.asarray(model.intercept - cuts))
+    shares, best = model.probabilities(scores - cuts).mean(axis=0).tolist(), parts[0]
     unknown = (
         f"The error is unknown: the result rests on the {best.name}, which too few classes have labels to "
         "check. Label rows of the others, or audit it; `dtmpm suggest` picks useful rows."
