@@ -14,9 +14,10 @@ from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import betainccinv, gammaln
+from scipy.special import gammaln
 
 from dtmpm.core.arrays import Floats, Ints
+from dtmpm.core.binomial import most_share
 
 TIGHTENING = 0.1  # Of the risk, once a gate has passed: the share for a tighter bound on its rows.
 
@@ -44,7 +45,7 @@ def error_bounds(n_rows: int, n_sampled: int, max_error: float, risk: float) -> 
 
     def bounds_at(level: float) -> Ints:
         # Any rising bounds would do, as their risk is computed exactly. These give each step about `level`.
-        reach = (betainccinv(steps + 1, n_sampled - steps, level) - mean) * np.sqrt(1 - n_sampled / n_rows)
+        reach = (most_share(steps, n_sampled, level) - mean) * np.sqrt(1 - n_sampled / n_rows)
         bounds = np.maximum.accumulate(np.maximum(n_rows * (mean + reach), steps).astype(np.int64))
         return bounds[np.logical_and.accumulate(bounds - steps <= max_error * (n_rows - n_sampled))]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtmpm.core.arrays import Floats
+from dtmpm.core.binomial import least_share, most_share
 from dtmpm.data.labels.votes import Votes, latest, majority, ties
 from dtmpm.data.readers.spelling import quoted
 
@@ -80,12 +81,10 @@ def _careless(shared: Opinions) -> set[str]:
 
 
 def _is_worse(own: Floats, rest: Floats, doubt: float) -> bool:
-    from scipy.special import betaincinv
-
     (n, k), (m, j) = own, np.maximum(rest, 0)
     if not k or j >= m or k / n < _CARELESS_RATIO * j / m:
         return False
-    return bool(betaincinv(k, n - k + 1, doubt) > betaincinv(j + 1, m - j, 1 - doubt))
+    return bool(least_share(k, n, doubt) > most_share(j, m, doubt))
 
 
 def describe_agreement(found: Mapping[str, Any] | None) -> str:

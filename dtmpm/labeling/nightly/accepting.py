@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
+from dtmpm.core.binomial import least_share, most_share
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.labeling.certificate import Certificate, carried_certificate
 from dtmpm.labeling.certify import answered_whole
@@ -83,8 +83,7 @@ def recent_error(verdicts: Sequence[Verdict], terms: Terms) -> dict[str, Any] | 
     if not (recent := verdicts[-RECENT_NIGHTS:]):
         return None
     n, wrong, tail = sum(v.n_drawn for v in recent), sum(v.n_wrong for v in recent), terms.risk(0.5)
-    low = float(betaincinv(wrong, n - wrong + 1, tail)) if wrong else 0.0
-    high = float(betaincinv(wrong + 1, n - wrong, 1 - tail)) if wrong < n else 1.0
+    low, high = (float(bound(wrong, n, tail)) for bound in (least_share, most_share))
     return {"nights": len(recent), "audited": n, "wrong": wrong, "error": wrong / n, "interval": [low, high]}
 
 
