@@ -16,6 +16,9 @@ from dtmpm.engine.source import Block, Source
 
 _SPREADSHEET_DIGITS = 15
 _LONG_NUMBER = r"^[1-9]\d{15,38}$"
+# A whole number as a float or in groups. More digits may be rounded, and "1.000" may be a thousand.
+_DRESSED_NUMBER = r"^((0|-?[1-9]\d{0,14})[.,](0|00|0000+)|-?[1-9]\d{0,2}(,\d{3}){1,4}(\.0+)?)$"
+_ZERO_DECIMALS = r"[.,](0|00|0000+)$|\.0+$"
 _LEAST_BATCH = 2**20
 _MOST_LENGTHS, _LONGEST_KEPT = 8, 100  # Ids beyond these would swell the manifest, and seldom sort by time.
 
@@ -64,6 +67,18 @@ def whole_ids(ids: pa.Array) -> pa.Array:
     least, greatest = (pa.scalar(end, wide.type) for end in (-(2**63), 2**63 - 1))
     fits = pc.and_(pc.greater_equal(wide, least), pc.less_equal(wide, greatest))
     return pc.if_else(fits, wide, None).cast(pa.int64())
+
+
+def undressed_numbers(ids: pa.Array) -> pa.Array:
+    """Spell whole numbers as such, and leave every other id as it is.
+
+    >>> undressed_numbers(pa.array(["800.0", "800,00", "1,000", "1,007.00", "1.000", "07.0"])).to_pylist()
+    ['800', '800', '1000', '1007', '1.000', '07.0']
+    """
+    if not pc.any(is_dressed := pc.match_substring_regex(ids, _DRESSED_NUMBER)).as_py():
+        return ids
+    plain = pc.replace_substring(pc.replace_substring_regex(ids, _ZERO_DECIMALS, ""), ",", "")
+    return pc.if_else(is_dressed, plain, ids)
 
 
 def ranges_of(ids: pa.Array) -> IdRanges | None:

@@ -41,7 +41,9 @@ def is_sheet(url: str) -> bool:
     if not filesystem.isfile(path):
         return False
     with filesystem.open(path) as file:
-        return f"{MARK_PREFIX}origin".encode() in file.read(_HEADER_BYTES).partition(b"\n")[0]
+        # A spreadsheet may have saved it in UTF-16, or with a line before the header.
+        lines = file.read(_HEADER_BYTES).replace(b"\0", b"").splitlines()[:2]
+    return any(f"{MARK_PREFIX}origin".encode() in line for line in lines)
 
 
 def write_sheet(out: str, dataset: Dataset, rows: Ints, marks: Mapping[str, Sequence[str]]) -> None:

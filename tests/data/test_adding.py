@@ -163,3 +163,55 @@ def test_a_night_opens_no_earlier_segment(tmp_path, monkeypatch, spell):
     assert later.class_counts == whole.class_counts
     names = [str((spell or int)(row)) for row in (0, 9, 10, 39, 40, 99, 100, 199)]
     assert all(find_ids(later.source(), [name])[name] for name in names)
+
+
+def as_csv(folder, ids, values):
+    return saved(folder, "id;x\n" + "".join(f"{id_};{x}\n" for id_, x in zip(ids, values, strict=True)))
+
+
+def ids_in(store):
+    return [id_ for part in store.source().parts for id_ in part.ids().to_pylist()]
+
+
+@pytest.mark.parametrize("spelt", ["{}.0", "{},00", "{}.000000", "{:,}", "{:,}.00"])
+def test_whole_ids_stay_whole_however_they_are_written(tmp_path, spelt):
+    url = made(tmp_path, as_csv(tmp_path, [800, 1800], [1, 2]), TableOptions(id="id")).url
+    store = add_rows(
+        url, as_csv(tmp_path, map(spelt.format, [800, 1800, 2000]), [1, 5, 3]), TableOptions(decimal=".")
+    )
+    assert (ids_in(store), store.manifest["id_type"]) == ([800, 1800, 2000], "int64")
+    assert contents(store)[0].ravel().tolist() == [1, 5, 3]
+
+
+@pytest.mark.parametrize(
+    ("stored", "new", "message"),
+    [
+        (["800", "x1"], ["800.0", "x2"], "'800.0' where .* has '800'"),
+        (["800.0", "x1"], ["800", "x2"], "'800' where .* has '800.0'"),
+        ([800, 801], ["802.0", ""], "without an id"),
+        ([800, 801], [802, "8.00123E+11"], "rounded or reformatted"),
+        ([800, 801], [802, "1.007"], "rounded or reformatted"),
+        ([800, 801], [802, "9007199254740992.0"], "rounded or reformatted"),
+        ([800, 801], [802, "802.0"], "'802' is twice .* different values"),
+    ],
+)
+def test_an_id_that_may_be_another_is_refused(tmp_path, stored, new, message):
+    store = made(tmp_path, as_csv(tmp_path, stored, [1, 2]), TableOptions(id="id"))
+    with pytest.raises(InputError, match=message):
+        add_rows(store.url, as_csv(tmp_path, new, [3, 4]), TableOptions(decimal="."))
+    assert open_store(store.url) == store
+
+
+def test_text_ids_may_differ_only_in_case(tmp_path):
+    url = made(tmp_path, as_csv(tmp_path, ["a7", "1"], [1, 2]), TableOptions(id="id")).url
+    assert ids_in(add_rows(url, as_csv(tmp_path, ["A7", "2"], [3, 4]))) == ["a7", "1", "A7", "2"]
+
+
+def test_a_row_that_comes_twice_in_one_update_counts_once(tmp_path):
+    changed = TABLE[20:].assign(x=TABLE["x"].mask(ROWS == 25, -1))
+    once = add_rows(made(tmp_path, TABLE[:30], name="once").url, changed, OPTIONS)
+    twice = add_rows(made(tmp_path, TABLE[:30]).url, pd.concat([changed[:25], changed]), OPTIONS)
+    np.testing.assert_equal(contents(twice), contents(once))
+    assert twice.class_counts == once.class_counts
+    with pytest.raises(InputError, match="twice"):
+        add_rows(twice.url, pd.concat([TABLE[:1], TABLE[:1].assign(label="b")]), OPTIONS)

@@ -177,7 +177,7 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
         raise InputError(f"--update finds rows by id, and {old.url} has none. Make it again with --id.")
     tables, encoding = intake.tables, old.encoding.with_model_at(options.embedding_model)
     totals = Totals.of(old)
-    plan = plan_append(tables, options, encoding, old.url, totals.empty)
+    plan = plan_append(tables, options, encoding, old, totals.empty)
     plan, findings = _read(intake, plan, range(len(tables)))
     written = findings.by_file()
     repeats = [number for number in written if _is_stored(old, tables[number].url, written[number], update)]
@@ -200,6 +200,8 @@ def _append(intake: Intake, options: TableOptions, old: Store, update: bool) -> 
     segments, outcome = merged.segments, outcome + merged.outcome
     if segments == old.segments:
         return IngestSummary(old, [], outcome=outcome)
+    if update:  # Each is stored once.
+        findings.repeated_ids = 0
     totals = totals.after(old, segments)
     if merged.outcome or merged.n_replaced:
         classes = recount(totals.labels, list(classes), rule)

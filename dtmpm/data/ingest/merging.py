@@ -9,13 +9,14 @@ import numpy as np
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.ingest.grown import RowMatches, find_known_rows
 from dtmpm.data.ingest.prints import prints_of, row_prints
-from dtmpm.data.ingest.updating import Overlap, find_overlap, relabelled, replace_rows, without_rows
+from dtmpm.data.ingest.updating import NewIds, Overlap, find_overlap, relabelled, replace_rows, without_rows
 from dtmpm.data.labels.gaps import LabelRule
 from dtmpm.data.store.manifest import Transaction
 from dtmpm.data.store.segments import Segment, SegmentRows, first_rows
 from dtmpm.data.store.tables import Store
 from dtmpm.engine.tasks import run_tasks
 
+_NEW = -1  # In place of a stored row, for one that repeats another of the new ones.
 _NO_MATCHES = RowMatches(np.empty(0, np.intp), np.empty(0, np.intp))
 
 
@@ -46,7 +47,11 @@ def merge(
     if old.manifest["id_type"] is None:
         known, stored_files, entries = find_known_rows(old, new, entries)
     else:
-        known, changed = _split_overlap(old, added, find_overlap(old, new, update=update))
+        overlap, repeats = find_overlap(old, NewIds(old, new), update=update)
+        known, changed = _split_overlap(old, added, overlap)
+        known = RowMatches(
+            np.append(known.own, repeats), np.append(known.stored, np.full(len(repeats), _NEW))
+        )
     kept, added, n_labelled = _skip_known_rows(change, old, added, known, classes, rule)
     skipped = np.unique(known.own)
     counts = np.diff(np.searchsorted(skipped, np.cumsum([0, *(entry["rows"] for entry in entries)]))).tolist()
@@ -106,7 +111,8 @@ def _skip_known_rows(
     results = run_tasks(partial(without_rows, old.url, classes, rule), calls, title=None)
     for (number, among, _), result in zip(groups, results, strict=True):
         added[number], labels[among] = result
-    groups, labels = _by_segment(old.segments, known.stored[labels != UNLABELED]), labels[labels != UNLABELED]
+    is_told = (labels != UNLABELED) & (known.stored != _NEW)
+    groups, labels = _by_segment(old.segments, known.stored[is_told]), labels[is_told]
     updates = [(old.segments[at], rows, labels[among], f"{folder}/old-{at}") for at, among, rows in groups]
     outcomes = run_tasks(partial(_take_labels, old.url, classes, rule), updates, title=None)
     kept, n_relabelled = list(old.segments), 0

@@ -13,7 +13,7 @@ from dtmpm.data.readers.columns import WORDS, Reading
 from dtmpm.data.readers.header import Header, listed
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.data.readers.spelling import name_key, quoted
-from dtmpm.data.store.tables import require_same_form
+from dtmpm.data.store.tables import Store, require_same_form
 from dtmpm.errors import InputError, Remedy
 
 
@@ -79,6 +79,10 @@ def plan_new(tables: Sequence[TableFile], options: TableOptions) -> Plan:
             plan.notes.append(f"{table.url} has no {listed(newer)}, so its rows have gaps there.")
         needed = [*filterfalse(set(newer).__contains__, header.inputs), *filter(None, [header.id])]
         _add_file(plan, header, table, needed)
+        if header.label is not None and plan.roles[-1].label is None:
+            plan.notes.append(
+                f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled."
+            )
     return plan
 
 
@@ -105,10 +109,10 @@ def _embedding(options: TableOptions, embed: Sequence[str], header: Header) -> E
 
 
 def plan_append(
-    tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, store: str, empty: Collection[str]
+    tables: Sequence[TableFile], options: TableOptions, encoding: Encoding, old: Store, empty: Collection[str]
 ) -> Plan:
     """The `empty` columns have no stored value, so the new rows decide what they are."""
-    header = encoding.header
+    header, store = encoding.header, old.url
     if header is None:
         return _plan_sparse(tables, options, keeps_labels=True)
     _require_same_roles(header, encoding, options, store)
@@ -122,7 +126,8 @@ def plan_append(
         _add_file(
             plan, header, table, [*(column.name for column in encoding.used), *filter(None, [header.id])]
         )
-    return plan
+    has_whole_ids = old.manifest["id_type"] == "int64"
+    return replace(plan, roles=[replace(roles, has_whole_ids=has_whole_ids) for roles in plan.roles])
 
 
 def _require_same_roles(header: Header, encoding: Encoding, options: TableOptions, store: str) -> None:
@@ -198,8 +203,6 @@ def _add_file(plan: Plan, header: Header, table: TableFile, needed: Sequence[str
     taken = set(positions.values())
     if extra := [name for at, name in enumerate(own.names) if at not in taken]:
         plan.notes.append(f"Not in the store, so left out of {table.url}: {listed(extra)}.")
-    if header.label is not None and header.label not in positions:
-        plan.notes.append(f"{table.url} has no column {quoted(header.label)}, so its rows are unlabelled.")
     columns = {name: positions[name] for name in header.inputs if name in positions}
     plan.notes.extend(map(str, table.notes))
     plan.roles.append(

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtmpm import files
+from dtmpm.data.ids import undressed_numbers
 from dtmpm.data.labels.classes import require_few_classes
 from dtmpm.data.labels.exports import rejected, unlisted, verdict_column
 from dtmpm.data.labels.gaps import label_key
@@ -34,12 +35,13 @@ _REQUESTS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class ColumnPositions:
-    """The positions of the columns in one file."""
+    """The positions of the columns in one file. Where a store `has_whole_ids`, 800.0 is the id 800."""
 
     columns: dict[str, int] = field(default_factory=dict)
     label: int | None = None
     id: int | None = None
     keeps_labels: bool = True
+    has_whole_ids: bool = False
 
 
 @dataclass
@@ -219,7 +221,7 @@ def _write_batch(
         findings.labels[key[0]] = count_labels(words)
         writer.add_labels(words)
     if roles.id is not None:
-        writer.add_ids(ids := _ids(_column(batch, roles.id)))
+        writer.add_ids(ids := _ids(_column(batch, roles.id), roles.has_whole_ids))
         findings.has_text_ids = pa.types.is_string(ids.type)
         probe = ids[:_PROBED_IDS]
         findings.repeated_ids = len(probe) - pc.count_distinct(probe).as_py()
@@ -253,7 +255,7 @@ def count_labels(words: Words) -> Counter[str]:
     return counts
 
 
-def _ids(column: pa.Array) -> pa.Array:
+def _ids(column: pa.Array, are_whole: bool) -> pa.Array:
     """Return integers if writing them out gives back the same text, and otherwise the text."""
     if column.type == pa.int64() and not column.null_count:
         return column
@@ -262,5 +264,5 @@ def _ids(column: pa.Array) -> pa.Array:
         text[:100].cast(pa.int64())  # Failing is slow for many values.
         numbers = text.cast(pa.int64())
     except pa.ArrowInvalid:
-        return text
+        return _ids(undressed_numbers(text), False) if are_whole else text
     return numbers if numbers.cast(pa.string()).equals(text) else text

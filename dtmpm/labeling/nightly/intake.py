@@ -38,11 +38,7 @@ def _add(space: Workspace, data: Any, table: TableOptions) -> None:
     taken = space.db.fact("taken", {})
     skipped = {url for url, stamp in stamps.items() if taken.get(url) == stamp and stamp[1]}
     if not stamps or len(skipped) < len(stamps):
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", ".* so its rows are unlabelled"
-            )  # As a night's rows mostly are.
-            add_rows(space.input.urls[0], data, table, skipped)
+        add_rows(space.input.urls[0], data, table, skipped)
         space.db.note(taken=taken | stamps)
 
 

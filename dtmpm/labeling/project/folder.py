@@ -253,6 +253,11 @@ def read_data(
             if not is_files or data.is_copied:
                 files.sync_folder(files.join(folder, copy))
             source = dataset.source()
+            if source.n_labeled > MAX_STORED_LABELS:
+                raise InputError(
+                    f"The data has {source.n_labeled:,} labels, and a project starts from "
+                    f"{MAX_STORED_LABELS:,} at most. With so many, fit it directly."
+                )
             about = {
                 "urls": list(data.urls) if is_files else [],
                 "copy": copy if not is_files or data.is_copied else None,
@@ -302,11 +307,6 @@ def stamp_of(data: Input, table: TableOptions) -> Any:
 def adopt_labels(database: Database, dataset: Dataset, first_row: int = 0) -> None:
     """Copy into the log the labels that the data holds, where no one has answered for the row."""
     source, log = dataset.source(), LabelLog(database)
-    if source.n_labeled > MAX_STORED_LABELS:
-        raise InputError(
-            f"The data has {source.n_labeled:,} labels, and a project starts from {MAX_STORED_LABELS:,} at "
-            "most. With so many, fit it directly."
-        )
     if not source.n_labeled:
         return
     new = np.flatnonzero(np.cumsum(source.sizes) > first_row).tolist()
