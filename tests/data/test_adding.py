@@ -215,3 +215,10 @@ def test_a_row_that_comes_twice_in_one_update_counts_once(tmp_path):
     assert twice.class_counts == once.class_counts
     with pytest.raises(InputError, match="twice"):
         add_rows(twice.url, pd.concat([TABLE[:1], TABLE[:1].assign(label="b")]), OPTIONS)
+
+
+def test_a_row_has_not_changed_because_another_program_wrote_it(tmp_path):
+    table = TABLE.assign(paid=ROWS % 2 == 0, day=pd.Timestamp("2024-03-01") + pd.to_timedelta(ROWS, "D"))
+    store = made(tmp_path, saved(tmp_path, text := table.to_csv(index=False)))
+    for again in (table, saved(tmp_path, text.replace("True", "TRUE").replace("False", "FALSE"))):
+        assert add_rows(store.url, again, OPTIONS) == store

@@ -35,8 +35,11 @@ def row_prints(url: str, segment: Segment, chosen: slice | Ints, verifies: bool 
 
 def _cell_prints(column: Values) -> Ints:
     if isinstance(column, Words):
-        is_gap = np.asarray(pc.is_in(pc.utf8_lower(column.spellings), pa.array(list(MISSING))))
-        return (_hashed(column.spellings.to_numpy(zero_copy_only=False)) * ~is_gap)[column.codes]
+        lower = pc.utf8_lower(column.spellings)
+        is_gap = np.asarray(pc.is_in(lower, pa.array(list(MISSING))))
+        # Each program spells a truth value in its own way.
+        spellings = pc.if_else(pc.is_in(lower, pa.array(["true", "false"])), lower, column.spellings)
+        return (_hashed(spellings.to_numpy(zero_copy_only=False)) * ~is_gap)[column.codes]
     if isinstance(column, Numbers):
         # Adding zero turns -0 into 0, as storing it in a byte does.
         return (_hashed(column.values.astype(np.float64) + 0.0) | np.uint64(1)) * ~np.isnan(column.values)
