@@ -347,7 +347,7 @@ class Project:
     @_in_python
     def update(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Take in new or changed rows and the answers so far, and return how the guarantee stands."""
-        status = update(self._space, data, (), self._author, as_table_options(options))
+        status = update(self._space, data, (), self._author, as_table_options(options)).status
         _warn(status["drift"])
         return status
 

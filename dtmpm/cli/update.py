@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
     from dtmpm import files
     from dtmpm.data.inputs import Input
-    from dtmpm.labeling.nightly.update import update, waiting_rows
+    from dtmpm.labeling.nightly.update import update
     from dtmpm.labeling.project.answers import COMMAND
     from dtmpm.labeling.project.folder import Workspace
     from dtmpm.labeling.sheets import is_sheet, require_sheet, write_sheet
@@ -58,9 +58,10 @@ def run(args: argparse.Namespace) -> int:
         space.require_apart(args.out)
         require_sheet(args.out, args.overwrite or is_sheet(args.out), [*space.sources, *args.inputs])
     with placing(args.out or space.folder):
-        status = update(space, data or None, sheets, COMMAND.signed(args.annotator), table_options(args))
+        status, rows = update(
+            space, data or None, sheets, COMMAND.signed(args.annotator), table_options(args)
+        )
         if args.out:
-            rows = waiting_rows(space)
             write_sheet(
                 args.out, space.dataset, np.array(list(rows), np.int64), {"origin": list(rows.values())}
             )

@@ -62,6 +62,7 @@ class Certificate:
     reviewed: int = 0
     oracles: list[str] = field(default_factory=list)
     standing: dict[str, Any] = field(default_factory=dict)
+    lapsed: list[str] = field(default_factory=list)
 
     @property
     def terms(self) -> Terms:
@@ -117,14 +118,19 @@ class Certificate:
             f"({sure} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
             f"going by {self.audited:,} audited rows."
         )
-        for kind, floors in (("precision", self.min_precision), ("recall", self.min_recall)):
-            for name, least in floors.items() if self.accepted else ():
-                guarantee += f" The {kind} of {quoted(name)} is at least {percent(least)}."
+        for measure, least in self._floors().items() if self.accepted else ():
+            guarantee += f" The {measure} is at least {percent(least)}."
+        for measure in self.lapsed:
+            guarantee += f" The {measure} is no longer guaranteed, as the accepted rows have changed."
         asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
         found = self._nights() if self.is_nightly else error + self._weakest_class()
         if self.is_nightly:
             asked = f" The first audit's answers are those of {', '.join(self.oracles)}."
         return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
+
+    def _floors(self) -> dict[str, float]:
+        kinds = {"precision": self.min_precision, "recall": self.min_recall}
+        return {f"{kind} of {quoted(name)}": kinds[kind][name] for kind in kinds for name in kinds[kind]}
 
     def _nights(self) -> str:
         accepted, most, recent = (self.standing[name] for name in ("accepted", "most_wrong", "recent"))
@@ -178,6 +184,13 @@ class Certificate:
         """Terms for a class rest on counts that are not kept, so they need a new audit."""
         allowance = terms.max_error * (self.rows if terms.is_table else self.accepted)
         return self.confidence >= terms.confidence and self.most_wrong <= allowance and not terms.has_classes
+
+    def covering(self, accepted: int, most_wrong: int) -> "Certificate":
+        return replace(self, accepted=accepted, accepted_error_bound=most_wrong / max(accepted, 1))
+
+    def without_class_terms(self) -> "Certificate":
+        """They hold only for the very rows that were audited for them. The statement says that they ended."""
+        return replace(self, min_precision={}, min_recall={}, lapsed=[*self.lapsed, *self._floors()])
 
     def renamed(self, names: Mapping[str, str]) -> "Certificate":
         def now(name: str) -> str:

@@ -55,7 +55,7 @@ class Verdict(NamedTuple):
     """A night's answers, of which skipped ones count as wrong, and its series' evidence up to there.
 
     Of the series' `rows` that nobody has answered, at most `most_wrong` are wrong; `found` more were drawn.
-    A series that `ends` is too far behind to catch up.
+    A series that `ends` is too far behind to catch up. The last night drawn by then was `judged_after`.
     """
 
     night: int
@@ -70,14 +70,27 @@ class Verdict(NamedTuple):
     rows: int
     most_wrong: int
     ends: bool
+    judged_after: int = 0
 
     @property
     def evidence(self) -> Series:
         return Series(self.rate, np.array(self.logs))
 
+    def bound(self, risk: float) -> int:
+        """Return what `most_wrong` is at some risk."""
+        return max(self.evidence.most_wrong(risk) - self.found, 0)
+
+
+def series_up_to(verdict: Verdict, nights: list[Night]) -> list[int]:
+    """Return the numbers of the nights that a verdict's evidence is of."""
+    return [night.number for night in nights[: verdict.night] if night.series == verdict.series]
+
+
+def ended_series(verdicts: list[Verdict]) -> set[int]:
+    return {verdict.series for verdict in verdicts if verdict.ends}
+
 
 def dropped_nights(waiting: list[int], nights: list[Night], verdicts: list[Verdict]) -> list[int]:
     """Return those of a run's `waiting` nights whose rows can no longer be accepted."""
-    refused = {verdict.night for verdict in verdicts if verdict.is_refused}
-    ended = max((verdict.night for verdict in verdicts if verdict.ends), default=0)
-    return [number for number in waiting if number in refused or not ended < number <= len(nights)]
+    refused, ended = {verdict.night for verdict in verdicts if verdict.is_refused}, ended_series(verdicts)
+    return [n for n in waiting if n in refused or n > len(nights) or nights[n - 1].series in ended]

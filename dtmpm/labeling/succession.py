@@ -69,10 +69,10 @@ class Succession:
 def _with_certificate(run: Run, certificate: Certificate, blocks: Sequence[CarriedBlock]) -> dict[str, Any]:
     """The bound is a count, so it holds for the rows that are left as long as they are enough to bear it."""
     n_kept, summary = sum(block.n_certified for block in blocks), run.summary
-    kept = replace(certificate, accepted=n_kept, accepted_error_bound=certificate.most_wrong / max(n_kept, 1))
-    kept = replace(kept, rows=summary["rows"])
+    kept = replace(certificate.covering(n_kept, certificate.most_wrong), rows=summary["rows"])
     is_whole = n_kept >= certificate.accepted and summary["rows"] >= certificate.rows
-    if not is_whole and not (n_kept and kept.meets(certificate.terms)):
+    kept = kept if is_whole else kept.without_class_terms()
+    if not is_whole and not (n_kept and kept.meets(kept.terms)):
         lost = (
             f"{certificate.accepted - n_kept:,} of the {certificate.accepted:,} accepted rows are gone or "
             "have changed, so the certificate does not cover the rest. This run needs a new audit."

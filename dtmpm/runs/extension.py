@@ -17,8 +17,9 @@ from dtmpm import files
 from dtmpm.core.arrays import Ints
 from dtmpm.data.dataset import Dataset
 from dtmpm.data.labels.hints import Hints
-from dtmpm.engine.source import within
+from dtmpm.engine.source import Source, within
 from dtmpm.engine.tasks import run_tasks
+from dtmpm.errors import InputError
 from dtmpm.runs.rows import run_encoding
 from dtmpm.runs.run import MANIFEST, Run, RunBlock, write_block
 from dtmpm.runs.watch import Glimpse, Scorer
@@ -34,16 +35,11 @@ class Marks(NamedTuple):
 
 def extend(run: Run, dataset: Dataset, hints: Hints | None = None) -> tuple[Run, list[Glimpse]]:
     """The data must be the run's own with rows added at the end. `hints` may cover those."""
-    encoding = run_encoding(run)
-    source = dataset.source(encoding)
-    places = zip(source.parts, range(len(source.parts)), accumulate(source.sizes, initial=0), source.sizes)  # noqa: B905
-    calls = [place for place in places if place[3] and place[1] > run.blocks[-1].index]
-    indices, n_new = [index for _, index, _, _ in calls], source.n_rows - run.summary["rows"]
-    glimpses = []
-    if calls:
-        scorer = Scorer.of(run.model, encoding, source, n_rows=n_new, blocks=indices)
-        store = partial(scorer.store, partial(write_block, run.folder, hints=hints))
-        glimpses = list(run_tasks(store, calls, title="Labelling the new rows"))
+    source = dataset.source(run_encoding(run))
+    indices, glimpses = _added_blocks(run, source), []
+    if indices:
+        store = partial(_scorer(run, source, indices).store, partial(write_block, run.folder, hints=hints))
+        glimpses = list(source.scan(store, "Labelling the new rows", only=set(indices)))
     notes = []
     for folder in (files.join(run.folder, index) for index in indices):
         files.sync_folder(folder)
@@ -54,6 +50,24 @@ def extend(run: Run, dataset: Dataset, hints: Hints | None = None) -> tuple[Run,
         "input": run.summary["input"] | {"identity": dataset.identity},
     }
     return run.changed(summary=summary, blocks=run.manifest["blocks"] + notes), glimpses
+
+
+def glimpses_of_added(run: Run, dataset: Dataset) -> list[Glimpse]:
+    """Look at the rows by which the data has grown, where earlier ones have changed too."""
+    with suppress(InputError):  # The data may have been read again with other columns.
+        if indices := _added_blocks(run, source := dataset.source(run_encoding(run))):
+            glimpse = _scorer(run, source, indices).glimpse
+            return list(source.scan(glimpse, "Looking at the new rows", only=set(indices)))
+    return []
+
+
+def _added_blocks(run: Run, source: Source) -> list[int]:
+    ends = enumerate(accumulate(source.sizes))
+    return [index for index, end in ends if end > run.summary["rows"] and source.sizes[index]]
+
+
+def _scorer(run: Run, source: Source, blocks: list[int]) -> Scorer:
+    return Scorer.of(run.model, run_encoding(run), source, blocks)
 
 
 def freeze(run: Run, night: int, chosen: Mapping[int, Marks], drawn: Ints) -> Run:

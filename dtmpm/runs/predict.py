@@ -17,7 +17,6 @@ from dtmpm.data.encoding import Encoding
 from dtmpm.data.inputs import RUN_STORE, Input, chosen_options, open_dataset, opened
 from dtmpm.data.readers.options import TableOptions
 from dtmpm.engine.cluster import connect, require_visible
-from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import DriftError, InputError
 from dtmpm.learners.methods import HINTS_METHOD
 from dtmpm.learners.model import Model
@@ -128,10 +127,10 @@ def _save(watch: _Watch, data: Input, table: TableOptions, encoding: Encoding, w
     started, run = time.perf_counter(), watch.run
     require_visible(writer.marker)
     dataset = open_dataset(data, table, files.join(writer.folder, RUN_STORE), encoding)
-    scorer, calls = _scorer(run.model, encoding, data, dataset)
+    scorer, source = _scorer(run.model, encoding, data, dataset)[0], dataset.source(encoding)
     writer.begin({"data": dataset.identity, "options": {"predicted_by": run.fingerprint}})
-    watch.review(list(run_tasks(partial(scorer.store, writer.sink), calls, title="Predicting")))
-    blocks = writer.blocks(dataset.source(scorer.encoding).sizes)
+    watch.review(list(source.scan(partial(scorer.store, writer.sink), "Predicting")))
+    blocks = writer.blocks(source.sizes)
     summary = {
         **{name: run.summary[name] for name in _INHERITED},
         "predicted_by": run.url,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -49,21 +49,15 @@ class Scorer:
 
     @classmethod
     def of(
-        cls,
-        model: Model,
-        encoding: Encoding,
-        source: Source,
-        *,
-        n_rows: int | None = None,
-        blocks: Collection[int] | None = None,
+        cls, model: Model, encoding: Encoding, source: Source, blocks: Collection[int] | None = None
     ) -> "Scorer":
-        """Prepare to score all of `source`, or the `n_rows` rows of the `blocks` with these indices."""
+        """Prepare to score all of `source`, or the `blocks` with these indices."""
         if blocks is not None:
             source = replace(
                 source, parts=[source.parts[at] for at in blocks], sizes=[source.sizes[at] for at in blocks]
             )
         embed_needed(source, plan := plan_pass(model, source))
-        return cls(model, plan, encoding, source.n_rows if n_rows is None else n_rows)
+        return cls(model, plan, encoding, source.n_rows)
 
     def score(self, part: NamedPart, start: int, size: int) -> tuple[Floats, Glimpse]:
         with np.errstate(invalid="ignore", over="ignore"):
@@ -79,11 +73,14 @@ class Scorer:
         counts = np.bincount(self.model.classes(scores), minlength=2 if scores.ndim == 1 else scores.shape[1])
         return scores, Glimpse(cells, X, counts)
 
-    def store(self, sink: Sink, part: NamedPart, index: int, start: int, size: int) -> Glimpse:
+    def glimpse(self, block: Block) -> Glimpse:
+        return self.score(cast(NamedPart, block.part), block.start, block.size)[1]
+
+    def store(self, sink: Sink, block: Block) -> Glimpse:
         """Score a block, and hand it to `sink` as one without labels."""
-        scores, glimpse = self.score(part, start, size)
-        no_labels: Callable[[], Ints] = partial(np.full, size, UNLABELED)
-        sink(Block(Relabelled(part, no_labels), index, start, size), self.model, scores)
+        scores, glimpse = self.score(part := cast(NamedPart, block.part), block.start, block.size)
+        no_labels: Callable[[], Ints] = partial(np.full, block.size, UNLABELED)
+        sink(Block(Relabelled(part, no_labels), block.index, block.start, block.size), self.model, scores)
         return glimpse
 
 

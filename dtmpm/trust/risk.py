@@ -14,6 +14,7 @@ from dtmpm.errors import InputError
 
 # The points at which a first audit is judged, in sheets of its size, and each one's share of the risk.
 LOOKS = {0.25: 0.01, 0.5: 0.05, 0.75: 0.02, 1: 0.76, 2: 0.03, 4: 0.01}
+MOST_ERROR = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Terms:
         for least in (*self.min_precision.values(), *self.min_recall.values()):
             if not 0 < least < 1:
                 raise InputError(f"A least precision or recall is a share, such as 0.9, not {least}.")
-        if not 0.0001 <= self.max_error <= 0.5:
+        if not 0.0001 <= self.max_error <= MOST_ERROR:
             raise InputError(
                 f"The limit on the error is a share from 0.0001 to 0.5, such as 0.05, not {self.max_error}."
             )
@@ -51,6 +52,9 @@ class Terms:
     @property
     def has_classes(self) -> bool:
         return bool(self.min_precision or self.min_recall)
+
+    def without_classes(self) -> "Terms":
+        return Terms(self.max_error, self.confidence, self.scope)
 
     def risk(self, share: float) -> float:
         return (1 - self.confidence) * share

@@ -23,6 +23,7 @@ NIGHTLY_ROWS = 52
 _HIGHEST_RATE = 0.25
 _LEAST_ROWS, _LEAST_SHARE = 20, 0.1  # A small night still says something of the recent error.
 _SIZE_FACTORS = (1.1, 2, 4)  # How many more are drawn when a night is larger than the first.
+MOST_NIGHTLY_ROWS = int(_SIZE_FACTORS[-1] * NIGHTLY_ROWS)
 
 # Stakes, as shares of the first night's rate. High ones certify soonest, and low ones bear more errors.
 _RATIOS = np.array([0.9, 0.7, 0.45, 0.25, 0.12, 0.05, 0.02, 0.008, 0.003, 0.001])

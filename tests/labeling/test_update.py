@@ -12,6 +12,8 @@ from dtmpm import Project
 from dtmpm.data.store.tables import StorePart
 from dtmpm.errors import InputError
 from dtmpm.labeling.nightly import intake, update
+from dtmpm.labeling.project.goal import keep_terms
+from dtmpm.trust.risk import Terms
 
 DAY = 500
 CENTRES = {"stays": (30, 50), "leaves": (10, 50), "fraud": (34, 140)}
@@ -119,6 +121,26 @@ def test_a_bad_night_is_refused_whatever_the_past_has_saved(running):
     assert running.project.export().query("status == 'accepted'")["label"].equals(before["label"])
 
 
+def test_a_refused_night_is_told_though_a_good_one_is_judged_with_it(running):
+    running.arrive(5)
+    running.project.skip(running.project.pending().index[-6:].tolist())
+    running.arrive(6)
+    status = running.answer()
+    assert not status["stands"]
+    assert "night 5" in status["problems"][0]
+    assert running.nights(7)["stands"]
+
+
+def test_a_large_backlog_is_accepted_within_a_few_small_nights(dtmpm):
+    table, truth = (pd.concat(each) for each in zip(*map(day, range(20, 40)), strict=True))
+    Project("p", data=table, id="key").label(truth[:60])
+    desk = Desk("p")
+    desk.truth = truth
+    status = desk.nights(1, 2, 3, 4)
+    assert status["accepted"] > 0.8 * status["rows"]
+    desk.assert_sound(status)
+
+
 def test_a_new_class_is_asked_about_first_announced_and_labelled(running):
     running.arrive(5, fraud=15)
     assert running.truth[running.project.pending().index[0]] == "fraud"
@@ -180,7 +202,7 @@ def test_twice_an_empty_day_and_a_grown_file_are_the_same_as_once(running):
     ("module", "step"),
     [
         (intake, "_follow"),
-        (update, "certified"),
+        (update, "end_if_hopeless"),
         (update, "commit"),
         (update, "sweep_marks"),
         (update, "_record"),
@@ -274,3 +296,166 @@ def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
         (labels["label"] != running.truth).sum() <= status["accepted_error_bound"] * status["accepted"] <= 175
     )
     assert sum(look.share for looks in running.project._space.ledger.spent() for look in looks) <= 1
+
+
+def set_goal(desk, **terms):
+    """As the page does."""
+    keep_terms(desk.project._space, Terms(**terms))
+    return desk.project.update()
+
+
+def test_a_goal_that_was_set_before_any_audit_holds_for_the_nights(dtmpm):
+    table, truth = day(0)
+    Project("p", data=table, id="key").label(truth[:30])
+    desk = Desk("p")
+    set_goal(desk, max_error=0.2, confidence=0.8)
+    status = desk.answer()  # The default terms would take three nights.
+    assert (status["stands"], status["max_error"], status["confidence"]) == (True, 0.2, 0.8)
+    assert status["statement"][0].startswith("With 80% confidence, at most 20% of")
+
+
+@pytest.mark.parametrize("stricter", [{"max_error": 0.005}, {"confidence": 0.999}])
+def test_a_stricter_goal_is_not_claimed_and_can_be_taken_back(running, stricter):
+    before = running.project.update()
+    status = set_goal(running, scope="table", **stricter)
+    assert not status["stands"]
+    assert "The goal is" in status["problems"][0]
+    assert status["statement"] == before["statement"]
+    assert set_goal(running, scope="table") == before
+
+
+def test_a_looser_goal_neither_shrinks_the_bound_nor_lasts(running):
+    before = running.project.update()
+    status = set_goal(running, max_error=0.1, confidence=0.8)
+    assert status["statement"][0].startswith("With 95% confidence, at most 10% of")
+    assert status["accepted_error_bound"] == before["accepted_error_bound"]
+    assert set_goal(running, scope="table") == before
+
+
+def test_the_nights_go_on_after_a_finish_for_a_stricter_goal(running):
+    running.project.finish(lambda rows: running.truth[rows.index], confidence=0.98, seed=1)
+    status = running.nights(5, 6, 7, 8)
+    assert (status["stands"], status["confidence"]) == (True, 0.98)
+    assert (running.statuses(8) == "accepted").mean() > 0.8
+    running.assert_sound(status)
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_terms_for_a_class_are_said_to_end_and_the_rest_stands(finished, is_changed):
+    finished.project.finish(lambda rows: finished.truth[rows.index], min_recall={"leaves": 0.8}, seed=1)
+    assert "recall of 'leaves' is at least 80%" in finished.nights(1)["statement"][0]
+    if is_changed:
+        key = finished.project.export().query("status == 'accepted'").index[0]
+        status = finished.project.update(day(0)[0].loc[[key]].assign(months=20))
+    else:
+        status = finished.nights(2, 3, 4, 5)
+    assert status["accepted"] > 0
+    assert "recall of 'leaves' is no longer guaranteed" in status["statement"][0]
+    assert "terms for a class" in status["advice"]
+
+
+def audited(desk, number):
+    labels = desk.project.labels
+    return labels.index[(labels.index // DAY == number) & (labels["origin"] == "audit")]
+
+
+def test_answers_that_are_corrected_after_the_verdict_raise_the_bound(running):
+    before, slips = running.project.update(), audited(running, 2)[:10]
+    running.project.label(day(2, swapped=True)[1][slips])
+    status = running.project.update()
+    assert (status["recent"]["wrong"], status["stands"]) == (before["recent"]["wrong"] + 10, False)
+    stated = running.project.certify()
+    assert stated.most_wrong > 10 / 52 * DAY
+    assert 0.05 * stated.rows < stated.most_wrong <= stated.max_error * stated.rows
+    assert running.project.update() == status | {"refitted": False}
+
+
+def test_nothing_stays_accepted_if_corrections_leave_no_bound(running):
+    for number in range(1, 5):
+        running.project.label(day(number, swapped=True)[1][audited(running, number)])
+    status = running.project.update()
+    assert (status["accepted"], status["stands"]) == (0, False)
+    assert "accepted" not in set(running.project.export().get("status", ()))
+
+
+def test_nights_that_were_judged_under_a_merge_fall_when_it_is_undone(running):
+    running.nights(5, 6, fraud=40)
+    running.project.rename_class("fraud", "stays")
+    running.arrive(7, fraud=40)
+    running.project.undo()
+    assert running.project.update()["accepted"] == 0
+
+
+def test_a_series_ends_even_if_the_answers_are_always_a_night_behind(running):
+    space = running.project._space
+    for number in range(5, 15):
+        behind = running.project.pending().index
+        running.arrive(number)
+        running.project.skip(behind.tolist())
+        if any(verdict.ends for verdict in space.ledger.verdicts()):
+            break
+    assert len({night.series for night in space.ledger.nights() if night.n_rows}) == 2
+    assert running.nights(15, 16, 17, 18, 19)["accepted"] > 8 * DAY
+
+
+@pytest.mark.filterwarnings("ignore:.*'stay'")
+@pytest.mark.parametrize("mend", ["merge", "correct"])
+def test_a_stray_label_is_announced_and_leaves_no_trace_once_mended(running, mend):
+    running.arrive(5)
+    answers = running.truth[running.project.pending().index]
+    stray = answers.index[answers == "stays"][-1]
+    running.project.label(answers.mask(answers.index == stray, "stay"))
+    running.project.fit()
+    status = running.project.update()
+    assert [each["name"] for each in status["new_classes"]] == ["stay"]
+    assert status["accepted"] > 4 * DAY
+    if mend == "merge":
+        running.project.rename_class("stay", "stays")
+    else:
+        running.project.label({stray: "stays"})
+    status = running.nights(6)
+    assert (status["stands"], status["new_classes"]) == (True, [])
+    assert sorted(running.project._space.run_of(running.project._space.last_fit).classes) == [
+        "leaves",
+        "stays",
+    ]
+    assert (running.statuses(6) == "accepted").mean() > 0.8
+    running.assert_sound(status)
+
+
+def test_drift_is_seen_on_a_night_with_a_changed_row(running):
+    rows = pd.concat([day(4)[0][:1].assign(spend=1), day(5)[0].assign(months=lambda new: 12 * new["months"])])
+    assert "months" in running.project.update(rows)["drift"][0]
+
+
+def test_labels_in_the_feed_never_leave_an_update_unfinished(running, monkeypatch):
+    monkeypatch.setattr("dtmpm.labeling.project.folder.MAX_STORED_LABELS", DAY)
+    first, second = (day(number)[0].assign(kind=day(number)[1].to_numpy()) for number in (0, 1))
+    project = Project("q", data=first, id="key", label="kind")
+    assert project.update(second)["answered"] == 2 * DAY
+    assert project.update(day(2)[0])["new_rows"] == DAY
+
+
+@pytest.mark.parametrize(
+    "saving",
+    [
+        {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"},
+        {"sep": "\t", "encoding": "utf-16"},
+    ],
+)
+def test_files_may_come_as_a_spreadsheet_saves_them(running, dtmpm, saving):
+    night = "update p day.csv --labels sheet.csv --out sheet.csv"
+    running.truth = pd.concat(day(number)[1] for number in range(7))
+    for number in (5, 6):
+        table = pd.concat([day(number - 1)[0][-3:], day(number)[0], day(number)[0][:2]]).astype(
+            {"key": float}
+        )
+        table[["spend", "key", "months"]].to_csv("day.csv", index=False, **saving)
+        assert dtmpm.json(night)["new_rows"] == DAY
+        sheet = pd.read_csv("sheet.csv").sort_values("months")
+        sheet = sheet.assign(label=running.truth[sheet["id"]].to_numpy(), note="ok").astype({"id": float})
+        sheet.to_csv("sheet.csv", index=False, **saving)
+    Path("day.csv").write_bytes(b"")
+    status = dtmpm.json(night)
+    assert (status["new_rows"], status["pending"]) == (0, 0)
+    assert (running.statuses(6) == "accepted").mean() > 0.85

@@ -9,28 +9,92 @@ import numpy as np
 from dtmpm.core.binomial import least_share, most_share
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.labeling.certificate import Certificate, carried_certificate
-from dtmpm.labeling.certify import answered_whole
-from dtmpm.labeling.nights import RECENT_NIGHTS, Night, Verdict
+from dtmpm.labeling.certify import answered_whole, recorded_certificate
+from dtmpm.labeling.nights import RECENT_NIGHTS, Night, Verdict, series_up_to
 from dtmpm.labeling.project.folder import Workspace
+from dtmpm.labeling.project.goal import project_terms
 from dtmpm.runs.extension import rows_by_night
 from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run
-from dtmpm.trust.risk import Terms
+from dtmpm.trust.risk import MOST_ERROR, Terms
+
+
+def nightly_terms(space: Workspace, run: Run | None) -> Terms:
+    """Return the project's goal, as far as nights can show it.
+
+    They are not audited class by class, and share one risk with the audits of the rows that are accepted.
+    """
+    goal, certificate = (
+        project_terms(space).without_classes(),
+        run and recorded_certificate(run, space.ledger),
+    )
+    return replace(goal, confidence=certificate.confidence) if certificate and certificate.accepted else goal
 
 
 def certified(space: Workspace, run: Run, terms: Terms) -> Run:
-    nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
-    carried = carried_certificate(run)
-    certificate = carried or replace(answered_whole(run, terms), run="")
-    certificate = replace(certificate, rows=run.summary["rows"])
-    if verdicts and (found := _with_nights(space, run, certificate, nights, verdicts[-1])):
-        certificate = found
-        run = run.changed(waiting=[number for number in run.waiting if number > verdicts[-1].night])
-    elif not carried:
-        return run
+    """Accept the nights up to the last whose verdict covers them. The certificate is None if it is void."""
+    carried, verdicts = carried_certificate(run), space.ledger.verdicts()
+    certificate = replace(carried or replace(answered_whole(run, terms), run=""), rows=run.summary["rows"])
+    if (stated := _stated(_bounded(space, run, certificate), terms)) is None:  # Answers were corrected.
+        return run.changed(certificate=None)
+    for verdict in (verdict for verdict in reversed(verdicts) if verdict.night in run.waiting):
+        if accepted := _with_nights(space, run, stated, verdict, terms):
+            return accepted
+    return _with_certificate(space, run, stated) if carried else run
+
+
+def _with_nights(
+    space: Workspace, run: Run, before: Certificate, verdict: Verdict, terms: Terms
+) -> Run | None:
+    """Accept a series' rows up to a verdict, if they bear its bound. Those that have changed do not help."""
+    nights, counts = space.ledger.nights(), rows_by_night(run)
+    judged = series_up_to(verdict, nights)
+    if _bound(before, verdict, nights) > terms.max_error * sum(counts[number] for number in judged):
+        return None
+    new = [number for number in judged if number in run.waiting]
+    accepted = before.accepted + sum(counts[number] for number in new) - _n_answered(space, run, new)
+    run = run.changed(waiting=[number for number in run.waiting if number not in new])
+    after = _bounded(space, run, before.covering(accepted, before.most_wrong)).without_class_terms()
+    if stated := (after.meets(terms) or after.meets(after.terms)) and _stated(after, terms):
+        return _with_certificate(space, run, stated)
+    return None
+
+
+def _bounded(space: Workspace, run: Run, certificate: Certificate) -> Certificate:
+    """Raise the nights' part of the bound to what each series shows at its last accepted night."""
+    nights, accepted = space.ledger.nights(), rows_by_night(run).keys() - set(run.waiting)
+    last = {verdict.series: verdict for verdict in space.ledger.verdicts() if verdict.night in accepted}
+    earlier = certificate.standing.get("most_wrong", 0)
+    most = max(sum(_bound(certificate, verdict, nights) for verdict in last.values()), earlier)
+    certificate = replace(certificate, standing=certificate.standing | {"most_wrong": most})
+    return certificate.covering(certificate.accepted, certificate.most_wrong + most - earlier)
+
+
+def _bound(certificate: Certificate, verdict: Verdict, nights: Sequence[Night]) -> int:
+    """The goal may have had another confidence when the night was judged."""
+    return min(verdict.bound(certificate.terms.risk(nights[verdict.night - 1].share)), verdict.rows)
+
+
+def _stated(certificate: Certificate, goal: Terms) -> Certificate | None:
+    """The bound is a count, so it may be stated in any terms that it meets: the goal's, or the nearest."""
+    if certificate.meets(goal) and not certificate.terms.has_classes:
+        return replace(certificate, max_error=goal.max_error, scope=goal.scope)
+    if certificate.meets(certificate.terms.without_classes()):
+        return certificate
+    among = certificate.rows if certificate.terms.is_table else certificate.accepted
+    limit = (1000 * certificate.most_wrong // among + 1) / 1000
+    return replace(certificate, max_error=limit) if limit <= MOST_ERROR else None
+
+
+def _with_certificate(space: Workspace, run: Run, certificate: Certificate) -> Run:
+    nights, verdicts, accepted = space.ledger.nights(), space.ledger.verdicts(), certificate.accepted
     n_labeled, n_audited = sum(space.log.counts().values()), space.log.n_from(ORIGINS[AUDIT])
-    n_review, accepted = max(certificate.rows - certificate.accepted - n_labeled, 0), certificate.accepted
-    standing = {"accepted": 0, "most_wrong": 0} | certificate.standing
+    n_review = max(certificate.rows - accepted - n_labeled, 0)
+    standing = {
+        "accepted": sum(n for number, n in rows_by_night(run).items() if number not in run.waiting),
+        "recent": recent_error(verdicts, certificate.terms),
+        "nights": _history(nights, verdicts),
+    }
     certificate = replace(
         certificate,
         given=n_labeled - n_audited,
@@ -38,38 +102,9 @@ def certified(space: Workspace, run: Run, terms: Terms) -> Run:
         review=n_review,
         accepted_share=accepted / max(accepted + n_review, 1),
         carried=accepted,
-        standing=standing | {"recent": recent_error(verdicts, terms), "nights": history(nights, verdicts)},
+        standing=certificate.standing | standing,
     )
     return run.changed(certificate=certificate.to_json())
-
-
-def _with_nights(
-    space: Workspace, run: Run, before: Certificate, nights: Sequence[Night], last: Verdict
-) -> Certificate | None:
-    """The series' bound replaces its earlier one. Rows that have changed since no longer bear it."""
-    counts, standing = rows_by_night(run), before.standing
-    judged = [night.number for night in nights[: last.night] if night.series == last.series]
-    n_new = sum(counts[number] for number in judged if number in run.waiting)
-    if not n_new or last.most_wrong > before.max_error * sum(counts[number] for number in judged):
-        return None
-    n_new -= _n_answered(space, run, [number for number in judged if number in run.waiting])
-    earlier = standing["series_wrong"] if standing.get("series") == last.series else 0
-    more = max(last.most_wrong - earlier, 0)
-    after = replace(
-        before,
-        accepted=before.accepted + n_new,
-        accepted_error_bound=(before.most_wrong + more) / max(before.accepted + n_new, 1),
-        # The nights are not audited class by class.
-        min_precision={},
-        min_recall={},
-        standing={
-            "series": last.series,
-            "series_wrong": earlier + more,
-            "accepted": sum(n for number, n in counts.items() if number not in run.waiting) + n_new,
-            "most_wrong": standing.get("most_wrong", 0) + more,
-        },
-    )
-    return after if after.meets(after.terms) else None
 
 
 def _n_answered(space: Workspace, run: Run, nights: Sequence[int]) -> int:
@@ -87,7 +122,7 @@ def recent_error(verdicts: Sequence[Verdict], terms: Terms) -> dict[str, Any] | 
     return {"nights": len(recent), "audited": n, "wrong": wrong, "error": wrong / n, "interval": [low, high]}
 
 
-def history(nights: Sequence[Night], verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
+def _history(nights: Sequence[Night], verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
     """Return each judged night's audit, and the bound on its series' rows up to there."""
     return [
         {

@@ -50,6 +50,7 @@ def _follow(space: Workspace, url: str) -> None:
     about = old | {
         "identity": store.identity,
         "rows": store.n_rows,
+        "added": max(store.n_rows - old["rows"], 0),
         "segments": segments_stamp(store),
         "whole_ids": old["whole_ids"] and pa.types.is_integer(store.source().parts[-1].ids().type),
         **({"is_updated": True} if old["copy"] else {"stamp": store.identity}),

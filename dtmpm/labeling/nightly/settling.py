@@ -1,22 +1,21 @@
-"""From the answers to the nights' questions: what still waits, each night's verdict, and whether to refit."""
+"""From the answers to the nights' questions: what still waits, and each night's verdict."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.data.ids import find_ids
-from dtmpm.labeling.nights import DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night, Verdict
+from dtmpm.labeling.nights import DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night, Verdict, series_up_to
 from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.answers import SOUGHT
 from dtmpm.labeling.project.folder import Workspace
+from dtmpm.runs.extension import rows_by_night
 from dtmpm.runs.run import Run
 from dtmpm.trust.risk import Terms, standing_share
 from dtmpm.trust.standing import Series
 
 _HOPELESS = 3  # A series ends when it is behind by so many times what a new one would start behind.
-_WRONG_SHARE = 0.002  # A refit reads every row, so it waits until this share of them may gain by it.
-_WEIGHED_NIGHTS = 20
-_MORE_LABELS, _MUCH_REVIEW = 1.25, 0.05
+_SETTLED = "settled"
 
 
 class Reply(NamedTuple):
@@ -40,9 +39,12 @@ def replies(space: Workspace, night: Night) -> list[Reply]:
         rows = [same[0] if len(same) == 1 else None for same in exact]
     current = space.log.current(row for row in rows if row is not None)
     entries = [None if row is None else current.get(row) for row in rows]
-    names = dict(zip(night.classes, space.log.renamed(night.classes, since=night.action) or (), strict=False))
+    now = (
+        space.log.renamed(night.classes, since=night.action) or night.classes
+    )  # A split class keeps its name.
+    names = dict(zip(night.classes, now, strict=True))
     return [
-        Reply(each, row, entry, bool(entry and entry.label == names.get(each.label, "")))
+        Reply(each, row, entry, bool(entry and entry.label == names[each.label]))
         for each, row, entry in zip(night.asked, rows, entries, strict=True)
     ]
 
@@ -68,57 +70,89 @@ def pending(space: Workspace) -> dict[int, str]:
 def settle(space: Workspace, terms: Terms) -> None:
     """Judge the nights in their order, as far as their audits are answered."""
     ledger = space.ledger
+    with space.db.transaction():
+        if (since := space.db.fact(_SETTLED, 0)) != space.log.head:
+            _heed_corrections(space, terms, since)
+            space.db.note(**{_SETTLED: space.log.head})
     nights, last = ledger.nights(), next(reversed(ledger.verdicts()), None)
-    audited = [night for night in nights[last.night if last else 0 :] if night.n_rows]
-    for night in audited:
-        drawn = [reply for reply in replies(space, night) if reply.asked.kind == DRAWN]
+    for night in (night for night in nights[last.night if last else 0 :] if night.n_rows):
+        drawn = _drawn(space, night)
         if any(reply.is_open for reply in drawn):
             return
-        last = _verdict(night, drawn, last if last and last.series == night.series else None, terms)
-        if night is audited[-1]:
-            fresh = Series.at(night.rate).most_wrong(terms.risk(standing_share(ledger.spent(), False)))
-            last = last._replace(ends=last.most_wrong - terms.max_error * last.rows > _HOPELESS * fresh)
-        ledger.add_verdict(last)
+        ledger.add_verdict(last := _verdict(night, drawn, last, terms, len(nights)))
 
 
-def _verdict(night: Night, drawn: Sequence[Reply], before: Verdict | None, terms: Terms) -> Verdict:
+def _drawn(space: Workspace, night: Night) -> list[Reply]:
+    return [reply for reply in replies(space, night) if reply.asked.kind == DRAWN]
+
+
+def _verdict(
+    night: Night, drawn: Sequence[Reply], last: Verdict | None, terms: Terms, n_nights: int
+) -> Verdict:
+    before = last if last and last.series == night.series else None
     n_wrong = sum(not reply.is_right for reply in drawn)
-    is_refused = n_wrong >= night.limit
-    series = before.evidence if before else Series.at(night.rate)
-    series = series.after(night.n_rows, len(drawn), n_wrong, night.limit)
     found, rows = (before.found, before.rows) if before else (0, 0)
-    if not is_refused:
+    if not (is_refused := n_wrong >= night.limit):
         found += sum(bool(not reply.is_right and reply.entry and reply.entry.label) for reply in drawn)
         rows += night.n_rows - len(drawn)
-    return Verdict(
+    verdict = Verdict(
         night=night.number,
         n_drawn=len(drawn),
         n_wrong=n_wrong,
         expected=sum(reply.asked.doubt for reply in drawn),
         is_refused=is_refused,
         series=night.series,
-        rate=series.rate,
-        logs=series.logs.tolist(),
+        rate=night.rate,
+        logs=[],
         found=found,
         rows=rows,
-        most_wrong=max(series.most_wrong(terms.risk(night.share)) - found, 0),
-        ends=False,
+        most_wrong=0,
+        ends=bool(before and before.ends),
+        judged_after=n_nights,
     )
+    return _weighed(verdict, night, before, terms)
 
 
-def refit_pays(space: Workspace, run: Run, n_open: int) -> bool:
-    """Whether the answers since the fit have shown enough that the model does not know."""
-    record, nights = space.last_fit, space.ledger.nights()[-_WEIGHED_NIGHTS:]
-    n_rows, n_labels = run.summary["rows"], sum(space.log.counts().values())
-    if n_open - n_labels > _MUCH_REVIEW * n_rows and n_labels > _MORE_LABELS * run.summary["labeled"]:
-        return True
-    surprises = [
-        reply.asked
-        for night in nights
-        if night.numbering == space.numbering
-        for reply in replies(space, night)
-        if reply.entry and reply.entry.label and reply.entry.action > record["action"] and not reply.is_right
-    ]
-    # The rows around a novel one are no longer held once it is answered, so the model must know the answer.
-    is_new_kind = any(each.kind == NOVEL for each in surprises)
-    return is_new_kind or sum(each.weight for each in surprises) >= _WRONG_SHARE * n_rows
+def _weighed(verdict: Verdict, night: Night, before: Verdict | None, terms: Terms) -> Verdict:
+    """Add a night's wrong answers to the evidence. Unless it was refused, they all count."""
+    series = before.evidence if before and before.series == night.series else Series.at(night.rate)
+    limit = night.limit if verdict.is_refused else verdict.n_drawn + 1
+    verdict = verdict._replace(
+        logs=series.after(night.n_rows, verdict.n_drawn, verdict.n_wrong, limit).logs.tolist()
+    )
+    return verdict._replace(most_wrong=verdict.bound(terms.risk(night.share)))
+
+
+def _heed_corrections(space: Workspace, terms: Terms, since: int) -> None:
+    """Judge the nights again from the first that has more wrong answers than it was judged with.
+
+    Fewer change nothing: people look again mostly where they disagreed with the model.
+    """
+    nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
+    touched = {change.id for change in space.log.changes(since=since)} if verdicts else set()
+    last, is_revised = None, False
+    for verdict in verdicts:
+        night, n_wrong = nights[verdict.night - 1], verdict.n_wrong
+        if not verdict.is_refused and any(each.id in touched for each in night.asked):
+            n_wrong = max(
+                sum(bool(each.entry and not each.is_right) for each in _drawn(space, night)), n_wrong
+            )
+        is_revised |= n_wrong > verdict.n_wrong
+        last = _weighed(verdict._replace(n_wrong=n_wrong), night, last, terms) if is_revised else verdict
+        if last != verdict:
+            space.ledger.add_verdict(last)
+
+
+def end_if_hopeless(space: Workspace, run: Run, terms: Terms) -> None:
+    """End a series that is so far behind that a new one would accept rows sooner.
+
+    Only the rows that are still frozen for it bear its bound. A later audit may have taken over the others.
+    """
+    ledger = space.ledger
+    if (last := next(reversed(ledger.verdicts()), None)) is None or last.ends:
+        return
+    n_rows = sum(map(rows_by_night(run).__getitem__, series_up_to(last, ledger.nights())))
+    if (debt := last.most_wrong - terms.max_error * n_rows) > 0:
+        fresh = Series.at(last.rate).most_wrong(terms.risk(standing_share(ledger.spent(), is_first=False)))
+        if debt > _HOPELESS * fresh:
+            ledger.add_verdict(last._replace(ends=True))

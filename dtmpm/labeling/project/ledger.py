@@ -40,7 +40,9 @@ class ProjectLedger:
         self._add(NIGHT_ENTRY, night._asdict())
 
     def verdicts(self) -> list[Verdict]:
-        return [verdict for verdict, _ in self._entries(VERDICT_ENTRY, lambda saved: Verdict(**saved))]
+        """Return each judged night's newest, in the order of the nights."""
+        entries = self._entries(VERDICT_ENTRY, lambda saved: Verdict(**saved))
+        return list({verdict.night: verdict for verdict, _ in entries}.values())
 
     def add_verdict(self, verdict: Verdict) -> None:
         self._add(VERDICT_ENTRY, verdict._asdict())
