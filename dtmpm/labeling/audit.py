@@ -16,6 +16,7 @@ from dtmpm.labeling.certificate import carried_certificate
 from dtmpm.labeling.ledger import Audit, Ledger
 from dtmpm.learners.model import Model
 from dtmpm.runs.run import Run, RunBlock, scores_only
+from dtmpm.trust.classes import ClassTerm
 from dtmpm.trust.draws import AuditPlan, Census, Draw, draw
 from dtmpm.trust.ranking import Ranked
 from dtmpm.trust.risk import LOOKS, Terms, looks_of, next_weight
@@ -56,18 +57,30 @@ def draw_audit(
     name = digest([run.fingerprint, len(earlier), size, secrets.randbits(64) if seed is None else seed])[:12]
     carried = carried_certificate(run)
     reopens = carried is not None and (reopens or not carried.meets(terms))
+    # Audits of one run and the same terms are judged together, so they must be drawn from the same rows.
+    together = [audit for audit in earlier if (audit.run, audit.terms) == (run.fingerprint, terms)]
+    reopens = together[0].reopens if together else reopens
     allowance = int(terms.max_error * run.summary["rows"]) - (
         carried.most_wrong if carried and not reopens else 0
     )
     plan = AuditPlan(size, terms, int(name, 16), next_weight(ledger.spent()), allowance)
-    for wanted in (*terms.min_precision, *terms.min_recall):
-        if find_class(names := ledger.class_names(run) or run.classes, wanted) is None:
-            raise InputError(
-                f"The run has no class {quoted(wanted)}, only {listed(names)}. Label a row of it."
-            )
+    class_terms(terms, ledger.class_names(run) or run.classes)  # It refuses a class that the run lacks.
     audit = Audit(f"audit2_{name}", *asked, reopens, _drawn(run, plan, reopens))
     ledger.add_audit(audit, len(earlier))
     return audit
+
+
+def class_terms(terms: Terms, names: Sequence[str]) -> list[ClassTerm]:
+    """Number the classes of some terms."""
+    found = []
+    for is_recall, floors in enumerate((terms.min_precision, terms.min_recall)):
+        for name, least in floors.items():
+            if (number := find_class(names, name)) is None:
+                raise InputError(
+                    f"The run has no class {quoted(name)}, only {listed(names)}. Label a row of it."
+                )
+            found.append(ClassTerm(number, bool(is_recall), least))
+    return found
 
 
 def open_rows(model: Model, reopens: bool, block: RunBlock) -> Ranked:

@@ -102,31 +102,41 @@ class Certificate:
                 f"They are {np.floor(1000 * self.accepted_share) / 1000:.1%} of the rows that no person "
                 f"has labelled. {rest}"
             )
+        elif self.review and not self.audits:
+            guarantee = (
+                f"No rows are accepted, as there has been no audit. {self.review:,} rows have no answer."
+            )
         elif self.review:
             guarantee = (
                 f"No rows are accepted: the audit cannot show with {sure} confidence that any set of the "
                 f"most confident rows is at most {limit} wrong. {self.review:,} rows need review."
             )
         else:
-            guarantee = "Every row has been labelled by a person."
+            guarantee = f"Every row has been {'answered' if self.oracles else 'labelled by a person'}."
+        among = "" if self.terms.is_table else " among the accepted rows"
+        for measure, least in self._floors().items() if self.accepted else ():
+            guarantee += f" The {measure}{among} is at least {percent(least)}."
+        for measure in self.lapsed:
+            guarantee += f" The {measure} is no longer guaranteed, as the accepted rows have changed."
+        asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
+        found = self._nights() if self.is_nightly else self._error() + self._weakest_class()
+        if self.is_nightly:
+            asked = f" The first audit's answers are those of {', '.join(self.oracles)}."
+        return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
+
+    def _error(self) -> str:
+        if not self.curve:
+            return "The model's error has not been measured."
         low, high = np.floor(1000 * self.error_interval[0]), np.ceil(1000 * self.error_interval[1])
         among = f"all {self.rows - self.given:,} predicted labels"
         if self.carried:
             among = f"the {self.rows - self.given - self.carried:,} labels that no earlier audit had accepted"
-        error = (
+        blanks = f" and {self.blank:,} left blank or passed over, which this figure counts as wrong"
+        return (
             f"Of {among}, about {self.error:.1%} are wrong "
-            f"({sure} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
-            f"going by {self.audited:,} audited rows."
+            f"({percent(self.confidence)} interval: {low / 1000:.1%} to {high / 1000:.1%}), "
+            f"going by {self.audited:,} audited rows{blanks * bool(self.blank and self.evidence)}."
         )
-        for measure, least in self._floors().items() if self.accepted else ():
-            guarantee += f" The {measure} is at least {percent(least)}."
-        for measure in self.lapsed:
-            guarantee += f" The {measure} is no longer guaranteed, as the accepted rows have changed."
-        asked = f" The answers are those of {', '.join(self.oracles)}, so it measures agreement with that."
-        found = self._nights() if self.is_nightly else error + self._weakest_class()
-        if self.is_nightly:
-            asked = f" The first audit's answers are those of {', '.join(self.oracles)}."
-        return [guarantee, found, ASSUMPTIONS + asked * bool(self.oracles)]
 
     def _floors(self) -> dict[str, float]:
         kinds = {"precision": self.min_precision, "recall": self.min_recall}
@@ -193,11 +203,22 @@ class Certificate:
         return replace(self, min_precision={}, min_recall={}, lapsed=[*self.lapsed, *self._floors()])
 
     def renamed(self, names: Mapping[str, str]) -> "Certificate":
+        """What was shown of a class says nothing of its union with another."""
+
         def now(name: str) -> str:
             return names.get(name, name)
 
+        def kept(floors: dict[str, float]) -> dict[str, float]:
+            return {
+                now(name): least
+                for name, least in floors.items()
+                if list(names.values()).count(now(name)) < 2
+            }
+
         return replace(
             self,
+            min_precision=kept(self.min_precision),
+            min_recall=kept(self.min_recall),
             classes=[entry | {"name": now(entry["name"])} for entry in self.classes],
             confusion=[
                 pair | {end: now(pair[end]) for end in ("predicted", "true")} for pair in self.confusion

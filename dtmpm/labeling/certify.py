@@ -1,7 +1,7 @@
 """Turn the answers to a run's audits into a certificate, on top of what earlier runs had accepted."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,14 +16,13 @@ from dtmpm.data.readers.spelling import quoted
 from dtmpm.data.store.manifest import digest
 from dtmpm.engine.tasks import run_tasks
 from dtmpm.errors import InputError
-from dtmpm.labeling.audit import BLOCKS_PER_TASK, open_rows
+from dtmpm.labeling.audit import BLOCKS_PER_TASK, class_terms, open_rows
 from dtmpm.labeling.certificate import Certificate, carried_certificate
-from dtmpm.labeling.ledger import ORACLE, Audit, Ledger
+from dtmpm.labeling.ledger import ORACLE, Audit, Ledger, Said
 from dtmpm.learners.model import Model
 from dtmpm.runs.run import Run, RunBlock, scores_only
-from dtmpm.trust.classes import ClassTerm
 from dtmpm.trust.judging import Judgement, begun, judge
-from dtmpm.trust.ranking import doubt_at
+from dtmpm.trust.ranking import N_BANDS, doubt_at, place_after
 from dtmpm.trust.risk import Terms, percent
 
 
@@ -40,7 +39,9 @@ class Evidence(NamedTuple):
     def digest(self) -> str:
         """It changes with the terms, the answers and a merge of classes, and not with their names."""
         same = [self.names.index(name) for name in self.names]
-        return digest([vars(self.audits[0].terms), same, sorted(self.truth.items()), *self.doubts])[:16]
+        terms = self.audits[0].terms
+        terms = terms.renamed({name: str(find_class(self.names, name)) for name in terms.classes})
+        return digest([vars(terms), same, sorted(self.truth.items()), *self.doubts])[:16]
 
     def is_in(self, certificate: Certificate) -> bool:
         """Whether judging it again would give that certificate. One of version 1 has no digest."""
@@ -65,13 +66,36 @@ def certify(run: Run, ledger: Ledger) -> Certificate:
         raise InputError("The run has not been audited. Draw an audit and label its rows.")
     if (recorded := ledger.certificates(run)) and evidence.is_in(recorded[-1]):
         return recorded[-1]
-    certificate = certificate_of(run, evidence, [audit.code for audit in ledger.audits()])
+    certificate = best_certificate(run, ledger, evidence)
+    if certificate.run != run.fingerprint:
+        return certificate
     if recorded and evidence.bears_out(recorded[-1]) and recorded[-1].cut > certificate.cut:
         # Rows that are audited leave the accepted ones, which can then be too few for the same bound.
         kept = {name: getattr(certificate, name) for name in ("audits", "evidence", "advice", "warnings")}
         certificate = replace(recorded[-1], **kept)
     ledger.add_certificate(certificate)
     return certificate
+
+
+def best_certificate(run: Run, ledger: Ledger, evidence: Evidence) -> Certificate:
+    """An audit that takes in the accepted rows again, on the same terms, does not lose them."""
+    found = certificate_of(run, evidence, [audit.code for audit in ledger.audits()])
+    carried = None if ledger.certificates(run) else _carried(run, ledger)
+    is_better = carried and carried.terms == found.terms and carried.accepted > found.accepted + found.audited
+    return carried if carried and is_better else found
+
+
+def leaves_more(run: Run, evidence: Evidence, count: float) -> bool:
+    """Whether more than so many rows would need review. The draw's census mostly tells, without a pass."""
+    before = np.pad(evidence.audits[0].draw.population.cumsum(axis=0), ((1, 0), (0, 0)))
+    ends = [place_after(n_bands) for n_bands in range(1, N_BANDS + 1)]
+
+    def is_more(rows_before: Callable[[Ints], Ints] | None) -> bool:
+        return certificate_of(run, evidence, [], rows_before).review > count
+
+    if is_more(lambda cuts: before[np.searchsorted(ends, cuts) + 1]):
+        return True
+    return is_more(lambda cuts: before[np.searchsorted(ends, cuts, "right")]) and is_more(None)
 
 
 def standing_certificate(run: Run, ledger: Ledger) -> Certificate | None:
@@ -105,9 +129,6 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
     terms = next(audit.terms for audit in audits if audit.draw is started[-1])
     audits = [audit for audit in audits if audit.terms == terms]
     drawn = {row for audit in audits for row in audit.rows}
-    oracles = sorted(
-        {each.author.removeprefix(ORACLE) for each in said.values() if each.author.startswith(ORACLE)}
-    )
     truth = numbered(run, names, {row: answers[row] for row in answers.keys() & drawn})
     agreed = agreement({row: votes[row] for row in sorted(votes.keys() & drawn)})
     doubts = agreement_warnings(agreed)
@@ -117,7 +138,11 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
             f"several answered, which is more than the limit of {percent(terms.max_error)}. The guarantee is "
             "of agreement with their majority, and may not hold of the truth. Agree on what the classes mean."
         )
-    return Evidence(audits, *truth, oracles, doubts)
+    return Evidence(audits, *truth, oracles_of(said.values()), doubts)
+
+
+def oracles_of(answers: Iterable[Said]) -> list[str]:
+    return sorted({each.author.removeprefix(ORACLE) for each in answers if each.author.startswith(ORACLE)})
 
 
 def numbered(run: Run, names: Sequence[str], answers: Mapping[int, str]) -> tuple[list[str], dict[int, int]]:
@@ -132,27 +157,19 @@ def numbered(run: Run, names: Sequence[str], answers: Mapping[int, str]) -> tupl
     return names, {row: numbers[spelling] for row, spelling in answers.items()}
 
 
-def class_terms(terms: Terms, *namings: Sequence[str]) -> list[ClassTerm]:
-    """Number the classes of some terms by the first naming that has each. One that none has is left out."""
-    found = []
-    for is_recall, floors in enumerate((terms.min_precision, terms.min_recall)):
-        for name, least in floors.items():
-            numbers = [number for names in namings if (number := find_class(names, name)) is not None]
-            found += [ClassTerm(number, bool(is_recall), least) for number in numbers[:1]]
-    return found
-
-
-def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certificate:
-    """`codes` name all the audits that share the risk."""
+def certificate_of(
+    run: Run, evidence: Evidence, codes: Sequence[str], rows_before: Callable[[Ints], Ints] | None = None
+) -> Certificate:
+    """`codes` name all the audits that share the risk. `rows_before` stands in for the pass that counts."""
     first, names = evidence.audits[0], list(dict.fromkeys(evidence.names))
     merged = np.array([names.index(name) for name in evidence.names])
     truth = {row: int(merged[number]) for row, number in evidence.truth.items()}
-    draws, count = [audit.draw for audit in evidence.audits], partial(_rows_before, run, first.reopens)
+    draws, count = (
+        [audit.draw for audit in evidence.audits],
+        rows_before or partial(_rows_before, run, first.reopens),
+    )
     classes = merged[: len(run.classes)]
-    # A class may have been renamed since the draw.
-    wanted = class_terms(first.terms, evidence.names[: len(classes)], run.classes)
-    if len(wanted) < len(first.terms.min_precision) + len(first.terms.min_recall):
-        raise InputError("A class of the audit's terms has been renamed twice. Give it its name again.")
+    wanted = class_terms(first.terms, evidence.names[: len(classes)])
     wanted = [term._replace(number=int(classes[term.number])) for term in wanted]
     known = np.bincount(classes, run.summary["labeled_counts"]).astype(int).tolist() if wanted else []
     found = judge(draws, first.terms, truth, classes, count, wanted, known)
@@ -198,7 +215,7 @@ def certificate_of(run: Run, evidence: Evidence, codes: Sequence[str]) -> Certif
 
 
 def answered_whole(run: Run, terms: Terms) -> Certificate:
-    """Every row was asked about before any audit was due, so none is accepted."""
+    """There has been no audit, so only the rows that were asked about are settled."""
     rows, given = run.summary["rows"], run.summary["labeled"]
     return Certificate(
         run=run.fingerprint,
@@ -215,7 +232,7 @@ def answered_whole(run: Run, terms: Terms) -> Certificate:
         blank=0,
         unreached=0,
         error=0,
-        error_interval=[0, 0],
+        error_interval=[0, int(given < rows)],
         classes=[],
         confusion=[],
         curve=[],

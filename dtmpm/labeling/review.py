@@ -14,11 +14,12 @@ from dtmpm.engine.tasks import run_tasks
 from dtmpm.labeling.audit import BLOCKS_PER_TASK
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import standing_certificate
-from dtmpm.labeling.ledger import Ledger
-from dtmpm.labeling.results import own_amendments
+from dtmpm.labeling.ledger import ORACLE, Ledger, Said
+from dtmpm.labeling.results import acceptance_of, own_amendments
 from dtmpm.learners.model import Model
 from dtmpm.runs.copies import Fingerprinter, fingerprinters
-from dtmpm.runs.export import STATUSES, Amendments
+from dtmpm.runs.export import STATUSES, Acceptance, Amendments
+from dtmpm.runs.rows import blocks_holding
 from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.ranking import Ranked
 
@@ -37,17 +38,21 @@ class OpenRows(NamedTuple):
     n_new: int
 
 
-def rows_for_review(run: Run, ledger: Ledger, certificate: Certificate | None, count: int) -> OpenRows:
+def rows_for_review(
+    run: Run, ledger: Ledger, certificate: Certificate | None, count: int, asked: str = ""
+) -> OpenRows:
     """One pass over the scores and the open rows and, if there are any, one over the answered rows.
 
-    Rows that were skipped are counted, and not asked about again. A `count` of 0 reads no features.
+    Rows that were skipped by a person, or by the oracle to be `asked`, are counted and not listed.
+    A `count` of 0 reads no features.
     """
+    answers = ledger.answers()
+    settled = (run.fingerprint, run.summary["rows"], 0)
+    is_settled = certificate and (certificate.run, certificate.rows, certificate.review) == settled
+    if is_settled and all(said.label for said in answers.values()):
+        return OpenRows(np.empty(0, np.int64), 0, 0, 0)
     amendments, readers = own_amendments(run, ledger, certificate), fingerprinters(run) if count else {}
-    skipped = [
-        row
-        for row, said in ledger.answers().items()
-        if said.label is None and said.origin and not said.is_tied
-    ]
+    skipped = [row for row, said in answers.items() if _is_given_up(said, asked)]
     calls = [(block, amendments.within(block), readers.get(block.index)) for block in run.blocks]
 
     def scan(step: Callable[..., Any], title: str) -> Iterator[Any]:
@@ -63,6 +68,23 @@ def rows_for_review(run: Run, ledger: Ledger, certificate: Certificate | None, c
     is_new = ~reduce(np.logical_or, scan(partial(_are_answered, sets.fingerprints), "Finding copies"))
     rows = sets.rows.row_numbers[is_new][:count] if is_new.any() else first.row_numbers
     return OpenRows(rows, n_open, n_skipped, round(n_open * int(is_new.sum()) / int(sets.sizes.sum())))
+
+
+def _is_given_up(said: Said, asked: str) -> bool:
+    if said.label or not said.origin:
+        return False
+    return said.author == asked if said.author.startswith(ORACLE) else not said.is_tied
+
+
+def accepted_labels(run: Run, certificate: Certificate, rows: Ints) -> Ints:
+    """Return the label of each of some increasing, unanswered rows, or UNLABELED if it is not accepted."""
+    look_up = partial(_accepted_labels, scores_only(run.model), acceptance_of(run, certificate))
+    calls = list(blocks_holding(run, rows))
+    return np.concatenate(list(run_tasks(look_up, calls, title=None, most_per_task=BLOCKS_PER_TASK)))
+
+
+def _accepted_labels(model: Model, acceptance: Acceptance, block: RunBlock, at: Ints) -> Ints:
+    return np.where(acceptance.of(model, block)[at], block.labels()[at].astype(np.intp), UNLABELED)
 
 
 def next_for_review(run: Run, ledger: Ledger, count: int) -> Ints:

@@ -38,6 +38,8 @@ class Acceptance(NamedTuple):
     earlier: bool
 
     def of(self, model: Model, block: RunBlock) -> Mask:
+        if not self.cut:
+            return block.is_certified() & self.earlier
         rows = np.arange(block.start, block.start + block.size)
         places = Ranked.of(rows, block.labels(), model.probabilities(block.scores())).places
         is_open = ~(block.given() | block.is_unpredicted())

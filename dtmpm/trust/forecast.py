@@ -19,6 +19,7 @@ _QUANTILES = (np.arange(16) + 0.5) / 16
 _NEARLY = 1.02
 _STEPS = 24  # Counts of wrong rows at which an audit is imagined to cut.
 _KNOTS = 128  # A bound is worked out at so many counts, and interpolated between them.
+_UNFORESEEN = 0.25
 _SIMULTANEOUS = 5  # A bound that holds at every cut is about as wide as one at a fifth of the risk.
 
 
@@ -45,16 +46,23 @@ class Goal(NamedTuple):
 
 
 class Prospects(NamedTuple):
-    """A sample of `n_rows` open rows, the surest first, with their predicted `labels` and all `chances`."""
+    """A sample of `n_rows` open rows, the surest first, with their predicted `labels` and all `chances`.
+
+    However sure the model is, a row is also wrong with the chance `unforeseen`.
+    """
 
     labels: Ints
     chances: Floats
     n_rows: int
+    unforeseen: float = 0.0
 
     @classmethod
-    def of(cls, doubts: Floats, n_rows: int) -> "Prospects":
-        """Where the classes do not matter."""
-        return cls(np.zeros(len(doubts), np.intp), np.column_stack([1 - doubts, doubts]), n_rows)
+    def of(cls, labels: Ints, doubts: Floats, sizes: Ints) -> "Prospects":
+        """Share each row's doubt among the other classes by their `sizes`."""
+        is_own = labels[:, None] == np.arange(len(sizes))
+        others = ~is_own * (sizes + 1)
+        chances = others * (doubts / others.sum(axis=1))[:, None] + is_own * (1 - doubts[:, None])
+        return cls(labels, chances, int(sizes.sum()))
 
     @property
     def doubts(self) -> Floats:
@@ -65,6 +73,14 @@ class Prospects(NamedTuple):
         chances = self.chances * np.reshape(factors, (-1, 1))
         chances[np.arange(len(chances)), self.labels] += 1 - chances.sum(axis=1)
         return self._replace(chances=chances)
+
+    def at(self, positions: Ints) -> "Prospects":
+        return self._replace(labels=self.labels[positions], chances=self.chances[positions])
+
+    def thinned(self, size: int) -> "Prospects":
+        """Keep about so many rows, evenly within each class, so that a rare one keeps its share."""
+        step = max(len(self.labels) // size, 1)
+        return self.at(np.sort(np.argsort(self.labels, kind="stable")[step // 2 :: step]))
 
     def forecast(self, goal: Goal, scale: float = 1.0) -> Forecast:
         """Return the cheapest way to the goal, if errors are `scale` times as likely."""
@@ -83,7 +99,7 @@ class Prospects(NamedTuple):
         n_rows, risk = self.n_rows, goal.risk / 2 if goal.classes else goal.risk
         sizes = np.linspace(0, n_rows, len(self.labels) + 1)
         last = sizes[self._classes_hold(goal, size, risk, scale)].max(initial=0)
-        wrong = self._expected(scale * self.doubts)
+        wrong = self._expected(scale * (self.doubts + self.unforeseen))
 
         def cuts(hits: int | Floats) -> Floats:
             """The audit cuts at the wrong row after those that it may meet, which luck moves."""
@@ -119,6 +135,14 @@ class Prospects(NamedTuple):
         rate, expected = size / self.n_rows, self._expected(chances)
         hits = np.expm1(np.linspace(0, np.log1p(expected[-1] * rate), _KNOTS))
         return np.interp(expected * rate, hits, gammainccinv(hits + 1, risk)) / rate * (1 - rate)
+
+
+def unforeseen_error(n_labels: int) -> float:
+    """Return the share of rows of kinds that so many labels have not shown, which no model knows to doubt.
+
+    An audit that leaves no room for them fails at the first that it meets.
+    """
+    return _UNFORESEEN / max(n_labels, 1)
 
 
 def least_for_recall(n_rows: int, share: float, least: float, risk: float) -> int:

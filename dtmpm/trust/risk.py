@@ -7,7 +7,7 @@ Biometrika 70, 1983).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dtmpm.errors import InputError
@@ -55,6 +55,18 @@ class Terms:
 
     def without_classes(self) -> "Terms":
         return Terms(self.max_error, self.confidence, self.scope)
+
+    @property
+    def classes(self) -> list[str]:
+        return list({**self.min_precision, **self.min_recall})
+
+    def renamed(self, names: Mapping[str, str]) -> "Terms":
+        """Of two classes that have become one, the stricter term stands."""
+        precision, recall = (
+            {names.get(name, name): floors[name] for name in sorted(floors, key=floors.__getitem__)}
+            for floors in (self.min_precision, self.min_recall)
+        )
+        return replace(self, min_precision=precision, min_recall=recall)
 
     def risk(self, share: float) -> float:
         return (1 - self.confidence) * share

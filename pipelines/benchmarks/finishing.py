@@ -7,6 +7,7 @@ import argparse
 import json
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,8 @@ from pipelines.benchmarks.real_tables import Table, set_aside, table_names
 from pipelines.benchmarks.text_sets import SET_ASIDE, TextSet, fit_logistic, set_names, vectors_of
 
 MAX_ROWS, MAX_ERROR = 20_000, 0.05
+STAGES = ("early training", "later training", "audit", "review")
+EARLY = 100  # Answers.
 
 
 class Task(NamedTuple):
@@ -61,7 +64,7 @@ def ours(table: Task, seed: int) -> dict[str, float]:
     truth, asked, forecasts = pd.Series(table.y).astype(str), set(), []
 
     def ask(rows: pd.DataFrame) -> pd.Series:
-        forecasts.append((len(asked), len(asked) + rows.attrs["remaining"]))
+        forecasts.append((len(asked), rows.attrs))
         asked.update(rows.index)
         return truth[rows.index]
 
@@ -69,13 +72,30 @@ def ours(table: Task, seed: int) -> dict[str, float]:
         project = Project(folder, data=table.frame, seed=seed, **table.options)
         certificate = project.finish(ask, max_error=MAX_ERROR, seed=seed)
         error = float(np.mean(project.export()["label"].astype(str) != truth))
-    misses = [abs(total / len(asked) - 1) for done, total in forecasts if done >= len(asked) / 4]
+    total = len(asked)
+    misses = [abs((done + plan["remaining"]) / total - 1) for done, plan in forecasts if done >= total / 4]
     return {
         "answers": len(asked),
         "error": error,
         "audits": len(certificate.audits),
         "forecast": float(np.median(misses or [0])),
+        **ranges(forecasts, total),
     }
+
+
+def ranges(forecasts: list[tuple[int, dict]], total: int) -> dict[str, float]:
+    """Return, by stage, how often the range held the true total, and its upper end over its lower one.
+
+    A range that starts at 0 is of a step without a model, and says nothing.
+    """
+    found = defaultdict(list)
+    for done, plan in forecasts:
+        low, high = plan["interval"]
+        stage = STAGES[done > EARLY] if plan["step"] == "train" else plan["step"]
+        if low:
+            found[f"held, {stage}"].append(low <= total - done <= high)
+            found[f"width, {stage}"].append((done + high) / (done + low))
+    return {name: float(np.mean(values)) for name, values in found.items()}
 
 
 def bargain(table: Task, seed: int) -> dict[str, float]:
@@ -136,12 +156,15 @@ def main() -> None:
     runs, table = found["ours"], found["ours"].groupby(level=0).mean()
     table["bargain"] = found["bargain"].groupby(level=0).mean().min(axis=1)
     table["ratio"] = table["answers"] / table["bargain"]
-    print(table.round(3).to_string())
+    print(table.filter(regex="^[^,]*$").round(3).to_string())
     is_aside = table.index.isin(SET_ASIDE if args.text else set_aside(args.data))
     for title, part in (("Developed on", table[~is_aside]), ("Set aside", table[is_aside]), ("All", table)):
         print(f"{title}: {np.exp(np.log(part['ratio']).mean()):.2f} times; worst {part['ratio'].max():.2f}")
     print(f"Over the limit: {(runs['error'] > MAX_ERROR).sum()} of {len(runs)} runs")
     print(f"Median forecast within 30%, from a quarter on: {(runs['forecast'] <= 0.3).mean():.0%} of runs")
+    for stage in (stage for stage in STAGES if f"held, {stage}" in runs):
+        held, width = runs[f"held, {stage}"], runs[f"width, {stage}"].median()
+        print(f"Range, {stage}: held {held.mean():.0%}, worst run {held.min():.0%}; {width:.1f} times wide")
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def test_an_oracle_that_never_answers_stops_the_job(project):
 
 def test_a_table_that_is_answered_whole_needs_no_audit(tmp_path):
     project = Project(tmp_path / "p", data=TABLE[:30], id="key")
-    assert project.finish(Truth()).statement()[0] == "Every row has been labelled by a person."
+    assert project.finish(Truth()).statement()[0] == "Every row has been answered."
 
 
 def test_a_program_gets_rows_as_json_and_no_shell_sees_them(dtmpm):

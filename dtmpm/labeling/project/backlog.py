@@ -7,17 +7,19 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Ints, Mask
+from dtmpm.core.arrays import UNLABELED, Floats, Ints, Mask
 from dtmpm.core.origins import AUDIT, ORIGINS, RANDOM
+from dtmpm.data.labels.classes import class_numbers
 from dtmpm.features.geometry import fingerprints
-from dtmpm.labeling.certificate import carried_certificate
-from dtmpm.labeling.certify import class_terms
+from dtmpm.labeling.audit import class_terms
+from dtmpm.labeling.certify import recorded_certificate
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.advisor import Advisor, Refit
 from dtmpm.labeling.project.folder import Workspace
-from dtmpm.runs.rows import blocks_holding
-from dtmpm.trust.forecast import Forecast, Goal, Prospects
+from dtmpm.labeling.review import accepted_labels
+from dtmpm.trust.forecast import Forecast, Goal, Prospects, unforeseen_error
+from dtmpm.trust.foresight import Foresight, before_audit
 from dtmpm.trust.risk import LOOKS, Terms, next_weight
 
 WHOLE_ROWS = 30_000  # Up to here every row is a candidate; beyond, those of the pool.
@@ -40,6 +42,7 @@ class Backlog:
     sets: Ints
     is_new: Mask
     independence: float
+    n_labels: int
 
     @classmethod
     def of(
@@ -51,35 +54,38 @@ class Backlog:
         terms: Terms,
         reopens: bool = False,
     ) -> "Backlog | None":
-        """Rows that an earlier audit accepted are not open, unless it `reopens` them. None if no row is."""
+        """None if no row is open. Accepted ones are, with their certified labels, if it `reopens` them."""
         pool, run = advisor.pool, signoff.newest_run(space)
         at_hand = np.arange(pool.n_rows) if pool.n_rows <= WHOLE_ROWS else pool.row_numbers
         rows, n_open = np.setdiff1d(at_hand, np.fromiter(entries, np.int64)), pool.n_rows - len(entries)
         goal = next_goal(space, terms, refit.classes, pool.n_rows)
-        carried = carried_certificate(run) if run and len(rows) and not reopens else None
-        if run and carried and carried.meets(terms):
-            is_kept = np.concatenate([block.is_certified()[at] for block, at in blocks_holding(run, rows)])
-            rows = rows[~is_kept]
-            n_open = len(rows) if pool.n_rows <= WHOLE_ROWS else max(n_open - carried.accepted, len(rows))
-            goal = goal._replace(allowance=goal.allowance - carried.most_wrong)
+        kept = np.full(len(rows), UNLABELED)
+        if run and len(rows) and (certificate := recorded_certificate(run, space.ledger)):
+            kept = accepted_labels(run, certificate, rows)
+            if certificate.meets(terms) and not reopens:
+                rows, kept = rows[kept == UNLABELED], kept[kept == UNLABELED]
+                is_whole = pool.n_rows <= WHOLE_ROWS
+                n_open = len(rows) if is_whole else max(n_open - certificate.accepted, len(rows))
+                goal = goal._replace(allowance=goal.allowance - certificate.most_wrong)
+            numbers = class_numbers(space.ledger.class_names(run) or run.classes, refit.classes)
+            kept = np.append(numbers, UNLABELED)[kept]
         if n_open <= 0:
             return None
         X = advisor.features(rows)
         chances = refit.probabilities(X, rows)
-        order = np.argsort(-chances.max(axis=1), kind="stable")
-        labels, chances, prints = (
-            chances[order].argmax(axis=1),
-            chances[order],
-            fingerprints(X, refit.copies.ignored)[order],
-        )
+        labels, n_labels = np.where(kept == UNLABELED, chances.argmax(axis=1), kept), len(refit.examples)
+        prospects = Prospects(labels, chances, n_open, unforeseen_error(n_labels))
+        order = np.argsort(prospects.doubts, kind="stable")
+        prints = fingerprints(X, refit.copies.ignored)[order]
         surprise = _surprise(refit, entries, chances.max(axis=1).min(initial=1))
         return cls(
             rows[order],
-            Prospects(labels, chances, n_open).scaled(surprise),
+            prospects.at(order).scaled(surprise),
             goal,
             np.unique(prints, return_inverse=True)[1],
             ~np.isin(prints, refit.copies.fingerprints),
             refit.copies.independence,
+            n_labels,
         )
 
     @cached_property
@@ -104,15 +110,18 @@ class Backlog:
         rest = self.prospects.scaled(factors)
         kept = np.delete(np.arange(len(self.rows)), asked)
         kept = kept[np.argsort(rest.doubts[kept], kind="stable")]
-        return Prospects(rest.labels[kept], rest.chances[kept], rest.n_rows - len(asked))
+        return rest.at(kept)._replace(n_rows=rest.n_rows - len(asked))
 
-    def remaining(self, scale: float = 1.0) -> int:
+    def remaining(self, learns: bool) -> Foresight:
         """Count the answers to come, with one for each set of doubtful copies if that is fewer."""
-        now, new = self.forecast(scale), self.worthiest
-        n_sure = len(self.rows) * (1 - now.review / self.prospects.n_rows)
-        if not len(repeated := new[(new >= n_sure) & (self._n_copies[new] > 0)]):
-            return round(now.total)
-        return round(min(now.total, len(repeated) + self.after(repeated).forecast(self.goal, scale).total))
+        plain, new = before_audit(self.prospects, self.goal, self.n_labels, learns), self.worthiest
+        if not len(new := new[self._n_copies[new] > 0]):
+            return plain
+        n_sure = len(self.rows) * (1 - self.forecast().review / self.prospects.n_rows)
+        if not len(repeated := new[new >= n_sure]):
+            return plain
+        rest = before_audit(self.after(repeated), self.goal, self.n_labels, learns)
+        return Foresight._make(np.minimum(plain, rest.plus(len(repeated))))
 
     def without_classes(self) -> "Backlog":
         return replace(self, goal=self.goal._replace(classes=()))
@@ -142,6 +151,12 @@ def _surprise(refit: Refit, entries: Mapping[int, Entry], least_chance: float) -
     return error_ratio(made, np.sum(1 - chances[alike].max(axis=1)))
 
 
+def error_law(made: SupportsFloat, expected: SupportsFloat) -> Floats:
+    """Return the shape and rate of a gamma law for the errors made over those expected."""
+    return np.array([float(made), float(expected)]) + _PRIOR_ERRORS
+
+
 def error_ratio(made: SupportsFloat, expected: SupportsFloat) -> float:
     """Return the errors made over those expected, held towards 1 while they are few."""
-    return (float(made) + _PRIOR_ERRORS) / (float(expected) + _PRIOR_ERRORS)
+    shape, rate = error_law(made, expected).tolist()
+    return shape / rate

@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dtmpm.core.origins import ORIGINS, RANDOM
 from dtmpm.data.labels.classes import find_class
 from dtmpm.data.labels.gaps import label_key
 from dtmpm.data.readers.header import listed
@@ -28,10 +29,13 @@ from dtmpm.labeling.project.advisor import Advisor
 from dtmpm.labeling.project.answers import record
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.planner import DONE, REVIEW, NextStep, Planner
+from dtmpm.labeling.project.signoff import can_fit
 from dtmpm.trust.risk import Terms
 
 _ROWS_AT_ONCE = 100  # What an oracle that crashes can lose.
 _TRIES = 3
+_MANY_UNANSWERED, _PROBED_ROWS = 10, 3
+_LONGEST_SEARCH = 1_000  # Answers in one call without a second class.
 _LONGEST_NEW_CLASS = 60
 
 
@@ -54,31 +58,52 @@ def finish(
     """At the `budget` of rows to ask about, end with the best certificate that holds."""
     if budget is not None and budget < 1:
         raise InputError(f"The budget is a number of rows to ask about, at least 1, not {budget}.")
-    planner, left = Planner(space, advisor, terms, seed), math.inf if budget is None else budget
-    interview = _Interview(space, oracle)
-    interview.require_classes([*terms.min_precision, *terms.min_recall])
+    interview = _Interview(space, advisor, oracle, math.inf if budget is None else budget)
+    planner = Planner(space, advisor, terms, seed, interview.author.name)
+    interview.require_classes(terms.classes)
     warned: set[str | None] = set()  # The cost changes once a class that had no label has one.
     with space.cluster(__name__):
-        while left > 0 and (step := planner.step(left)).kind != DONE:
+        while (left := interview.left) > 0 and (step := planner.step(left)).kind != DONE:
+            if interview.n_asked >= _LONGEST_SEARCH and not step.interval[0]:
+                _require_two_classes(space)
             tell(step)
             if step.interval[0] > left and step.unseen not in warned and step.kind != REVIEW:
                 warned.add(step.unseen)
                 _warn(f"These terms will take more than the {left:,} answers that are left. {step.advice}")
-            rows = iter(list(step.rows.items())[: int(min(left, len(step.rows)))])
-            while batch := dict(islice(rows, _ROWS_AT_ONCE)):
+            rows = iter(step.rows.items())
+            while batch := dict(islice(rows, int(min(_ROWS_AT_ONCE, interview.left)))):
                 interview.ask(batch, step)
-                left -= len(batch)
+                step = step.after(len(batch))
         if interview.refused:
             _warn(f"These answers are no classes, and were not taken: {listed(sorted(interview.refused))}.")
+        if not terms.classes:
+            _require_two_classes(space)
         return planner.certificate()
 
 
+def _require_two_classes(space: Workspace) -> None:
+    if space.ledger.spent() or can_fit(space, space.log.current()):
+        return
+    said = [
+        f"all {count:,} answers are {quoted(name)}" for name, count in space.log.counts().items() if count
+    ]
+    raise InputError(
+        f"A model needs two classes, and {said[0] if said else 'no row has an answer'}. "
+        "Label a row of another, which a search may find, or go on with `finish`: it asks nothing twice."
+    )
+
+
 class _Interview:
-    def __init__(self, space: Workspace, oracle: Oracle) -> None:
-        self._space, self._oracle = space, oracle
+    def __init__(self, space: Workspace, advisor: Advisor, oracle: Oracle, budget: float) -> None:
+        self._space, self._advisor, self._oracle, self._budget = space, advisor, oracle, budget
+        self.author, self.n_asked = Author(ORACLE + oracle.name), 0
         self.refused: set[str] = set()
         # Only where no person has named the classes is it for the oracle to name them.
         self._names_classes = not space.db.fact("strict") and len(space.log.classes_named_by_people()) < 2
+
+    @property
+    def left(self) -> float:
+        return self._budget - self.n_asked
 
     def require_classes(self, names: list[str]) -> None:
         """Refuse terms for a class that no answer can have."""
@@ -89,17 +114,49 @@ class _Interview:
 
     def ask(self, origins: Mapping[int, str], step: NextStep) -> None:
         """A row that gets no good answer in a few tries is skipped, and so is not asked about again."""
-        space, known, author = self._space, self._space.rows, Author(ORACLE + self._oracle.name)
+        space, author = self._space, self.author
         # An audit may draw such a row, and then needs its own skip on the record.
         entries = space.log.current(origins).values()
-        if given_up := [
-            each.row for each in entries if each.author == author.name and not each.label and not each.is_tied
-        ]:
-            record(space, known, dict.fromkeys(given_up), author, origins)
-            if not (origins := {row: origin for row, origin in origins.items() if row not in given_up}):
+        if given_up := [each.row for each in entries if each.author == author.name and not each.label]:
+            record(space, space.rows, dict.fromkeys(given_up), author, origins)
+        fresh = {row: origin for row, origin in origins.items() if row not in given_up}
+        failed = self._unanswered(fresh, step, _TRIES)
+        if len(failed) >= _MANY_UNANSWERED and not self._still_answers(origins, step):
+            if self.left <= 0 and len(failed) < len(fresh):
                 return
+            said = f" It said {listed(sorted(self.refused))}." if self.refused else ""
+            raise JobError(
+                f"{self._oracle.name} gave no class for any of {len(failed)} rows in {_TRIES} tries.{said}"
+            )
+        if failed:
+            record(space, space.rows, dict.fromkeys(failed), author, origins)
+
+    def _still_answers(self, asked: Collection[int], step: NextStep) -> bool:
+        """A few random rows tell an oracle that is down from one that declines hard rows.
+
+        Skips count as wrong in an audit, so those of an oracle that is down must not go on the record.
+        """
+        pool, entries = self._advisor.pool, self._space.log.current()
+        others = [
+            row for row in pool.row_numbers[pool.order].tolist() if row not in entries and row not in asked
+        ]
+        if not others:
+            return any(entry.label for entry in entries.values())
+        for start in range(0, _TRIES * _PROBED_ROWS, _PROBED_ROWS):
+            rows = others[start : start + int(min(_PROBED_ROWS, self.left))]
+            failed = self._unanswered(dict.fromkeys(rows, ORIGINS[RANDOM]), step, 1)
+            if len(failed) < len(rows):
+                return True
+        return False
+
+    def _unanswered(self, origins: Mapping[int, str], step: NextStep, tries: int) -> list[int]:
+        """Ask, record the good answers, and return the other rows."""
+        space, known = self._space, self._space.rows
         waiting = dict(zip(known.ids(list(origins)), origins, strict=True))
-        for _ in range(_TRIES):
+        self.n_asked += len(origins)
+        for _ in range(tries):
+            if not waiting:
+                break
             answers: dict[int, str | None] = {}
             values, classes = known.dataset.originals(np.array(list(waiting.values()))), space.log.classes()
             try:
@@ -107,15 +164,8 @@ class _Interview:
                     if id_ in waiting and self._is_class(label, classes):
                         answers[waiting.pop(id_)] = label
             finally:
-                record(space, known, answers, author, origins, new_classes=self._names_classes)
-            if not waiting:
-                return
-        if len(waiting) == len(origins) >= 10:
-            said = f" It said {listed(sorted(self.refused))}." if self.refused else ""
-            raise JobError(
-                f"{self._oracle.name} gave no class for any of {len(waiting)} rows in {_TRIES} tries.{said}"
-            )
-        record(space, known, dict.fromkeys(waiting.values()), author, origins)
+                record(space, known, answers, self.author, origins, new_classes=self._names_classes)
+        return list(waiting.values())
 
     def _is_class(self, label: str, classes: list[str]) -> bool:
         if not label_key(label):

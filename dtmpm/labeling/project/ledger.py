@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from dtmpm.data.labels.votes import Vote
@@ -21,7 +22,13 @@ class ProjectLedger:
         self._parsed: dict[int, Any] = {}
 
     def audits(self) -> list[Audit]:
-        return [audit for audit, _ in self._entries(AUDIT_ENTRY, Audit.from_json)]
+        return [self._named_now(*entry) for entry in self._entries(AUDIT_ENTRY, Audit.from_json)]
+
+    def _named_now(self, audit: Audit, action: int) -> Audit:
+        then = audit.terms.classes
+        if not then or (names := self._log.renamed(then, since=action) or then) == then:
+            return audit
+        return replace(audit, terms=audit.terms.renamed(dict(zip(then, names, strict=True))))
 
     def add_audit(self, audit: Audit, number: int) -> None:
         with self._db.transaction():

@@ -11,12 +11,11 @@ const DOING = {
   extra: "Label the extra rows",
 };
 
-function remainder({ step, remaining, interval: [low, high] }) {
+function remainder({ remaining, interval: [low, high] }) {
   const answers = `${count(remaining, "answer")} to go`;
   if (low === high) return answers;
   if (remaining === high && !low) return `at most ${answers}`;
-  // The range is for the model as it stands, which early on is far from what it will be.
-  return step === "train" ? `about ${answers}, fewer as it learns` : `about ${answers} (${number(low)} to ${number(high)})`;
+  return `about ${answers} (${number(low)} to ${number(high)})`;
 }
 
 /** Return the screen to go to, what to do there, and what it takes. */
