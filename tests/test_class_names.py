@@ -96,6 +96,7 @@ def test_descriptions_that_cannot_be_used_are_refused(dtmpm, fit):
         "twice": "class,description\na,x\nA,y\n",
         "header": "name,text\na,x\n",
         "no class": "class,description\n",
+        "Only the class": "class,description\na,x\n",
     }
     for message, content in files.items():
         Path("classes.csv").write_text(content)
