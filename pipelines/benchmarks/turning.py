@@ -33,13 +33,13 @@ def day(rng: np.random.Generator, number: int, error: float) -> tuple[pd.DataFra
     return rows, pd.Series(np.where(sides != (rng.random(DAY_ROWS) < error), "yes", "no"), keys)
 
 
-def course(seed: int, error: float, n_good: int, n_bad: int, confidence: float = 0.95) -> Course:
+def course(seed: int, error: float, n_good: int, n_bad: int, scope: str = "accepted") -> Course:
     rng = np.random.default_rng(seed)
     rows, truth = day(rng, 0, GOOD_ERROR)
     was_false, broke_bound, fell_after = False, False, np.inf
     with TemporaryDirectory() as folder:
         project = Project(folder, data=rows, id="key", seed=seed)
-        project.finish(lambda asked: truth[asked.index], confidence=confidence, scope="accepted", seed=seed)
+        project.finish(lambda asked: truth[asked.index], scope=scope, seed=seed)
         for night in range(1, n_good + n_bad + 1):
             earlier, (rows, classes) = rows, day(rng, night, error if night > n_good else GOOD_ERROR)
             changed = earlier[: int(rng.random() < CHANGE_SHARE)].assign(y=lambda old: old["y"] + 1)
@@ -49,7 +49,7 @@ def course(seed: int, error: float, n_good: int, n_bad: int, confidence: float =
             status, labels = project.update(pd.concat([changed, rows])), project.export()
             accepted = labels["label"][labels.get("status", labels["label"]) == "accepted"]
             n_wrong = int((accepted != truth[accepted.index]).sum())
-            was_false |= n_wrong > status["max_error"] * status["accepted"]
+            was_false |= n_wrong > status["max_error"] * status["rows" if scope == "table" else "accepted"]
             broke_bound |= n_wrong > round((status["accepted_error_bound"] or 0) * status["accepted"])
             if night > n_good and not status["stands"]:
                 fell_after = min(fell_after, night - n_good)
@@ -58,14 +58,14 @@ def course(seed: int, error: float, n_good: int, n_bad: int, confidence: float =
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=12, help="for each error")
+    parser.add_argument("--runs", type=int, default=6, help="for each error")
     parser.add_argument("--errors", type=float, nargs="+", default=[0.06, 0.1, 0.2])
-    parser.add_argument("--confidence", type=float, default=0.95)
+    parser.add_argument("--scope", choices=["table", "accepted"], default="table")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for at, error in enumerate(args.errors):
         seeds = range(at * args.runs, (at + 1) * args.runs)
-        runs = pd.DataFrame([course(seed, error, 5, 10, args.confidence) for seed in seeds])
+        runs = pd.DataFrame([course(seed, error, 5, 10, args.scope) for seed in seeds])
         shares, fell = runs["wrong"] / runs["accepted"], runs["fell_after"]
         print(
             f"{error:.0%} wrong, {args.runs} runs: a false statement in {runs['was_false'].sum()}, the bound "

@@ -298,6 +298,28 @@ def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
     assert sum(look.share for looks in running.project._space.ledger.spent() for look in looks) <= 1
 
 
+@pytest.mark.parametrize("scope", ["table", "accepted"])
+def test_rows_for_review_lend_their_allowance_only_under_terms_for_the_table(dtmpm, scope):
+    """In 6 of 10 rows the class is a toss-up, and in the others 5% are not what they seem."""
+    rng, keys = np.random.default_rng(0), np.arange(9 * DAY)
+    sides = rng.choice([-1, 0, 1], len(keys), p=[0.2, 0.6, 0.2])
+    truth = pd.Series(np.where(rng.random(len(keys)) < 0.5 + 0.45 * sides, "yes", "no"))
+    table = pd.DataFrame({"key": keys, "x": rng.normal(8 * sides)})
+    project = Project("p", data=table[:DAY], id="key")
+    project.label(truth[:DAY])
+    keep_terms(project._space, Terms(scope=scope))
+    for start in range(DAY, len(keys), DAY):
+        project.update(table[start : start + DAY])
+        project.label(truth[project.pending().index])
+    n_accepted = project.update()["accepted"]
+    if scope == "accepted":
+        assert n_accepted == 0
+    else:
+        labels = project.export().query("status == 'accepted'")["label"]
+        assert len(labels) == n_accepted > DAY
+        assert (labels != truth[labels.index]).sum() <= project.certify().most_wrong <= 0.05 * len(keys)
+
+
 def set_goal(desk, **terms):
     """As the page does."""
     keep_terms(desk.project._space, Terms(**terms))
