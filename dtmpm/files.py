@@ -258,7 +258,7 @@ def create_json(url: str, value: Any) -> None:
         write_json(url, value, durable=True)
 
 
-def write_json(url: str, value: Any, *, durable: bool = False) -> None:
-    text = json.dumps(value, indent=1, allow_nan=False)
+def write_json(url: str, value: Any, *, durable: bool = False, indent: int | None = 1) -> None:
+    text = json.dumps(value, indent=indent, allow_nan=False)
     with replacing(url, durable=durable, atomic=True) as file:
         file.write(text.encode())

@@ -230,6 +230,10 @@ class Source:
         count = self.class_counts[positive]
         return replace(self, class_map=class_map, class_counts=(self.n_labeled - count, count))
 
+    def holders_of(self, rows: Ints) -> set[int]:
+        """Return the indices of the blocks that hold these rows."""
+        return set(np.searchsorted(np.cumsum(self.sizes), rows, "right").tolist())
+
     def scan(
         self,
         step: Callable[[Block], T],

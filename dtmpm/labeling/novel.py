@@ -55,7 +55,8 @@ class Atlas:
         """Choose up to `count` rows. Those `waiting` for an answer keep their clusters held, and unasked."""
         points = sighting.points[:0]
         if len(waiting):
-            found = source.scan(partial(self._points_among, np.sort(waiting)), None, reads_features=False)
+            read = partial(self._points_among, np.sort(waiting))
+            found = source.scan(read, None, reads_features=False, only=source.holders_of(waiting))
             points = np.concatenate(list(found))
         return self.coverage.questions(sighting, count, points, fills)
 
@@ -117,7 +118,8 @@ def atlas_over(territory: Territory, source: Source, labeled: Ints) -> Atlas:
     else:  # A label that was taken back may have stood for others.
         landmarks, new = Landmarks(np.zeros(0, np.int64), kept["points"][:0]), labeled
     if len(new):
-        found = source.scan(partial(_landmarks, chart, spares_vectors, new), None, reads_features=False)
+        read = partial(_landmarks, chart, spares_vectors, new)
+        found = source.scan(read, None, reads_features=False, only=source.holders_of(new))
         landmarks = reduce(Landmarks.joined, found, landmarks)
     if file and ("met" not in kept or not np.array_equal(kept["met"], labeled)):
         with suppress(OSError):  # The run may be someone else's.

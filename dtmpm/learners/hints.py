@@ -28,7 +28,7 @@ class SourceHints:
     def at(self, source: Source, rows: Ints) -> RowHints:
         """Look up a few rows, in any order."""
         distinct, places = np.unique(rows, return_inverse=True)
-        holders = set(np.searchsorted(np.cumsum(source.sizes), distinct, "right").tolist())
+        holders = source.holders_of(distinct)
         ids = list(source.scan(partial(_ids_in, distinct), None, reads_features=False, only=holders))
         found = self.stored.of(pa.concat_arrays(ids) if ids else pa.array([], pa.int64()), self.names)
         return found.at(places)

@@ -103,7 +103,8 @@ def rows_by_night(run: Run) -> Counter[int]:
 
 
 def commit(run: Run) -> None:
-    files.write_json(files.join(run.url, MANIFEST), run.manifest, durable=True)
+    """The manifest grows with the nights, and indenting it would take much longer."""
+    files.write_json(files.join(run.url, MANIFEST), run.manifest, durable=True, indent=None)
 
 
 def sweep_marks(run: Run, before: Run) -> None:

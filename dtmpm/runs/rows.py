@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from dtmpm import files
 from dtmpm.core.arrays import Floats, Ints, Matrix, stack_rows
 from dtmpm.core.origins import Origins
@@ -96,7 +94,7 @@ def score_bytes(run: Run) -> int:
 def ids_of(source: Source, rows: Ints) -> list[str]:
     """Return the ids of a few rows, reading only the blocks that hold them."""
     found: dict[int, object] = {}
-    holders = set(np.searchsorted(np.cumsum(source.sizes), rows, "right").tolist())
+    holders = source.holders_of(rows)
     for ids in source.scan(partial(_ids_in_block, rows), None, reads_features=False, only=holders):
         found |= ids
     return [str(found[row]) for row in rows]

@@ -65,7 +65,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for at, error in enumerate(args.errors):
         seeds = range(at * args.runs, (at + 1) * args.runs)
-        runs = pd.DataFrame([course(seed, error, 5, 10, args.scope) for seed in seeds])
+        runs = pd.DataFrame([course(seed, error, 7, 8, args.scope) for seed in seeds])
         shares, fell = runs["wrong"] / runs["accepted"], runs["fell_after"]
         print(
             f"{error:.0%} wrong, {args.runs} runs: a false statement in {runs['was_false'].sum()}, the bound "

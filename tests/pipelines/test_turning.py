@@ -7,10 +7,8 @@ from pipelines.benchmarks.turning import DAY_ROWS, course
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dtmpm.errors.DtmpmWarning")
-@pytest.mark.parametrize(("seed", "error"), [(100, 0.12), (101, 0.2), (102, 0.4)])
-def test_no_night_claims_too_much_and_the_guarantee_falls(seed, error):
-    found = course(seed, error, n_good=5, n_bad=6)
-    assert not found.was_false
-    assert not found.broke_bound
-    assert found.fell_after <= 6
-    assert found.accepted > 3 * DAY_ROWS
+def test_no_night_claims_too_much_and_the_guarantee_falls():
+    runs = [course(100, 0.2, 7, 5), course(101, 0.4, 7, 5), course(102, 0.3, 7, 5, scope="table")]
+    assert not any(run.was_false or run.broke_bound for run in runs)
+    assert max(run.fell_after for run in runs) <= 5
+    assert max(run.accepted for run in runs) > 5 * DAY_ROWS

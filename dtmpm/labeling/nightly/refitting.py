@@ -1,5 +1,7 @@
 """When a night refits the model, which reads every row, and which classes it then looks for again."""
 
+from typing import Any
+
 from dtmpm.labeling.certificate import carried_certificate
 from dtmpm.labeling.nightly.settling import replies
 from dtmpm.labeling.nights import NOVEL, dropped_nights
@@ -33,7 +35,7 @@ def note_classes(space: Workspace, run: Run) -> None:
         space.db.note(**{_ANNOUNCED: classes})
 
 
-def _classes_of(space: Workspace, run: Run) -> dict[str, object]:
+def _classes_of(space: Workspace, run: Run) -> dict[str, Any]:
     return {"classes": list(run.classes), "action": space.last_fit["action"]}
 
 
