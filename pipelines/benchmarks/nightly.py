@@ -55,7 +55,7 @@ class Feed:
     def nights(self) -> Iterator[dict[str, float]]:
         for day in self.days[1:]:
             self.today += 1
-            rows, started = day.drop(columns="label"), time.perf_counter()
+            rows, started = day.drop(columns="label"), time.process_time()
             first, pending = self.project.update(rows), self.project.pending()
             self.project.label(self.ask(pending))
             status = self.project.update()
@@ -64,7 +64,7 @@ class Feed:
                 "refits": first["refitted"] + status["refitted"],
                 "stands": status["stands"],
                 "accepted": status["accepted"] / status["rows"],
-                "seconds": time.perf_counter() - started,
+                "seconds": time.process_time() - started,
             }
 
     def outcome(self, nights: pd.DataFrame, name: str | None = None) -> dict[str, float]:
@@ -137,7 +137,7 @@ def main() -> None:
             print("Days until met:", late_classes(feed))
         if args.stream == "long":
             early, late = nights[1:6].median(), nights[97:102].median()
-            print(f"Nights 2 to 6: {early['seconds']:.2f} s; 98 to 102: {late['seconds']:.2f} s")
+            print(f"Nights 2 to 6: {early['seconds']:.2f} CPU s; 98 to 102: {late['seconds']:.2f} s")
             print("Bytes a row:", *(round(nights["bytes"][at] / (at + 2) / DAY_ROWS) for at in (9, 99)))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 from dtmpm import Project
 from dtmpm.data.store.tables import StorePart
@@ -283,6 +284,21 @@ def test_a_project_follows_a_store_that_is_not_its_own_and_needs_no_first_audit(
     assert status["accepted"] > 4 * DAY
     with pytest.raises(InputError, match="does not change"):
         project.update(day(6)[0])
+
+
+def test_an_open_project_follows_a_zarr_group_that_is_written_anew(dtmpm):
+    table, truth = (pd.concat(each) for each in zip(*map(day, range(6)), strict=True))
+    X, y = table[["months", "spend"]].to_numpy(), (truth == "stays").astype(int)
+    for n_rows in range(DAY, len(X) + 1, DAY):
+        group = zarr.open_group("group", mode="w")
+        group.create_array("X", data=X[:n_rows])
+        group.create_array("y", data=np.where(np.arange(n_rows) < 40, y[:n_rows], -1))
+        if n_rows == DAY:
+            project = Project("p", data="group")
+        project.update()
+        project.label(y[project.pending().index].to_dict())
+        project.label(y[[n_rows - 1]])  # A row that was never shown.
+    assert project.update()["accepted"] > 4 * DAY
 
 
 def test_finish_goes_on_from_the_nights_within_the_one_risk(running):

@@ -112,6 +112,10 @@ class Workspace:
     def rows(self) -> KnownRows:
         return KnownRows(self.db, *self._open())
 
+    def close_dataset(self) -> None:
+        """Its next use opens it again, and so notices if someone else has rewritten it."""
+        self._opened = None
+
     def _open(self) -> tuple[str, Dataset]:
         version = self.db.fact("data_version")
         if self._opened is None or self._opened[0] != version:

@@ -84,6 +84,7 @@ def read_again(space: Workspace, data: Any, table: TableOptions) -> None:
     if data is None and not old["urls"]:
         raise InputError(f"{space.folder} was made from a frame or an array. Give the new one as the data.")
     data = Input.of(old["urls"]) if data is None else data
+    space.close_dataset()
     with suppress(InputError):  # A store that has changed no longer holds the old values.
         space.rows.fetch(list(space.log.current()))
     with (
