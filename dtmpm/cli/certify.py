@@ -46,9 +46,8 @@ def run(args: argparse.Namespace) -> None:
 
 def describe_certificate(summary: Mapping[str, Any]) -> str:
     guarantee, error, assumptions = summary["statement"]
-    return "\n".join(
-        [guarantee, error, "", *_class_table(summary["classes"]), "", assumptions, *summary["advice"]]
-    )
+    table = ["", *_class_table(summary["classes"])] if summary["classes"] else []
+    return "\n".join([guarantee, error, *table, "", assumptions, *summary["advice"]])
 
 
 def _class_table(classes: Sequence[Mapping[str, Any]]) -> list[str]:

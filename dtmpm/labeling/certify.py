@@ -1,7 +1,7 @@
 """Turn the answers to a run's audits into a certificate, on top of what earlier runs had accepted."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from dtmpm.labeling.ledger import ORACLE, Audit, Ledger, Said
 from dtmpm.learners.model import Model
 from dtmpm.runs.run import Run, RunBlock, scores_only
 from dtmpm.trust.judging import Judgement, begun, judge
-from dtmpm.trust.ranking import N_BANDS, doubt_at, place_after
+from dtmpm.trust.ranking import N_BANDS, Ranked, doubt_at, place_after
 from dtmpm.trust.risk import Terms, percent
 
 
@@ -119,11 +119,14 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
     if not audits or (names := ledger.class_names(run)) is None:
         return None
     said = ledger.answers(row for audit in audits for row in audit.rows)
-    answers = {row: label for each in ledger.certificates(run) for row, label in each.answers if label}
+    recorded = ledger.certificates(run)
+    answers = {row: label for each in recorded for row, label in each.answers if label}
     answers |= {row: each.label for row, each in said.items() if each.label}
     votes = ledger.votes(row for audit in audits for row in audit.rows)
     for row in ties(votes):
         answers.pop(row, None)
+    for row in _met_in_review(audits, recorded[-1], answers) if recorded and recorded[-1].unreached else ():
+        del answers[row]
     if not (started := begun([audit.draw for audit in audits], list(answers))):
         return None
     terms = next(audit.terms for audit in audits if audit.draw is started[-1])
@@ -139,6 +142,15 @@ def evidence_for(run: Run, ledger: Ledger) -> Evidence | None:
             "of agreement with their majority, and may not hold of the truth. Agree on what the classes mean."
         )
     return Evidence(audits, *truth, oracles_of(said.values()), doubts)
+
+
+def _met_in_review(audits: Sequence[Audit], certificate: Certificate, answered: Collection[int]) -> list[int]:
+    """The review after an unfinished audit meets some of its later rows. It does not pass over the others."""
+    rows, cut = Ranked.joined(*(audit.draw.rows for audit in audits)), int(certificate.cut, 16)
+    rows = rows.at(np.flatnonzero(~np.isin(rows.row_numbers, [row for row, _ in certificate.answers])))
+    is_answered = np.isin(rows.row_numbers, list(answered))
+    later = rows.at(np.flatnonzero(is_answered & ~np.logical_and.accumulate(is_answered)))
+    return np.unique(later.row_numbers).tolist() if cut and (later.places >= cut).all() else []
 
 
 def oracles_of(answers: Iterable[Said]) -> list[str]:
@@ -214,7 +226,7 @@ def certificate_of(
     )
 
 
-def answered_whole(run: Run, terms: Terms) -> Certificate:
+def unaudited(run: Run, terms: Terms) -> Certificate:
     """There has been no audit, so only the rows that were asked about are settled."""
     rows, given = run.summary["rows"], run.summary["labeled"]
     return Certificate(

@@ -134,7 +134,8 @@ class Prospects(NamedTuple):
         """Return what an audit that meets its share of them shows of those that it does not meet."""
         rate, expected = size / self.n_rows, self._expected(chances)
         hits = np.expm1(np.linspace(0, np.log1p(expected[-1] * rate), _KNOTS))
-        return np.interp(expected * rate, hits, gammainccinv(hits + 1, risk)) / rate * (1 - rate)
+        margin = np.interp(expected * rate, hits, gammainccinv(hits + 1, risk) - hits) / rate
+        return expected * (1 - rate) + margin * np.sqrt(1 - rate)
 
 
 def unforeseen_error(n_labels: int) -> float:

@@ -10,6 +10,7 @@ from dtmpm import Project
 from dtmpm.engine.progress import report_progress
 from dtmpm.errors import InputError, JobError
 from dtmpm.labeling.project import signoff
+from dtmpm.trust.forecast import Forecast, Prospects
 from dtmpm.trust.risk import WHOLE_TABLE
 
 pytestmark = pytest.mark.filterwarnings(
@@ -68,6 +69,22 @@ def test_the_range_allows_for_what_the_model_will_learn(project, seed):
     assert np.mean([plan["interval"][0] <= true <= plan["interval"][1] for true, plan in left]) >= 0.8
 
 
+def test_the_plan_says_what_the_terms_for_a_class_add(tmp_path):
+    kept = np.arange(7_500) % 5_000
+    truth, table = TRUTH[kept].reset_index(drop=True), TABLE.iloc[kept].reset_index(drop=True)
+    project, oracle = Project(tmp_path / "p", data=table), Oracle(truth=truth)
+    project.label(truth[:100])
+    project.finish(oracle, min_recall={"yes": 0.99}, budget=20)
+    assert "Without the terms for 'yes' it would be about" in oracle.plans[0][1]["advice"]
+
+
+def test_training_goes_on_while_next_to_nothing_could_be_accepted(project, monkeypatch):
+    """One batch cannot gain its own size where the forecast of the review hardly moves."""
+    monkeypatch.setattr(Prospects, "forecast", lambda self, *_: Forecast(500, self.n_rows - 600))
+    project.label(TRUTH[:60])
+    assert project.plan()["step"] == "train"
+
+
 def test_a_table_without_review_takes_two_passes_over_the_scores(tmp_path):
     project, passes = Project(tmp_path / "p", data=TABLE.assign(c0=TABLE["c0"] + 9 * _Y)), Counter()
     with report_progress(lambda title, done, _: passes.update([title] * (done == 0))):
@@ -113,6 +130,21 @@ def test_asking_for_the_plan_records_nothing(project):
     project.label(TRUTH[project.audit(200, max_error=0.05, scope="table", seed=1).index])
     assert project.plan()["step"] in ("review", "done")
     assert signoff.current_certificate(project._space) is None
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_the_review_after_an_early_stop_does_not_take_up_the_audit_again(project, by_hand):
+    project.label(TRUTH[:300])
+    drawn = project.audit(2_000, max_error=0.015, scope="table", seed=1).index
+    project.label(TRUTH[drawn[:1_000]])
+    before = project.certify()
+    review = project.suggest(1_000, review=True).index
+    assert 0 < drawn.isin(review).sum() < before.review < 1_000
+    if by_hand:
+        project.label(TRUTH[review])
+    after = project.finish(oracle := Oracle(), max_error=0.015)
+    assert (after.accepted, after.blank, after.review, after.advice) == (before.accepted, 0, 0, [])
+    assert len(oracle.asked) == (0 if by_hand else before.review)
 
 
 def test_audits_that_count_together_are_drawn_from_the_same_rows(project):

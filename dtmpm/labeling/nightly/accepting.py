@@ -9,7 +9,7 @@ import numpy as np
 from dtmpm.core.binomial import least_share, most_share
 from dtmpm.core.origins import AUDIT, ORIGINS
 from dtmpm.labeling.certificate import Certificate, carried_certificate
-from dtmpm.labeling.certify import answered_whole, recorded_certificate
+from dtmpm.labeling.certify import recorded_certificate, unaudited
 from dtmpm.labeling.nights import RECENT_NIGHTS, Night, Verdict, series_up_to
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import project_terms
@@ -34,7 +34,7 @@ def nightly_terms(space: Workspace, run: Run | None) -> Terms:
 def certified(space: Workspace, run: Run, terms: Terms) -> Run:
     """Accept the nights up to the last whose verdict covers them. The certificate is None if it is void."""
     carried, verdicts = carried_certificate(run), space.ledger.verdicts()
-    certificate = replace(carried or replace(answered_whole(run, terms), run=""), rows=run.summary["rows"])
+    certificate = replace(carried or replace(unaudited(run, terms), run=""), rows=run.summary["rows"])
     if (stated := _stated(_bounded(space, run, certificate), terms)) is None:  # Answers were corrected.
         return run.changed(certificate=None)
     for verdict in (verdict for verdict in reversed(verdicts) if verdict.night in run.waiting):

@@ -58,7 +58,7 @@ class Backlog:
         pool, run = advisor.pool, signoff.newest_run(space)
         at_hand = np.arange(pool.n_rows) if pool.n_rows <= WHOLE_ROWS else pool.row_numbers
         rows, n_open = np.setdiff1d(at_hand, np.fromiter(entries, np.int64)), pool.n_rows - len(entries)
-        goal = next_goal(space, terms, refit.classes, pool.n_rows)
+        goal = _next_goal(space, terms, refit.classes, pool.n_rows)
         kept = np.full(len(rows), UNLABELED)
         if run and len(rows) and (certificate := recorded_certificate(run, space.ledger)):
             kept = accepted_labels(run, certificate, rows)
@@ -127,7 +127,7 @@ class Backlog:
         return replace(self, goal=self.goal._replace(classes=()))
 
 
-def next_goal(space: Workspace, terms: Terms, classes: tuple[str, ...], n_rows: int) -> Goal:
+def _next_goal(space: Workspace, terms: Terms, classes: tuple[str, ...], n_rows: int) -> Goal:
     """Return what the next audit has to show, with the share of the risk that it will get."""
     weight, counts = next_weight(space.ledger.spent()), space.log.counts()
     return Goal(

@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from dtmpm.core.arrays import Floats, Mask
-from dtmpm.data.labels.classes import find_class
-from dtmpm.labeling.project.backlog import error_law, next_goal
+from dtmpm.core.arrays import UNLABELED, Floats, Ints
+from dtmpm.data.labels.classes import class_numbers
+from dtmpm.labeling.audit import class_terms
+from dtmpm.labeling.project.backlog import error_law
 from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.signoff import OpenAudit
 from dtmpm.runs.run import Run
 from dtmpm.trust.draws import MAX_AUDIT_ROWS
-from dtmpm.trust.forecast import Prospects, unforeseen_error
+from dtmpm.trust.forecast import Goal, Prospects, unforeseen_error
 from dtmpm.trust.foresight import Foresight, review_after
 
 _GROWTH = 3
-_FURTHER_AUDITS = Foresight(1, 0.75, 4)  # What it takes to mend an unlucky audit, in those of the next size.
+_LUCK = 10  # An audit that is lucky or not shows as much as one with so many times the risk, or less.
+_FURTHER_AUDITS = Foresight(1, 0.5, 4)  # What it takes to mend an unlucky audit, in those of the next size.
 
 
 class OngoingAudit:
@@ -49,55 +51,75 @@ class OngoingAudit:
         return [row for row in self._audit.pending if row not in later]
 
     @cached_property
-    def _findings(self) -> tuple[Mask, Mask]:
-        """Which rows have a label, and which have the model's."""
-        answers = [self._audit.answers.get(row) for row in self._audit.newest.rows]
-        numbers = {label: find_class(self._names, label) for label in set(answers) if label}
-        given = np.array([numbers.get(label or "") for label in answers], object)
-        return np.array([bool(label) for label in answers]), given == self._draw.rows.labels
+    def _answers(self) -> Ints:
+        """The class of each row, or UNLABELED. One that the run lacks comes after its own."""
+        labels = [self._audit.answers.get(row) or "" for row in self._audit.newest.rows]
+        numbers = class_numbers(labels, self._names)
+        return np.where((numbers == UNLABELED) & (np.array(labels) != ""), len(self._names), numbers)
 
     @cached_property
     def _law(self) -> Floats:
-        is_labeled, is_right = self._findings
-        return error_law(np.sum(is_labeled & ~is_right), self._draw.rows.doubts[is_labeled].sum())
+        rows, is_labeled = self._draw.rows, self._answers != UNLABELED
+        return error_law(np.sum(is_labeled & (self._answers != rows.labels)), rows.doubts[is_labeled].sum())
+
+    def _doubts(self, scale: float = 1.0) -> Floats:
+        """The model's, scaled by the errors that the audit has met so far."""
+        return np.minimum(self._draw.rows.doubts * scale * self._law[0] / self._law[1], 1)
 
     def due_review(self, scale: float = 1.0) -> float:
-        """Foresee the review from the model's doubts, scaled by the errors that the audit has met so far."""
-        draw, terms, scale = self._draw, self._audit.newest.terms, scale * self._law[0] / self._law[1]
-        rows, n_rows, order = draw.rows, int(draw.population.sum()), np.argsort(draw.rows.doubts)
-        if terms.is_table and not terms.has_classes:
-            share = np.mean(scale * rows.doubts[order].cumsum() > max(draw.most_hits + 1, 0))
-            return float(share) * (n_rows - len(order))
-        # The draw need not be uniform, so each row stands for as many as it was unlikely.
-        weights = np.cumsum(1 / draw.chances(rows)[order])
-        even = rows.at(
-            order[np.searchsorted(weights, np.linspace(0, weights[-1], len(order), endpoint=False))]
-        )
-        goal = next_goal(self._space, terms, tuple(self._names), n_rows)._replace(
-            risk=terms.risk(max((look.share for look in draw.looks), default=0)), allowance=draw.allowance
-        )
-        prospects = Prospects.of(even.labels, even.doubts, draw.population.sum(axis=0))
-        return (1 - prospects.accepted(goal, len(order), scale) / n_rows) * (n_rows - len(order))
+        """Foresee the review that the model deserves, whatever this audit's luck."""
+        draw, terms, doubts = self._draw, self._audit.newest.terms, self._doubts(scale)
+        if not terms.is_table or terms.has_classes:
+            return self._review_from(self._prospects(doubts))
+        share = np.mean(np.sort(doubts).cumsum() > max(draw.most_hits + 1, 0))
+        return float(share) * (draw.population.sum() - len(doubts))
 
     def remaining(self, may_go_on: bool) -> Foresight:
         """Count its own rows and the review. If it `may_go_on`, a further audit makes up for bad luck."""
-        spread = math.exp(2 / math.sqrt(self._law[0]))
-        review = due = Foresight.about(*(self.due_review(scale) for scale in (1, 1 / spread, spread)))
-        if (terms := self._audit.newest.terms).is_table:
-            review = self._review_after_answers()
-            review = Foresight._make(np.maximum(review, due)) if terms.has_classes else review
+        terms, spread = self._audit.newest.terms, math.exp(2 / math.sqrt(self._law[0]))
+        scales = Foresight(1, 1 / spread, spread)
+        if terms.is_table and not terms.has_classes:
+            review = self._review_of_table()
+        else:
+            review = Foresight.about(*map(self._review_after_answers, scales, (1, _LUCK, 1 / _LUCK)))
         if may_go_on:
-            mended = np.add(due, np.multiply(_FURTHER_AUDITS, self.further_size))
-            review = Foresight._make(np.minimum(review, mended))
+            further = np.multiply(_FURTHER_AUDITS, self.further_size)
+            review = Foresight.about(*np.minimum(review, further + list(map(self.due_review, scales))))
         likely, low, high = review.plus(self.n_pending)
-        spared = min(self.size / 4, self.n_pending - len(self.next_rows))  # By a stop at the last look.
-        return Foresight(likely, low - spared, high)
+        spared = min(self.size / 2, self.n_pending - len(self.next_rows))  # By a stop at a look.
+        return Foresight(likely, low - spared * (review.low <= spared), high)
 
-    def _review_after_answers(self) -> Foresight:
+    def _review_of_table(self) -> Foresight:
         draw, n_rows = self._draw, self._draw.population.sum()
         is_seen = np.isin(draw.rows.row_numbers, list(self._audit.answers))
-        is_labeled, is_right = self._findings
-        skipped = np.sum(is_seen & ~is_labeled) / max(is_seen.sum(), 1)
+        skipped = np.sum(is_seen & (self._answers == UNLABELED)) / max(is_seen.sum(), 1)
         doubts = draw.rows.doubts + unforeseen_error(self.run.summary["labeled"]) + skipped
-        beyond = review_after(draw, is_seen, is_seen & ~is_right, doubts, self._law)
+        beyond = review_after(draw, is_seen, is_seen & (self._answers != draw.rows.labels), doubts, self._law)
         return Foresight._make(np.multiply(beyond, 1 - len(doubts) / n_rows))
+
+    def _review_after_answers(self, scale: float, luck: float) -> float:
+        prospects, is_labeled = self._prospects(self._doubts(scale)), self._answers != UNLABELED
+        prospects.chances[is_labeled] = self._answers[is_labeled, None] == np.arange(len(self._names))
+        return self._review_from(prospects, luck)
+
+    def _prospects(self, doubts: Floats) -> Prospects:
+        """They are in the order of the draw."""
+        return Prospects.of(self._draw.rows.labels, doubts, self._draw.population.sum(axis=0))
+
+    def _review_from(self, drawn: Prospects, luck: float = 1.0) -> float:
+        """The draw need not be uniform, so each row stands for as many as it was unlikely."""
+        draw, terms, size = self._draw, self._audit.newest.terms, len(drawn.labels)
+        order = np.argsort(draw.rows.places)
+        weights = np.cumsum(1 / draw.chances(draw.rows)[order])
+        even = order[np.searchsorted(weights, (np.arange(size) + 0.5) * weights[-1] / size)]
+        if not draw.looks:
+            return drawn.n_rows - size
+        goal = Goal(
+            terms,
+            min(luck * terms.risk(max(look.share for look in draw.looks)), 0.5),
+            draw.allowance,
+            class_terms(terms, self._names),
+            [count * terms.is_table for count in self.run.summary["labeled_counts"]],
+        )
+        accepted = min(drawn.at(even).accepted(goal, size), draw.population[: draw.reach].sum())
+        return float(1 - accepted / drawn.n_rows) * (drawn.n_rows - size)

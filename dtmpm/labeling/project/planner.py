@@ -19,12 +19,12 @@ from dtmpm.labeling.audit import NothingToAuditError
 from dtmpm.labeling.certificate import Certificate
 from dtmpm.labeling.certify import (
     Evidence,
-    answered_whole,
     best_certificate,
     evidence_for,
     leaves_more,
     oracles_of,
     recorded_certificate,
+    unaudited,
 )
 from dtmpm.labeling.project import signoff
 from dtmpm.labeling.project.actions import Entry
@@ -50,6 +50,7 @@ _LEAST_LABELS = 40
 _LEARNING = 0.25  # The error is taken to fall as the labels to this power.
 # Training that runs past the rows for review is wasted, so the last of them wait for the audit to show them.
 _LEFT_FOR_REVIEW, _MANY_LABELS = 0.4, 300
+_LONG_REVIEW = 5  # Times the labels. The gain of one batch is then lost in the noise of the forecast.
 _REVIEW_BATCH = 2_000
 _MOST_AUDITS, _MOST_AUDITS_AFRESH = 3, 5
 _AFRESH = 0.8  # Of the review: the most that a new model and audit may be forecast to cost in its place.
@@ -105,7 +106,8 @@ class NextStep(NamedTuple):
         doing = {TRAIN: "Label more rows", AUDITING: "Audit", REVIEW: "Review the other rows"}
         low, high = self.interval
         count = f"{self.remaining:,} answers remain"
-        count = count if low == high else f"about {count} ({low:,} to {high:,})"
+        if low < high:
+            count = f"about {count} ({low:,} to {high:,})" if low else f"at most {high:,} answers remain"
         return f"{doing[self.kind]}: {count}. {self.reason}".rstrip()
 
 
@@ -153,7 +155,7 @@ class Planner:
         certificate = self._sufficient(run)
         if audit and audit.newest.terms == self._terms:
             certificate = certificate if certificate and certificate.run == run.fingerprint else None
-            if step := self._auditing(OngoingAudit(space, run, audit), budget, chooses, certificate is None):
+            if step := self._auditing(OngoingAudit(space, run, audit), certificate, budget, chooses):
                 return step
         elif certificate is None or _has_room(certificate, self._terms):
             step = self._training(budget, chooses)
@@ -167,13 +169,17 @@ class Planner:
         found = recorded_certificate(run, self._space.ledger)
         return found if found and (found.terms == self._terms or found.meets(self._terms)) else None
 
-    def _auditing(self, audit: OngoingAudit, budget: float, chooses: bool, is_free: bool) -> NextStep | None:
+    def _auditing(
+        self, audit: OngoingAudit, certificate: Certificate | None, budget: float, chooses: bool
+    ) -> NextStep | None:
         """Go on to the next look, unless that would cost more than it can save.
 
-        While it `is_free` of a certificate, a better model or a further audit may take its place.
+        Until it has a `certificate`, a better model or a further audit may take its place.
         """
         space, run = self._space, audit.run
-        may_go_on = is_free and len(space.ledger.audits()) < _MOST_AUDITS
+        if certificate and self._n_left(certificate) <= audit.n_pending:
+            return None
+        may_go_on = certificate is None and len(space.ledger.audits()) < _MOST_AUDITS
         may_stop = audit.is_at_look or not audit.n_pending
         if may_go_on and (may_stop or signoff.is_behind(space)) and self._is_too_weak(audit, budget):
             return self._training(budget, chooses, reopens=audit.reopens)
@@ -207,7 +213,7 @@ class Planner:
         It stands meanwhile, so the budget need not pay for a whole audit.
         """
         audits, n_labels = self._space.ledger.audits(), sum(self._space.log.counts().values())
-        n_left = certificate.rows - certificate.accepted - n_labels
+        n_left = self._n_left(certificate)
         if (
             certificate.standing
             or len(audits) >= _MOST_AUDITS_AFRESH
@@ -216,6 +222,10 @@ class Planner:
             return None
         step = self._training(math.inf, chooses, reopens=self._terms.is_table)
         return step if step.kind != DONE and step.remaining < _AFRESH * n_left else None
+
+    def _n_left(self, certificate: Certificate) -> int:
+        """Count the rows for review without a pass, as if no accepted row had been answered."""
+        return certificate.rows - certificate.accepted - sum(self._space.log.counts().values())
 
     def _own_evidence(self, run: Run) -> Evidence | None:
         """Return the answers to an audit on these terms, if the run has no certificate of its own."""
@@ -229,7 +239,7 @@ class Planner:
             return carried
         if recorded_certificate(run, ledger) or evidence_for(run, ledger):
             return signoff.certify_audit(self._space)[1]
-        return answered_whole(run, self._terms)
+        return unaudited(run, self._terms)
 
     def _reviewing(self, run: Run, budget: float, chooses: bool) -> NextStep:
         """A certificate fixes labels and spends the allowance, so none is recorded while copies may wait."""
@@ -281,6 +291,7 @@ class Planner:
         oracles = sorted({*found.oracles, *oracles_of(ledger.answers().values())})
         reviewed = found.reviewed + max(found.review - n_left, -found.reviewed)
         now = replace(found, review=n_left, reviewed=reviewed, oracles=oracles)
+        now = now if n_left else replace(now, advice=[])
         if now != found and found.audits and found.run == run.fingerprint:
             ledger.add_certificate(now)
         return now
@@ -317,12 +328,12 @@ class Planner:
         return AuditPlan(1, self._terms, weight=next_weight(self._space.ledger.spent()), allowance=allowance)
 
     def _pays(self, backlog: Backlog, now: Forecast, n_labels: int, size: int) -> bool:
-        """Whether so many more labels lower the total. They cost nothing while no row can be accepted."""
+        """Whether so many more labels lower the total. They cost nothing while the review is long."""
         if n_labels < _LEAST_LABELS:
             return True
         if n_labels >= self._most_labels:
             return False
-        if now.total >= backlog.prospects.n_rows:
+        if now.total >= backlog.prospects.n_rows or now.review > _LONG_REVIEW * n_labels:
             return True
         rest = backlog.after(backlog.worthiest[:size])
         later = rest.forecast(backlog.goal, (n_labels / (n_labels + size)) ** _LEARNING)
@@ -333,10 +344,9 @@ class Planner:
         foresight, reason = backlog.remaining(learns=kind == TRAIN), ""
         if backlog.goal.classes:
             plain = round(backlog.without_classes().remaining(learns=kind == TRAIN).likely)
-            names = listed(sorted(self._terms.classes))
-            reason = f"Without the terms for {names} it would be about {plain:,}." * (
-                plain < foresight.likely - 1
-            )
+            if plain < round(foresight.likely):
+                names = listed(sorted(self._terms.classes))
+                reason = f"Without the terms for {names} it would be about {plain:,}."
         return NextStep.of(kind, rows, foresight, reason=reason)
 
     def _new_audit(self, backlog: Backlog, size: float, reopens: bool) -> NextStep:
@@ -368,6 +378,8 @@ class Planner:
         size = min(max(_LEAST_BATCH, int(_GROWTH * n_labels)), _LONGEST_SEARCH - n_labels)
         if size <= 0 or not (rows := self._varied(size, entries)):
             raise self._never_seen(name)
+        if not n_labels:
+            return NextStep(TRAIN, rows, n_open, (0, n_open), unseen=name)
         likely, least = (self._cost_of_unseen(name, n_labels, hits) for hits in (1, 3))
         reason = f"None of the {n_labels:,} answers so far is {quoted(name)}: the rarer, the more it takes."
         return NextStep(TRAIN, rows, likely, (least, n_open), reason, name)
