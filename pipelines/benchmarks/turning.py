@@ -47,7 +47,7 @@ def course(seed: int, error: float, n_good: int, n_bad: int, scope: str = "accep
             if rng.random() > LATE_SHARE:
                 project.label(truth[project.pending().index])
             status, labels = project.update(pd.concat([changed, rows])), project.export()
-            accepted = labels["label"][labels.get("status", labels["label"]) == "accepted"]
+            accepted = labels["label"][labels["status"] == "accepted"]
             n_wrong = int((accepted != truth[accepted.index]).sum())
             was_false |= n_wrong > status["max_error"] * status["rows" if scope == "table" else "accepted"]
             broke_bound |= n_wrong > round((status["accepted_error_bound"] or 0) * status["accepted"])

@@ -301,6 +301,19 @@ def test_an_open_project_follows_a_zarr_group_that_is_written_anew(dtmpm):
     assert project.update()["accepted"] > 4 * DAY
 
 
+def test_an_export_has_statuses_before_any_row_is_accepted(dtmpm):
+    table, truth = day(0)
+    Project("p", data=table, id="key").label(truth[:30])
+    status = Desk("p").arrive(1)
+    dtmpm("export p --out labels.csv")
+    assert pd.read_csv("labels.csv")["status"].value_counts().to_dict() == {
+        "review": status["review"],
+        "given": 30,
+    }
+    dtmpm("report p --out report.html")
+    assert "No rows are accepted" in Path("report.html").read_text()
+
+
 def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
     running.arrive(5)
     certificate = running.project.finish(lambda rows: running.truth[rows.index], seed=1)
@@ -413,7 +426,7 @@ def test_nothing_stays_accepted_if_corrections_leave_no_bound(running):
         running.project.label(day(number, swapped=True)[1][audited(running, number)])
     status = running.project.update()
     assert (status["accepted"], status["stands"]) == (0, False)
-    assert "accepted" not in set(running.project.export().get("status", ()))
+    assert "accepted" not in set(running.project.export()["status"])
 
 
 def test_nights_that_were_judged_under_a_merge_fall_when_it_is_undone(running):

@@ -23,11 +23,18 @@ from dtmpm.data.store.manifest import digest
 from dtmpm.errors import DamagedDataError, InputError
 from dtmpm.labeling.audit import draw_audit
 from dtmpm.labeling.certificate import Certificate
-from dtmpm.labeling.certify import certify, evidence_for, recorded_certificate, standing_certificate
+from dtmpm.labeling.certify import (
+    certify,
+    evidence_for,
+    recorded_certificate,
+    standing_certificate,
+    unaudited,
+)
 from dtmpm.labeling.ledger import Audit, now
 from dtmpm.labeling.nights import dropped_nights
 from dtmpm.labeling.project.actions import Entry
 from dtmpm.labeling.project.folder import Workspace, as_labels
+from dtmpm.labeling.project.goal import project_terms
 from dtmpm.labeling.project.guidance import guidance
 from dtmpm.labeling.project.hints import project_hints
 from dtmpm.labeling.project.recent import Kept, Moment, answered_between
@@ -312,11 +319,19 @@ def _read_certificate(space: Workspace) -> Certificate | None:
 
 def results(space: Workspace) -> tuple[Run, Certificate | None]:
     run = current_run(space)
-    return (
-        certify_audit(space)
-        if space.ledger.certificates(run)
-        else (run, recorded_certificate(run, space.ledger))
-    )
+    if space.ledger.certificates(run):
+        return certify_audit(space)
+    return run, recorded_certificate(run, space.ledger) or _while_nights_wait(space, run)
+
+
+def _while_nights_wait(space: Workspace, run: Run) -> Certificate | None:
+    """A nightly export has its statuses from the first night on, or unchecked labels would pass as final."""
+    if not space.ledger.nights():
+        return None
+    n_labeled = sum(space.log.counts().values())
+    standing: dict[str, Any] = {"accepted": 0, "most_wrong": 0, "recent": None, "nights": []}
+    blank = unaudited(run, project_terms(space))
+    return replace(blank, given=n_labeled, review=blank.rows - n_labeled, standing=standing)
 
 
 def verify(space: Workspace) -> int:
