@@ -47,8 +47,9 @@ def before_audit(prospects: Prospects, goal: Goal, n_labels: int, learns: bool) 
                 break
         return least
 
+    least_scale = 0.6 if goal.terms.is_table else 0.3  # Among accepted rows alone, a few errors decide much.
     return Foresight.about(
-        total(1, 0.15, 1), total(0.6, 7 * vagueness, 0.75), total(1.25 * (1 + 10 * vagueness), 0.1, 2)
+        total(1, 0.15, 1), total(least_scale, 7 * vagueness, 0.75), total(1.25 * (1 + 10 * vagueness), 0.1, 2)
     )
 
 

@@ -20,11 +20,11 @@ from pipelines.benchmarks.speed.data import prepare_inputs
 from pipelines.benchmarks.speed.measure import measure
 
 
-def finished(client: Client, data: Any, truth: np.ndarray, folder: Path) -> dict[str, Any]:
+def finished(client: Client, data: Any, truth: np.ndarray, folder: Path, seed: int) -> dict[str, Any]:
     """Passes are counted by their titles. The first wait includes drawing the pool."""
     passes: Counter[str] = Counter()
     waits: list[float] = []
-    project, asked, last = Project(folder / "project", data=data), 0, time.perf_counter()
+    project, asked, last = Project(folder / "project", data=data, seed=seed), 0, time.perf_counter()
 
     def ask(rows: pd.DataFrame) -> dict[Any, Any]:
         nonlocal asked, last
@@ -33,7 +33,7 @@ def finished(client: Client, data: Any, truth: np.ndarray, folder: Path) -> dict
         return dict(zip(rows.index, truth[rows.index], strict=True))
 
     with report_progress(lambda title, done, _: passes.update([title] * (done == 0))):
-        found = measure(client, lambda: {"audits": len(project.finish(ask, seed=0).audits)})
+        found = measure(client, lambda: {"audits": len(project.finish(ask, seed=seed).audits)})
     project.export(folder / "labels.parquet")
     labels = pd.read_parquet(folder / "labels.parquet", columns=["label", "status"])
     names, numbers = np.unique(truth, return_inverse=True)
@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("--rows", type=int, help="make a store of so many rows, in two classes")
     parser.add_argument("--inputs", type=Path, default=Path("inputs"), help="where that store is kept")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     args = parser.parse_args()
     data: Any
     if args.rows:
@@ -60,8 +61,10 @@ def main() -> None:
     else:
         data = pd.read_csv(args.data / "kddcup.data_10_percent.gz", header=None).add_prefix("c")
         truth = data.pop("c41").to_numpy()
-    with connect(2) as client, TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        print(json.dumps(finished(client, data, truth, Path(folder)), indent=1))
+    with connect(2) as client, warnings.catch_warnings(action="ignore"):
+        for seed in args.seeds:
+            with TemporaryDirectory() as folder:
+                print(json.dumps(finished(client, data, truth, Path(folder), seed)), flush=True)
 
 
 if __name__ == "__main__":
