@@ -3,6 +3,7 @@
 from functools import partial
 
 from dtmpm.errors import InputError
+from dtmpm.mail.answers import labels_with_answers
 from dtmpm.mail.correspondents import correspondents_in, is_from
 from dtmpm.mail.identity import bare, message_key, why_not_mail
 from dtmpm.mail.message import count_words, read_message
@@ -23,7 +24,7 @@ def classify(folder: str, raw: bytes) -> tuple[str, float]:
 
 
 def _judge(key: bytes, raw: bytes, state: State) -> tuple[int, float]:
-    if (given := state.labels().get(key)) is not None:
+    if (given := labels_with_answers(state).get(key)) is not None:
         return given.kind, float(given.kind)
     if (model := state.model()) is None:
         raise InputError(

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dtmpm.core.arrays import UNLABELED, Ints
 from dtmpm.data.readers.cells import csv_header, csv_rows
 from dtmpm.errors import InputError
+from dtmpm.mail.answers import labels_with_answers
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.notes import SUGGESTED_NOTES, add_notes
 from dtmpm.mail.segments import Stored
@@ -28,7 +29,7 @@ def changes(state: State, since: int, format_name: str) -> tuple[bytes, int]:
     require_synced(state)
     if since > state.manifest.generation:
         raise InputError(f"--since {since} is past the last generation, {state.manifest.generation}.")
-    verdicts = state.verdicts()
+    verdicts = state.verdicts().overruled(labels_with_answers(state))
     rows = np.flatnonzero(verdicts.generations > since)
     if format_name == "csv":
         return _csv(state, verdicts, rows), len(rows)

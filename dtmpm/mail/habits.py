@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Matrix, stack_rows
+from dtmpm.core.arrays import UNLABELED, Mask
 from dtmpm.core.origins import GIVEN
-from dtmpm.learners.auto.examples import Examples
-from dtmpm.mail.catalog import Catalog
+from dtmpm.mail.catalog import Catalog, Place
+from dtmpm.mail.folders import is_in_maildir, is_remote
 from dtmpm.mail.identity import pack_keys, unpack_keys
-from dtmpm.mail.kept import History
 from dtmpm.mail.labels import CORRECTED, MailLabel
-from dtmpm.mail.marks import UNREAD
+from dtmpm.mail.marks import NOT_READ
 from dtmpm.mail.roles import KEPT, Roles
 from dtmpm.mail.state import State
 from dtmpm.mail.verdicts import SPAM, Verdicts
@@ -38,24 +38,28 @@ def with_missed(state: State, labels: Mapping[bytes, MailLabel], last: Verdicts)
     return state.with_piece("missed", content if missed else None).changed(missed=len(missed))
 
 
-def history_of(
-    state: State, catalog: Catalog, last: Verdicts, keys: Sequence[bytes], X: Matrix, examples: Examples
-) -> History:
-    """`keys` and `X` are unlabelled messages that have had a verdict."""
-    copies, roles, passed_over = catalog.copies(set(keys)), Roles.of(state.manifest), _noted(state)[1]
-    kept = [any(roles.folder(copy).role in KEPT for copy in copies[key]) for key in keys]
-    is_read = np.array([any(not copy.marks & UNREAD for copy in copies[key]) for key in keys])
-    # Most mbox files do not say what has been read.
-    looked_at = np.array([key in passed_over for key in keys]) | (is_read & ~is_read.all())
-    none = np.zeros(len(examples), bool)
-    return History(
-        stack_rows([X, examples.X]),
-        np.append(np.full(len(keys), UNLABELED), examples.y),
-        np.append(last.verdicts[last.rows_of(keys)] == SPAM, none),
-        np.append(kept, none),
-        np.append(looked_at, none),
-        state.manifest.missed,
-    )
+class Habits(NamedTuple):
+    """Whether each of some messages is `kept` outside Junk and Trash, and was read or passed over."""
+
+    kept: Mask
+    looked_at: Mask
+
+    @classmethod
+    def of(cls, state: State, catalog: Catalog, keys: Sequence[bytes]) -> "Habits":
+        copies, roles, passed_over = catalog.copies(set(keys)), Roles.of(state.manifest), _noted(state)[1]
+        kept = np.array([any(roles.folder(copy).role in KEPT for copy in copies[key]) for key in keys], bool)
+        # Most mbox files do not say what has been read. One that does has some unread mail.
+        telling = {copy.path for held in copies.values() for copy in held if copy.marks & NOT_READ}
+
+        def is_read(copy: Place) -> bool:
+            path = copy.path
+            return not copy.marks & NOT_READ and (path in telling or is_remote(path) or is_in_maildir(path))
+
+        read = np.array([any(map(is_read, copies[key])) for key in keys], bool)
+        return cls(kept, np.array([key in passed_over for key in keys], bool) | (read & ~read.all()))
+
+    def at(self, chosen: Mask) -> "Habits":
+        return Habits(self.kept[chosen], self.looked_at[chosen])
 
 
 def _noted(state: State) -> tuple[set[bytes], set[bytes]]:

@@ -1,9 +1,8 @@
-"""Learn from the mail that a user who marks missed spam has kept.
+"""Learn from the mail that has no label: word odds, counted by guesses, and averaged with the labels' model.
 
-Such marks are all spam, and all hard cases, so they pull a fit of the labels towards calling everything
-spam. But they also show that the user looks, which makes the mail that was left alone evidence of good
-mail. Word odds are counted over all the mail, by these guesses, and averaged with the labels' model.
-The guesses are made afresh for each fit, and are never labels.
+A few labels show few words, so their model ranks some good mail among the surest spam, and the odds of all
+the words put it back. Marks of missed spam show that the user looks, which makes the mail that was left
+alone evidence too. The guesses are made afresh for each fit, and are never labels.
 """
 
 from dataclasses import dataclass
@@ -21,15 +20,16 @@ from dtmpm.mail.verdicts import HAM, SPAM
 _ROUNDS = 2
 _LABEL_WEIGHT = 8  # In guesses.
 _DOUBTFUL_HAM = 0.04  # Kept mail that looks like spam weighs at most this share of the plain good mail.
+_FEW_GOOD_LABELS = 30  # With more, and no marks, that share shrinks.
 _LOOKED_AT_WEIGHT = 14  # For a user who marks all the spam that they see.
 _HARD_SCORE = -0.2  # Good mail that scores lower has nothing to teach.
 _PRIOR_USES_IN_HAM, _PRIOR_USES_IN_SPAM = 0.012, 0.02
 _LABELS_SHARE = 0.3  # Of the score. The word odds have the rest.
-_LOGIT_SCALE = 12.0  # Log-odds from typical good mail to typical spam.
+_LOGIT_SCALE = 12.0  # With marks, the log-odds from typical good mail to typical spam.
 
 
 class History(NamedTuple):
-    """Messages that are labelled or have had a verdict. `kept` ones were left outside Junk and Trash.
+    """Messages, of which the `kept` ones were left outside Junk and Trash.
 
     Some of those were `looked_at`: read, or passed over between two of the `n_marks` of missed spam.
     """
@@ -46,27 +46,34 @@ class History(NamedTuple):
         return (self.y == UNLABELED) & self.kept & self.looked_at & ~self.called_spam
 
 
-def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | None:
-    """Return a better model, and its probabilities for the history, each with that message left out.
+class Blend(NamedTuple):
+    """`held_out` holds the probabilities of spam of the history, each with that message left out."""
 
-    Return None if the scores do not tell the two kinds apart.
+    model: Model
+    held_out: Floats
+
+
+def with_word_odds(model: Model, scores: Floats, history: History) -> Blend | None:
+    """`scores` are the model's, of the history. Return None if they do not tell the two kinds apart.
+
+    Without marks the odds only change the order: as much mail looks like spam as before, and as surely.
     """
     X, y, called_spam, kept, _, n_marks = history
-    words, scores = _Words.of(X), model.scores(X)
-    # The marks can push the model's own boundary past all the mail, so start halfway between the labels.
     good, bad = (np.median(scores[y == kind]) for kind in (HAM, SPAM))
     if not good < bad:
         return None
-    unlabeled, combined = y == UNLABELED, (scores - (good + bad) / 2) / (bad - good)
-    spared = history.spared
+    # Marks can push the model's own boundary past all the mail, so with them start between the labels.
+    combined = (scores - (good + bad) / 2 * bool(n_marks)) / (bad - good)
+    doubt = _DOUBTFUL_HAM * (1.0 if n_marks else min(1.0, _FEW_GOOD_LABELS / np.sum(y == HAM)))
+    words, unlabeled, spared = _Words.of(X), y == UNLABELED, history.spared
     for _ in range(_ROUNDS):
         is_spam = np.where(unlabeled, combined > 0, y == SPAM)
         # Only what was called spam stands for it, or a new kind of good mail would convict itself.
         sure = unlabeled & called_spam & is_spam & (combined >= np.median(combined[is_spam]))
         doubtful = unlabeled & is_spam & kept & ~called_spam
-        trust = min(1.0, _DOUBTFUL_HAM * np.sum(~is_spam) / max(doubtful.sum(), 1))
+        trust = min(1.0, doubt * np.sum(~is_spam) / max(doubtful.sum(), 1))
         # The more of the apparent spam that a user sees and leaves, the less their leaving it says.
-        diligence = n_marks / (n_marks + np.sum(spared & is_spam))
+        diligence = n_marks / max(n_marks + np.sum(spared & is_spam), 1)
         hard = _LOOKED_AT_WEIGHT * diligence**2 * (spared & (combined > _HARD_SCORE))
         odds, held_out = words.odds(
             ham=(unlabeled & ~is_spam) + trust * doubtful + hard + _LABEL_WEIGHT * (y == HAM),
@@ -77,13 +84,14 @@ def with_kept_mail(model: Model, history: History) -> tuple[Model, Floats] | Non
         if not np.all(low < high):
             return None
         slopes = np.array([_LABELS_SHARE, 1 - _LABELS_SHARE]) / (high - low)
-        middle = slopes @ (low + high) / 2
+        middle = slopes @ (low + high) / 2 if n_marks else np.quantile(parts @ slopes, np.mean(scores <= 0))
         combined = parts @ slopes - middle
     own, of_words = slopes.tolist()
     terms = (*(Term(own * weight, maps) for weight, maps in model.terms), Term(of_words, (odds,)))
     intercept = np.asarray(own * model.intercept - middle)
-    better = Model(model.maps, own * model.weights, intercept, _LOGIT_SCALE, terms)
-    return better, better.probabilities(combined)[:, SPAM]
+    logit_scale = _LOGIT_SCALE if n_marks else model.logit_scale * float(high[0] - low[0])
+    better = Model(model.maps, own * model.weights, intercept, logit_scale, terms)
+    return Blend(better, better.probabilities(combined)[:, SPAM])
 
 
 @dataclass(frozen=True)

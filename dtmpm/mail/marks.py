@@ -22,6 +22,8 @@ ANSWERED, DELETED, STARRED, JUNK_KEYWORD, NOT_JUNK_KEYWORD, DRAFT, GMAIL_SENT, G
 UNREAD, FILTER_PASSED, FILTER_CAUGHT = (1 << bit for bit in range(13, 16))
 """Thunderbird's and Apple's filters set the keywords without a `$`, and so do their buttons."""
 
+NOT_READ = UNREAD | UNTOUCHED
+
 JUNK_FLAG = "$Junk"
 FLAGS = {
     "\\Answered": ANSWERED,

@@ -28,7 +28,10 @@ _BLOCKS = (
     "figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre section summary "
     "table td textarea th tr ul"
 )
-_UNRENDERED = "datalist defs desc head iframe metadata noembed noframes rp script style template title"
+_UNRENDERED = (
+    "audio datalist defs desc head iframe metadata meter noembed noframes progress rp script style template "
+    "title video"
+)
 _DEFAULTS: dict[str | None, css.Style] = {
     **{tag: {"display": "block"} for tag in _BLOCKS.split()},
     **{tag: {"display": "none"} for tag in _UNRENDERED.split()},

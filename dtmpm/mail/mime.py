@@ -39,12 +39,16 @@ class _BoundedMessage(Message):
             raise _TooComplex(f"more than {MAX_PARTS} MIME parts")
         super().attach(payload)
 
-    def get_param(self, *arguments: Any, **options: Any) -> Any:
+    def get_param(
+        self, param: str, failobj: Any = None, header: str = "content-type", unquote: bool = True
+    ) -> Any:
+        if param not in self.get(header, "").lower():  # The usual case, and many times as fast to tell.
+            return failobj
         # The library raises on some malformed RFC 2231 parameters, even from inside its parser.
         try:
-            return super().get_param(*arguments, **options)
+            return super().get_param(param, failobj, header, unquote)
         except (TypeError, ValueError, IndexError):
-            return arguments[1] if len(arguments) > 1 else options.get("failobj")
+            return failobj
 
 
 class _RawHeaders(Compat32):

@@ -1,37 +1,28 @@
 """Give every message its verdict, learning again when there is something to learn."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from dtmpm.core.arrays import UNLABELED, Floats, Ints, stack_rows
-from dtmpm.core.origins import SUGGESTED
-from dtmpm.engine.source import Block
-from dtmpm.learners.auto.examples import Examples
-from dtmpm.learners.auto.fit import fit_on_pool
-from dtmpm.learners.auto.pool import Pool
-from dtmpm.learners.auto.settings import AutoSettings
+from dtmpm.core.arrays import UNLABELED, Floats
 from dtmpm.mail.catalog import Catalog
-from dtmpm.mail.correspondents import spared, with_correspondents
-from dtmpm.mail.habits import history_of, with_missed
+from dtmpm.mail.correspondents import with_correspondents
+from dtmpm.mail.habits import with_missed
 from dtmpm.mail.journal import Action
-from dtmpm.mail.kept import with_kept_mail
-from dtmpm.mail.labels import MailLabel, label_counts
+from dtmpm.mail.judging import known_words_of, spam_probabilities
+from dtmpm.mail.learning import with_new_model
 from dtmpm.mail.pool import SharedPool
 from dtmpm.mail.rows import MessageRows
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State
-from dtmpm.mail.strangers import HELD, held_back, known_words, vocabulary_in, vocabulary_of
-from dtmpm.mail.support import LEAST_HISTORY, LEAST_MARKS, cutoff_with_marks, supported_cutoff
+from dtmpm.mail.strangers import HELD, vocabulary_in
 from dtmpm.mail.topics import with_proposals
-from dtmpm.mail.verdicts import HAM, SPAM, Verdicts
+from dtmpm.mail.verdicts import Verdicts
 
 # Without new labels, a model stays until this share of the archive has come or gone, or is new mail
 # whose words it mostly does not know: enough in a new language, say, to deserve topics of its own.
 _MAX_TURNOVER = 0.2
 _MAX_UNFAMILIAR = 0.02
-_GOOD_PER_MARK = 3
 
 
 def relabel(
@@ -49,10 +40,14 @@ def relabel(
     pool, verdicts = SharedPool(state, stored, wanted), last
     if is_news:
         state = state.changed(generation=state.manifest.generation + 1)
-        state = _with_turnover(state, new := MessageRows.of(state, stored, arrived), departed)
+        new = pool.rows_of(arrived)
+        # An archive that is unmounted, and comes back, keeps its model: a new one would know no kept mail.
+        if keys:
+            unmet = new if last.keys else pool.rows_of(arrived - state.absent().keys())
+            state = _with_turnover(state, unmet, departed)
         if is_fresh := _is_outdated(state):
             state = with_correspondents(with_missed(state, labels, last), stored, catalog, labels)
-            state = _learned(state, pool, labels, catalog, last)
+            state = with_new_model(state, pool, labels, catalog, last)
         probabilities = _probabilities(state, stored, keys, pool.rows if is_fresh else new, last)
         manifest = state.manifest
         verdicts = last.renewed(keys, probabilities, labels, manifest.cutoffs_in_force, manifest.generation)
@@ -65,15 +60,8 @@ def _with_turnover(state: State, new: MessageRows, departed: int) -> State:
     state = state.changed(turnover=manifest.turnover + len(new.keys) + departed)
     if _is_outdated(state) or (vocabulary := vocabulary_in(state)) is None:
         return state
-    return state.changed(unfamiliar=manifest.unfamiliar + int(np.sum(_known(new, vocabulary)[:, 1] < 0.5)))
-
-
-def _known(rows: MessageRows, vocabulary: Ints) -> Floats:
-    return np.concatenate([np.empty((0, 2)), *rows.source().scan(partial(_known_in_block, vocabulary), None)])
-
-
-def _known_in_block(vocabulary: Ints, block: Block) -> Floats:
-    return known_words(vocabulary, block.features())
+    shares = known_words_of(new, vocabulary)[:, 1]
+    return state.changed(unfamiliar=manifest.unfamiliar + int(np.sum(shares < 0.5)))
 
 
 def _is_outdated(state: State) -> bool:
@@ -86,61 +74,18 @@ def _is_outdated(state: State) -> bool:
     )
 
 
-def _learned(
-    state: State, pool: SharedPool, labels: Mapping[bytes, MailLabel], catalog: Catalog, last: Verdicts
-) -> State:
-    state = state.with_piece("space", None)
-    state = state.changed(fitted_size=len(pool.rows.keys), turnover=0, unfamiliar=0, uses_kept_mail=False)
-    if not all(label_counts(labels).values()):
-        return state.with_model(None).with_piece("vocabulary", None).changed(supported_cutoff=None)
-    sample, examples = pool.with_examples(labels)
-    unlabeled = sample.unlabeled(examples)
-    X, keys = sample.X[unlabeled], [pool.rows.keys[row] for row in sample.row_numbers[unlabeled].tolist()]
-    before = last.probabilities_of(keys)
-    judged = np.flatnonzero(~np.isnan(before))
-    # Strangers must not vouch for each other, however many come at once.
-    familiar = X[judged[before[judged] != HELD]] if len(judged) else X
-    state = state.with_piece("vocabulary", {"columns": vocabulary_of(familiar, examples.X)})
-    if state.manifest.missed >= LEAST_MARKS and len(judged) >= LEAST_HISTORY:
-        keys = [keys[row] for row in judged.tolist()]
-        history = history_of(state, catalog, last, keys, X[judged], examples)
-        plain = np.flatnonzero(history.kept[: len(keys)] & (last.verdicts[last.rows_of(keys)] == HAM))
-        stand_ins = unlabeled[judged[plain[: _GOOD_PER_MARK * state.manifest.missed]]]
-        balanced = _with_good_mail(examples, sample, stand_ins)
-        if better := with_kept_mail(fit_on_pool(sample, balanced, AutoSettings()).model, history):
-            cutoff = cutoff_with_marks(labels, state.manifest.missed, better[1], history.spared)
-            return state.with_model(better[0]).changed(supported_cutoff=cutoff, uses_kept_mail=True)
-    model = fit_on_pool(sample, examples, AutoSettings()).model
-    cutoff = supported_cutoff(labels, model.probabilities(model.scores(X))[:, SPAM])
-    return state.with_model(model).changed(supported_cutoff=cutoff)
-
-
-def _with_good_mail(examples: Examples, sample: Pool, rows: Ints) -> Examples:
-    """Marks are all spam, and would teach that all mail is. Plain good mail stands in against them."""
-    return Examples(
-        stack_rows([examples.X, sample.X[rows]]),
-        np.append(examples.y, np.full(len(rows), HAM)),
-        np.append(examples.row_numbers, sample.row_numbers[rows]),
-        np.append(examples.origins, np.full(len(rows), SUGGESTED)),
-        examples.n_classes,
-    )
-
-
 def _probabilities(
     state: State, stored: Stored, keys: Sequence[bytes], rows: MessageRows, last: Verdicts
 ) -> Floats:
     """Judge the messages of `rows`. The others keep the probability that they had."""
     if (model := state.model()) is None:
         return np.full(len(keys), np.nan)
-    probabilities = rows.probabilities(model)[:, SPAM] if rows.keys else np.empty(0)
+    before = last.probabilities_of(rows.keys)
     # To the first model, all mail is as new as any other.
-    if not np.isnan(last.probabilities[last.labels == UNLABELED]).all():
-        before = last.probabilities_of(rows.keys)
-        is_new = np.isnan(before) | (before == HELD)
-        if is_new.any() and (vocabulary := vocabulary_in(state)) is not None:
-            probabilities = np.where(
-                is_new, held_back(probabilities, _known(rows, vocabulary)), probabilities
-            )
-    judged = dict(zip(rows.keys, spared(state, stored, rows.keys, probabilities).tolist(), strict=True))
+    is_first = np.isnan(last.probabilities[last.labels == UNLABELED]).all()
+    is_new = (np.isnan(before) | (before == HELD)) & ~is_first
+    judged = dict(
+        zip(rows.keys, spam_probabilities(state, stored, model, rows, is_new).tolist(), strict=True)
+    )
     kept = last.probabilities_of(keys).tolist()
     return np.array(list(map(judged.get, keys, kept)), np.float64)

@@ -23,11 +23,15 @@ def requests_in(sheet: str) -> list[LabelRequest]:
     from dtmpm.data.readers.header import Header
 
     requests = []
-    for file in read_label_files(sheet, Header(_OF_EXPORT, id="source"), None):
+    for file in read_label_files(sheet, Header((*_OF_EXPORT, "message_id"), id="source"), None):
         origins = file.marks.get("origin", repeat(""))
-        for name, label, origin, is_echo in zip(file.ids, file.labels, origins, _echoes(file), strict=False):
+        has_ids = "message_id" in file.shown.column_names
+        message_ids = file.shown["message_id"].to_pylist() if has_ids else repeat("")
+        rows = zip(file.ids, file.labels, origins, _echoes(file), message_ids, strict=False)
+        for name, label, origin, is_echo, message_id in rows:
             if label.strip():
-                requests.append(_request(sheet, name, label, origin)._replace(may_be_echo=is_echo))
+                request = _request(sheet, name, label, origin)
+                requests.append(request._replace(may_be_echo=is_echo, message_id=message_id.strip("<> ")))
     return requests
 
 

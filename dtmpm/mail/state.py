@@ -157,6 +157,12 @@ class State:
         stored = self.read("moved")
         return set(unpack_keys(stored["keys"])) if stored else set()
 
+    def absent(self) -> dict[bytes, bool]:
+        """Return the messages that have ever left the archive, and whether each was in Junk then."""
+        if (stored := self.read("absent")) is None:
+            return {}
+        return dict(zip(unpack_keys(stored["keys"]), stored["in_junk"].tolist(), strict=True))
+
     def verdicts(self) -> Verdicts:
         stored = self.read("verdicts")
         return Verdicts.from_arrays(stored) if stored else Verdicts.empty()

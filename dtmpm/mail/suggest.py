@@ -8,6 +8,7 @@ import numpy as np
 
 from dtmpm.core.origins import RANDOM, SUGGESTED
 from dtmpm.labeling.suggest import suggest_rows
+from dtmpm.mail.answers import labels_with_answers
 from dtmpm.mail.rows import MessageRows
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State
@@ -19,7 +20,7 @@ _CONFIDENT = 0.8
 
 def suggest_messages(state: State, verdicts: Verdicts, count: int) -> dict[bytes, int]:
     """Return the origin that each one's label will have, by its key, best first."""
-    labels, stored = state.labels(), Stored.of(state)
+    labels, stored = labels_with_answers(state), Stored.of(state)
     confident = {
         verdicts.keys[row] for row in np.flatnonzero(verdicts.probabilities > _CONFIDENT).tolist()
     } - labels.keys()

@@ -27,7 +27,7 @@ _LEAST_CAUTION, _TELLING_MARKS = 0.7, 10  # Most good mail is lost in the first 
 _LEAST_SPARED, _HIGH_QUANTILE, _SAFE_ODDS = 40, 0.95, 200  # Good mail seldom has so many times those odds.
 _LOWEST_CUTOFF, _HIGHEST_CUTOFF = 0.9, 1 - 1e-6
 _EXPECTED_LOSS = 0.01  # The share of good mail that the model itself may expect to be called spam.
-_HALF_TRUSTED, _GROWTH = 28, 0.9  # With so many good labels, half of the apparent spam is called spam.
+_HALF_TRUSTED = 28  # With so many good labels, half of the apparent spam is called spam.
 # A cut-off at a message's own probability would leave its verdict to the last digit, which another
 # machine, or another batch of messages, rounds another way.
 _SLACK = 1e-3
@@ -102,4 +102,4 @@ def _n_received_ham(labels: Mapping[bytes, MailLabel]) -> int:
 
 
 def _trusted_share(n_ham: int) -> float:
-    return float(n_ham**_GROWTH / (n_ham**_GROWTH + _HALF_TRUSTED**_GROWTH))
+    return (n_ham + 1) / (n_ham + _HALF_TRUSTED + 2)

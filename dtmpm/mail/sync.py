@@ -11,6 +11,7 @@ from dtmpm.mail.answers import has_news, with_answers
 from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials, only_account
+from dtmpm.mail.interval import interval_between
 from dtmpm.mail.journal import Journal
 from dtmpm.mail.labels import label_counts
 from dtmpm.mail.message import FEATURES_VERSION
@@ -23,7 +24,7 @@ from dtmpm.mail.spool import Spool
 from dtmpm.mail.state import State, open_state, writing
 from dtmpm.mail.survey import ServerView, account_reader, logged_in, view_server
 from dtmpm.mail.verdicts import Verdicts
-from dtmpm.mail.watch import interval_since, taught
+from dtmpm.mail.watch import taught
 
 _ATTEMPTS = 3  # At finding messages that are moved while they are being read.
 _AS_BEFORE, _FROM_ENVIRONMENT = SyncSettings(), Credentials()
@@ -126,9 +127,8 @@ def _update(
     problems = listing.walk.unreadable | server.problems | _partly_read(state, fresh, catalog)
 
     last, actions = state.verdicts(), Journal(state.folder).settled(catalog, Roles.of(state.manifest))
-    state, corrections = taught(
-        before, state, interval_since(state, old, catalog, last, actions), stored, actions
-    )
+    interval = interval_between(before.manifest, state.manifest, old, catalog, last, actions)
+    state, corrections = taught(before, state, interval, stored, actions)
     state, verdicts = relabel(before, state, stored, catalog, last, actions)
     state = state.with_piece("summary", _standing(state, verdicts, catalog))
     state.commit()

@@ -88,13 +88,22 @@ class Verdicts:
         cutoffs: Cutoffs,
         generation: int,
     ) -> "Verdicts":
-        labels = np.array([given[key].kind if key in given else UNLABELED for key in keys], np.int8)
+        labels = _kinds(keys, given)
         probabilities = np.where(labels == UNLABELED, probabilities, labels)
         verdicts = np.where(labels == UNLABELED, cutoffs.verdicts(probabilities), labels).astype(np.int8)
         before = self.rows_of(keys)
         same = np.append(self.verdicts, -1)[before] == verdicts
         generations = np.where(same, np.append(self.generations, 0)[before], generation).astype(np.int32)
         return Verdicts(keys, probabilities, verdicts, labels, generations)
+
+    def overruled(self, given: Mapping[bytes, MailLabel]) -> "Verdicts":
+        """Lay over them the labels that have come since the last sync, which keep their generations."""
+        kinds = _kinds(self.keys, given)
+        probabilities, verdicts, labels = (
+            np.where(kinds == UNLABELED, old, kinds)
+            for old in (self.probabilities, self.verdicts, self.labels)
+        )
+        return Verdicts(self.keys, probabilities, verdicts, labels, self.generations)
 
     def to_arrays(self) -> dict[str, Any]:
         names = ("probabilities", "verdicts", "labels", "generations")
@@ -103,3 +112,7 @@ class Verdicts:
     @classmethod
     def from_arrays(cls, stored: dict[str, Any]) -> "Verdicts":
         return cls(**{**stored, "keys": unpack_keys(stored["keys"])})
+
+
+def _kinds(keys: Sequence[bytes], given: Mapping[bytes, MailLabel]) -> Ints:
+    return np.array([given[key].kind if key in given else UNLABELED for key in keys], np.int8)

@@ -1,23 +1,21 @@
 """Keep what the user has taught by handling mail."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
 
-from dtmpm.mail.catalog import Catalog
-from dtmpm.mail.corrections import Interval, Lessons, lessons, standing_labels
-from dtmpm.mail.folders import folder_of, holds, is_remote
-from dtmpm.mail.identity import pack_keys, unpack_keys
+from dtmpm.mail.corrections import Lessons, lessons, standing_labels
+from dtmpm.mail.identity import pack_keys
+from dtmpm.mail.interval import Interval
 from dtmpm.mail.journal import Action, held
+from dtmpm.mail.judging import spam_probabilities
 from dtmpm.mail.labels import CORRECTED, IMPLIED
 from dtmpm.mail.notes import CLASSIFIED, read_notes
-from dtmpm.mail.roles import Roles
 from dtmpm.mail.rows import MessageRows
 from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State
-from dtmpm.mail.verdicts import SPAM, UNSURE, Verdicts
+from dtmpm.mail.verdicts import UNSURE
 
 
 def lessons_since(before: State, interval: Interval, stored: Stored | None = None) -> Lessons:
@@ -27,28 +25,8 @@ def lessons_since(before: State, interval: Interval, stored: Stored | None = Non
         classified=read_notes(before.folder, CLASSIFIED),
         deliveries=before.manifest.deliveries,
         judge=partial(_judge, before, stored) if stored else lambda _: {},
-        was_watched=lambda path: any(holds(archive, path) for archive in before.manifest.archives),
-        absent=cache(partial(_absent, before)),
+        absent=cache(before.absent),
     )
-
-
-def interval_since(
-    state: State, old: Catalog, now: Catalog, last: Verdicts, actions: Sequence[Action]
-) -> Interval:
-    ours = [action for action in actions if action.number > state.manifest.journal_seen]
-    manifest = state.manifest
-    tops = tuple(path if is_remote(path) else f"{path}/" for path in manifest.archives)
-
-    def is_named(path: str) -> bool:
-        # A single message file may be named, and its folder is then the one above it.
-        return f"{path}/".startswith(tops) or path in map(
-            folder_of, filter(os.path.isfile, manifest.archives)
-        )
-
-    def exists(path: str) -> bool:
-        return path in manifest.remote_folders if is_remote(path) else os.path.exists(path)
-
-    return Interval(old, now, Roles.of(manifest), last, is_named, exists, ours)
 
 
 def taught(
@@ -59,7 +37,7 @@ def taught(
     found = Lessons(before.manifest.deliveries) if is_first else lessons_since(before, interval, stored)
     state = state.changed(deliveries=found.deliveries, journal_seen=len(actions))
     if found.left:
-        absent = _absent(state) | found.left
+        absent = state.absent() | found.left
         in_junk = np.fromiter(absent.values(), bool)
         state = state.with_piece("absent", {"keys": pack_keys(absent), "in_junk": in_junk})
     if found.moved:
@@ -80,15 +58,10 @@ def taught(
     return state.with_labels(said, "mail reader"), sum(label.reason == CORRECTED for label in said.values())
 
 
-def _absent(state: State) -> dict[bytes, bool]:
-    stored = state.read("absent")
-    return dict(zip(unpack_keys(stored["keys"]), stored["in_junk"].tolist(), strict=True)) if stored else {}
-
-
 def _judge(state: State, stored: Stored, keys: Collection[bytes]) -> Mapping[bytes, tuple[int, float]]:
     if not keys or (model := state.model()) is None:
         return dict.fromkeys(keys, (UNSURE, 0.5))
     rows = MessageRows.of(state, stored, set(keys))
-    probabilities = rows.probabilities(model)[:, SPAM]
+    probabilities = spam_probabilities(state, stored, model, rows, np.ones(len(rows.keys), bool))
     verdicts = state.manifest.cutoffs_in_force.verdicts(probabilities)
     return dict(zip(rows.keys, zip(verdicts.tolist(), probabilities.tolist(), strict=True), strict=True))

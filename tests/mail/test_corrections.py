@@ -199,3 +199,40 @@ def test_a_folder_can_be_given_a_role(local):
     local.sync("--role", "junk", local.archive / ".Held")
     local.move(one, "Held")
     assert (local.sync()["corrections"], local.labels([one])) == (1, ["spam"])
+
+
+def test_naming_a_backup_too_teaches_nothing(local, tmp_path):
+    local.train()
+    backup = shutil.copytree(local.archive, tmp_path / "backup")
+    (rescued,) = local.receive(1, 0, "Junk")
+    shutil.copytree(local.archive / ".Junk", backup / ".Junk")
+    local.sync()
+    local.move(rescued, "INBOX")
+    labels = local.sync()["labels"]
+    summary = mail("sync", local.state, local.archive, backup)
+    assert (summary["corrections"], summary["labels"]) == (0, labels)
+    assert local.labels([rescued]) == ["ham"]
+    assert local.apply("--yes")["counts"] == {"spam": 12}
+
+
+def test_a_second_delivery_of_deleted_spam_is_no_rescue(account):
+    (message,) = generate(1, 1, seed=70)
+    (one,) = account.add([message], "Trash")
+    account.sync()
+    mail("label", account.state, "--spam", one)
+    account.sync()
+    account.add([message])
+    assert (account.sync()["corrections"], account.labels([one])) == (0, ["spam"])
+
+
+def test_deleting_the_copy_that_had_the_keyword_clears_nothing(local):
+    (message,) = generate(1, 1, seed=70)
+    (one,) = local.add([message], "Junk")
+    local.flag(one, "\\Seen")
+    local.flag(one, "$Junk")
+    tagged = local._path(one)
+    local.add([message], "Archive")
+    mail("label", local.state, "--spam", tagged)
+    assert local.sync()["labels"] == {"ham": 0, "spam": 1}
+    tagged.unlink()
+    assert local.sync()["labels"] == {"ham": 0, "spam": 1}

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from dtmpm import Project
+from dtmpm.mail.identity import bare, id_of_key, message_key
 from dtmpm.mail.state import open_state
-from pipelines.mail_corpus import Mail, generate, mail, table
+from pipelines.mail_corpus import Mail, generate, mail, mbox_entry, table
 
 KINDS = {True: "spam", False: "ham"}
 
@@ -107,6 +108,50 @@ def test_an_old_export_undoes_no_correction(local, tmp_path):
     mail("label", local.state, "--from", tmp_path / "old.csv")
     local.sync()
     assert local.labels([first, second]) == ["ham", "spam"]
+
+
+def test_a_sheet_finds_messages_that_were_read_since(local, tmp_path):
+    ids = local.receive(3, 0)
+    local.sync()
+    pd.DataFrame(table("suggest", local.state)).assign(label="ham").to_csv(tmp_path / "a.csv", index=False)
+    for one in ids:
+        local.flag(one, "\\Seen")
+    local.sync()
+    assert mail("label", local.state, "--from", tmp_path / "a.csv")["labels"] == {"ham": 3, "spam": 0}
+
+
+@pytest.mark.parametrize("is_synced", [False, True])
+def test_a_sheet_never_labels_the_message_that_took_an_offset(tmp_path, is_synced):
+    state, mbox, sheet = tmp_path / "state", tmp_path / "in.mbox", tmp_path / "sheet.csv"
+    entries = [mbox_entry(message.raw) for message in generate(3)]
+    mbox.write_bytes(b"".join(entries))
+    mail("sync", state, mbox)
+    pd.DataFrame(table("export", state)[:1]).assign(label="spam").to_csv(sheet, index=False)
+    assert mail("label", tmp_path / "unsynced", "--from", sheet)["changed"] == 1
+    mbox.write_bytes(b"".join(entries[1:]))
+    if is_synced:
+        mail("sync", state, mbox)
+        with pytest.raises(SystemExit, match="is no longer at"):
+            mail("label", state, "--from", sheet)
+    else:
+        assert mail("label", state, "--from", sheet)["changed"] == 1
+    mail("sync", state, mbox)
+    assert [row["label"] for row in table("export", state)] == ["", ""]
+
+
+def test_an_answer_shows_before_the_next_sync(box, tmp_path, run):
+    project = Project(tmp_path / "project", data=str(box.state))
+    wanted = table("suggest", box.state, "-n", 1)[0]
+    raw = Path(wanted["source"]).read_bytes()
+    project.label({id_of_key(message_key(bare(raw))): "spam"})
+    box.label("--spam", told := box.unlabeled("ham")[-1])
+    rows = box.rows()
+    assert [(rows[path]["verdict"], rows[path]["label"]) for path in (wanted["source"], told)] == [
+        ("spam", "spam")
+    ] * 2
+    assert wanted["source"] not in {row["source"] for row in table("suggest", box.state)}
+    project.label({id_of_key(message_key(bare(raw))): "ham"})
+    assert run("classify", "--state", box.state, stdin=raw)[1] == "ham\n"
 
 
 def on_topic(word, count, seed):

@@ -97,6 +97,7 @@ HIDING_STYLES = [
     [
         *(f'<div style="{style}"><b>{{}}</b></div>' for style in HIDING_STYLES),
         *("<p hidden>{}</p>", "<title>{}</title>", "<template>{}</template>", "<details>{}</details>"),
+        "<video>{}</video>",
         "<!-- {} --><a href='http://good.example'></a>",
         "<table bgcolor=336699><tr><td><font color='#336698'>{}</font></table>",
         "<style>p, .a>.b {{color:red}} #c {{display: none}} .b {{display: block}}</style><i class=b id=c>{}",

@@ -15,6 +15,7 @@ from dtmpm.mail.catalog import Catalog
 from dtmpm.mail.folders import Listing, is_remote
 from dtmpm.mail.imap.account import Credentials
 from dtmpm.mail.imap.session import ImapSession
+from dtmpm.mail.interval import interval_between
 from dtmpm.mail.journal import COPIED, DONE, DROPPED, MOVE, Action, Journal, in_force, original
 from dtmpm.mail.labels import IMPLIED, MailLabel
 from dtmpm.mail.roles import Roles
@@ -22,7 +23,7 @@ from dtmpm.mail.segments import Stored
 from dtmpm.mail.state import State, open_state, require_synced, writing
 from dtmpm.mail.survey import ServerView, account_reader, logged_in, view_server
 from dtmpm.mail.topics import Proposals
-from dtmpm.mail.watch import interval_since, lessons_since
+from dtmpm.mail.watch import lessons_since
 
 USUAL_COUNT = 10  # So few are never worth a question, however small the inbox.
 BATCH = 100
@@ -146,10 +147,12 @@ def _look(state: State, session: ImapSession | None, dry_run: bool) -> _Visit:
     catalog, roles = Catalog(old.updated(listing.files).files | view.contents), Roles.of(state.manifest)
     journal = Journal(state.folder)
     actions = journal.settled(catalog, roles, record=not dry_run)
-    since = lessons_since(state, interval_since(state, old, catalog, state.verdicts(), actions))
-    labels = labels_with_answers(state)
+    manifest, labels = state.manifest, labels_with_answers(state)
+    since = lessons_since(
+        state, interval_between(manifest, manifest, old, catalog, state.verdicts(), actions)
+    )
     labels |= {key: new for key, new in since.labels.items() if new.reason != IMPLIED or key not in labels}
-    manifest, moved = state.manifest, state.moved_by_hand() | since.moved
+    moved = state.moved_by_hand() | since.moved
     new_junk = "" if session is None else server.junk_to_create(session)
     mailbox = Mailbox(manifest.archives, catalog, roles, folders, moved, actions, new_junk, shared, named)
     return _Visit(state, session, journal, mailbox, labels)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from dtmpm.errors import InputError
 from dtmpm.mail.catalog import Catalog, Place
-from dtmpm.mail.corrections import Standing
 from dtmpm.mail.folder_names import is_gmails
 from dtmpm.mail.folders import holds, is_in_maildir, is_maildir, is_remote
+from dtmpm.mail.interval import Standing
 from dtmpm.mail.journal import DONE, MARK, MOVE, UNMARK, Action, held, in_force, stamp_at
 from dtmpm.mail.labels import MailLabel
 from dtmpm.mail.marks import ANSWERED, JUNK_KEYWORD, NOT_JUNK_KEYWORD, STARRED, split_name
