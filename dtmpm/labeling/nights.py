@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtmpm.trust.risk import Terms
 from dtmpm.trust.standing import Series
 
 NIGHT_ENTRY, VERDICT_ENTRY = "night", "verdict"
@@ -29,7 +28,6 @@ class Night(NamedTuple):
     `series` is the number of the night that began its series, at that `rate` and for that `share` of the
     risk. Row numbers are those of a `numbering`, and names those of the log at its `action`. The `data` had
     that identity and `n_total` rows, `n_new` of them new, and questions were open from night `waited` on.
-    Under terms for the whole table, `spare` of the new rows that are left for review count as right.
     """
 
     number: int
@@ -47,11 +45,6 @@ class Night(NamedTuple):
     share: float
     limit: int
     asked: list[Asked]
-    spare: int = 0
-
-    def max_error(self, terms: Terms) -> float:
-        """Return the share of the frozen rows that may be wrong."""
-        return terms.max_error * (1 + self.spare * terms.is_table / max(self.n_rows, 1))
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Night":
@@ -63,7 +56,6 @@ class Verdict(NamedTuple):
 
     Of the series' `rows` that nobody has answered, at most `most_wrong` are wrong; `found` more were drawn.
     A series that `ends` is too far behind to catch up. The last night drawn by then was `judged_after`.
-    `spare` is the sum over the nights that were not refused.
     """
 
     night: int
@@ -79,16 +71,10 @@ class Verdict(NamedTuple):
     most_wrong: int
     ends: bool
     judged_after: int = 0
-    spare: int = 0
 
     @property
     def evidence(self) -> Series:
         return Series(self.rate, np.array(self.logs))
-
-    def allowance(self, terms: Terms, n_rows: int | None = None) -> float:
-        """Return how many of the `rows` may be wrong, or of the `n_rows` that are left of them."""
-        n_rows = self.rows if n_rows is None else n_rows
-        return terms.max_error * (n_rows + self.spare * terms.is_table * min(n_rows / max(self.rows, 1), 1))
 
     def bound(self, risk: float) -> int:
         """Return what `most_wrong` is at some risk."""

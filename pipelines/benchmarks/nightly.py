@@ -41,12 +41,12 @@ def planted(table: pd.DataFrame, attack: str | None, n_days: int, seed: int) -> 
 
 
 class Feed:
-    def __init__(self, folder: str, days: Sequence[pd.DataFrame], seed: int, scope: str = "table") -> None:
+    def __init__(self, folder: str, days: Sequence[pd.DataFrame], seed: int) -> None:
         self.days, self.truth = days, pd.concat(day["label"] for day in days)
         self.met: dict[str, int] = {}
         self.today = 0
         self.project = Project(folder, data=days[0].drop(columns="label"), id="key", seed=seed)
-        self.project.finish(self.ask, scope=scope, seed=seed)
+        self.project.finish(self.ask, seed=seed)
 
     def ask(self, rows: pd.DataFrame) -> pd.Series:
         self.met = dict.fromkeys(answers := self.truth[rows.index], self.today) | self.met
@@ -78,7 +78,6 @@ class Feed:
             "days fallen": (~nights["stands"]).sum(),
             "accepted, %": 100 * is_accepted.sum() / is_later.sum(),
             "of them wrong, %": 100 * (1 - is_right[is_accepted].mean()),
-            "of all rows, %": 100 * (is_accepted & ~is_right).sum() / is_later.sum(),
             **(
                 {
                     "met on day": self.met.get(name, np.nan),
@@ -106,7 +105,6 @@ def main() -> None:
     parser.add_argument("stream", choices=["planted", "kddcup", "electricity", "long"])
     parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=ATTACKS)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--scope", choices=["table", "accepted"], default="table")
     parser.add_argument("--verbose", action="store_true", help="show every night")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -122,7 +120,7 @@ def main() -> None:
         }
     for name, days in streams.items():
         with TemporaryDirectory() as folder:
-            feed = Feed(folder, days, args.seed, args.scope)
+            feed = Feed(folder, days, args.seed)
             nights = pd.DataFrame(
                 [night | {"bytes": _size(folder) if args.stream == "long" else 0} for night in feed.nights()]
             )

@@ -327,8 +327,7 @@ def test_finish_goes_on_from_the_nights_within_the_one_risk(running):
     assert sum(look.share for looks in running.project._space.ledger.spent() for look in looks) <= 1
 
 
-@pytest.mark.parametrize("scope", ["table", "accepted"])
-def test_rows_for_review_lend_their_allowance_only_under_terms_for_the_table(dtmpm, scope):
+def test_rows_for_review_lend_the_nights_no_allowance_even_under_terms_for_the_table(dtmpm):
     """In 6 of 10 rows the class is a toss-up, and in the others 5% are not what they seem."""
     rng, keys = np.random.default_rng(0), np.arange(9 * DAY)
     sides = rng.choice([-1, 0, 1], len(keys), p=[0.2, 0.6, 0.2])
@@ -336,17 +335,11 @@ def test_rows_for_review_lend_their_allowance_only_under_terms_for_the_table(dtm
     table = pd.DataFrame({"key": keys, "x": rng.normal(8 * sides)})
     project = Project("p", data=table[:DAY], id="key")
     project.label(truth[:DAY])
-    keep_terms(project._space, Terms(scope=scope))
+    keep_terms(project._space, Terms(scope="table"))
     for start in range(DAY, len(keys), DAY):
         project.update(table[start : start + DAY])
         project.label(truth[project.pending().index])
-    n_accepted = project.update()["accepted"]
-    if scope == "accepted":
-        assert n_accepted == 0
-    else:
-        labels = project.export().query("status == 'accepted'")["label"]
-        assert len(labels) == n_accepted > DAY
-        assert (labels != truth[labels.index]).sum() <= project.certify().most_wrong <= 0.05 * len(keys)
+    assert project.update()["accepted"] == 0
 
 
 def set_goal(desk, **terms):

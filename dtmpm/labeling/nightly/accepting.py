@@ -49,7 +49,7 @@ def _with_nights(
     """Accept a series' rows up to a verdict, if they bear its bound. Those that have changed do not help."""
     nights, counts = space.ledger.nights(), rows_by_night(run)
     judged = series_up_to(verdict, nights)
-    if _bound(before, verdict, nights) > verdict.allowance(terms, sum(counts[number] for number in judged)):
+    if _bound(before, verdict, nights) > terms.max_error * sum(counts[number] for number in judged):
         return None
     new = [number for number in judged if number in run.waiting]
     accepted = before.accepted + sum(counts[number] for number in new) - _n_answered(space, run, new)
@@ -131,7 +131,7 @@ def _history(nights: Sequence[Night], verdicts: Sequence[Verdict]) -> list[dict[
             "audited": each.n_drawn,
             "wrong": each.n_wrong,
             "refused": each.is_refused,
-            "bound": round(min(each.most_wrong / (each.rows + each.spare), 1), 5) if each.rows else None,
+            "bound": round(min(each.most_wrong / each.rows, 1), 5) if each.rows else None,
         }
         for each in verdicts
     ]

@@ -41,7 +41,7 @@ def draw_night(space: Workspace, run: Run, terms: Terms) -> Run:
     n_unmet = sum(note["size"] for note in run.manifest["blocks"] if "met" not in note)
     with space.cluster(Sorter.__module__, share=n_unmet / n_total):
         rows, questions, n_new = _sorted(space, run, terms, {row: asked.kind for _, row, asked in waiting})
-        audit = audit_of(space.ledger, rows.n_sure, n_new, terms)
+        audit = audit_of(space.ledger, rows.n_sure, terms)
         marks = {index: each for index, each in rows.marks.items() if audit.n_rows or not each.bits.any()}
         frozen = freeze(run, number, marks, np.sort(rows.sure.row_numbers[: audit.size]))
         asked = _to_ask(space, run, rows, questions, audit)
@@ -59,11 +59,10 @@ def draw_night(space: Workspace, run: Run, terms: Terms) -> Run:
         series=audit.series,
         rate=audit.rate,
         share=audit.share,
-        limit=0,
+        limit=refusal(audit.size, terms.max_error),
         asked=asked,
-        spare=audit.spare,
     )
-    return frozen.changed(night=night._replace(limit=refusal(audit.size, night.max_error(terms)))._asdict())
+    return frozen.changed(night=night._asdict())
 
 
 def _sorted(
@@ -77,9 +76,9 @@ def _sorted(
     seen = sorter.overview(live := _live_blocks(run, source, nights))
     unanswered = np.array(sorted(row for row, kind in waiting.items() if kind == NOVEL), np.int64)
     questions = sorter.atlas.questions(seen.sighting, NIGHTLY_ANSWERS - NIGHTLY_ROWS, unanswered, source)
+    n_bands = bands_to_freeze(ledger, run, seen.counts, seen.doubts, terms)
     n_first = space.about.get("added") or min(int(seen.counts.sum()), _USUAL_ROWS)
     n_new = source.n_rows - nights[-1].n_total if nights else n_first
-    n_bands = bands_to_freeze(ledger, run, seen.counts, seen.doubts, n_new, terms)
     share = share_to_freeze(ledger, n_new, int(seen.counts[:n_bands].sum()), terms)
     return sorter.sort(live, Sieve(questions, n_bands, share, _lot(space))), questions, n_new
 

@@ -35,7 +35,6 @@ def status_of(space: Workspace, n_pending: int) -> dict[str, Any]:
         "pending": n_pending,
         "max_error": goal.max_error,
         "confidence": goal.confidence,
-        "scope": goal.scope,
         "accepted_error_bound": certificate.accepted_error_bound if certificate else None,
         "recent": recent,
         "nights": len(space.ledger.nights()),
@@ -58,7 +57,7 @@ def _in_words(terms: Terms) -> str:
 
 def _of_audits(space: Workspace, terms: Terms, recent: dict[str, Any] | None) -> Iterator[str]:
     """Late answers judge several nights at once, and a good one must not hide a refused one."""
-    nights, verdicts = space.ledger.nights(), space.ledger.verdicts()
+    verdicts = space.ledger.verdicts()
     newest = [each for each in verdicts if each.judged_after == verdicts[-1].judged_after]
     for each in newest:
         if each.is_refused:
@@ -66,12 +65,9 @@ def _of_audits(space: Workspace, terms: Terms, recent: dict[str, Any] | None) ->
                 f"{each.n_wrong} of the {each.n_drawn} audited rows of night {each.night} were wrong or "
                 "skipped, so its rows were not accepted. They are labelled again, for the next night's audit."
             )
-    if any(each.ends and each.most_wrong > each.allowance(terms) for each in newest):
+    if any(each.ends and each.most_wrong > terms.max_error * each.rows for each in newest):
         yield "The audits have met too many wrong rows to accept those that wait, and start anew."
-    allowed = sum(
-        each.n_drawn * nights[each.night - 1].max_error(terms) for each in verdicts[-RECENT_NIGHTS:]
-    )
-    if recent and recent["interval"][0] * recent["audited"] > allowed:
+    if recent and recent["interval"][0] > terms.max_error:
         yield f"Of the rows that the last nights' audits drew, {recent['error']:.1%} were wrong."
 
 

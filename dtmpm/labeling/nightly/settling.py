@@ -91,10 +91,10 @@ def _verdict(
 ) -> Verdict:
     before = last if last and last.series == night.series else None
     n_wrong = sum(not reply.is_right for reply in drawn)
-    found, rows, spare = (before.found, before.rows, before.spare) if before else (0, 0, 0)
+    found, rows = (before.found, before.rows) if before else (0, 0)
     if not (is_refused := n_wrong >= night.limit):
         found += sum(bool(not reply.is_right and reply.entry and reply.entry.label) for reply in drawn)
-        rows, spare = rows + night.n_rows - len(drawn), spare + night.spare
+        rows += night.n_rows - len(drawn)
     verdict = Verdict(
         night=night.number,
         n_drawn=len(drawn),
@@ -109,7 +109,6 @@ def _verdict(
         most_wrong=0,
         ends=bool(before and before.ends),
         judged_after=n_nights,
-        spare=spare,
     )
     return _weighed(verdict, night, before, terms)
 
@@ -153,7 +152,7 @@ def end_if_hopeless(space: Workspace, run: Run, terms: Terms) -> None:
     if (last := next(reversed(ledger.verdicts()), None)) is None or last.ends:
         return
     n_rows = sum(map(rows_by_night(run).__getitem__, series_up_to(last, ledger.nights())))
-    if (debt := last.most_wrong - last.allowance(terms, n_rows)) > 0:
+    if (debt := last.most_wrong - terms.max_error * n_rows) > 0:
         fresh = Series.at(last.rate).most_wrong(terms.risk(standing_share(ledger.spent(), is_first=False)))
         if debt > _HOPELESS * fresh:
             ledger.add_verdict(last._replace(ends=True))

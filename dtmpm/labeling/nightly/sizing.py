@@ -23,7 +23,6 @@ _AIMED_ERROR = ((0.5, 1.0, 2.0), (0.6, 0.4, 0.25))
 _LEAST_RATIO = 0.6  # Few errors among the surest rows say little of the next ones.
 _SURE_DOUBT, _SUREST_SHARE = 0.15, 0.25
 _MOST_DOUBT = 0.3
-_MOST_SPARE = 2  # For each frozen row, so that these are never held to more than thrice the limit.
 
 
 class NightlyAudit(NamedTuple):
@@ -34,12 +33,9 @@ class NightlyAudit(NamedTuple):
     series: int = 0
     rate: float = 0.0
     share: float = 0.0
-    spare: int = 0
 
 
-def bands_to_freeze(
-    ledger: ProjectLedger, run: Run, counts: Ints, doubts: Floats, n_new: int, terms: Terms
-) -> int:
+def bands_to_freeze(ledger: ProjectLedger, run: Run, counts: Ints, doubts: Floats, terms: Terms) -> int:
     """Go by how the model's doubts have fared. `counts` and `doubts` are the open rows' sums by band."""
     nights, verdicts = ledger.nights(), ledger.verdicts()
     recent = [verdict for verdict in verdicts if verdict.night > len(nights) - RECENT_NIGHTS]
@@ -51,19 +47,13 @@ def bands_to_freeze(
         made, expected = int(np.sum(is_wrong & is_sure)), float(np.sum(1 - chances[is_sure]))
     used = 1.0
     if recent and recent[-1].rows and len(verdicts) > RECENT_NIGHTS // 2:
-        used = recent[-1].most_wrong / recent[-1].allowance(terms)
+        used = recent[-1].most_wrong / (terms.max_error * recent[-1].rows)
     aim = terms.max_error * float(np.interp(used, *_AIMED_ERROR))
-    among = counts.cumsum() + _spare(counts.cumsum(), n_new, terms)
-    rates = max(error_ratio(made, expected), _LEAST_RATIO) * doubts.cumsum() / np.maximum(among, 1)
+    rates = max(error_ratio(made, expected), _LEAST_RATIO) * doubts.cumsum() / np.maximum(counts.cumsum(), 1)
     # Where hardly a row is that sure, the surest get their chance at the highest aim, which takes longer.
     surest = float(rates[np.searchsorted(counts.cumsum(), _SUREST_SHARE * counts.sum())])
     aim = max(aim, min(surest, _AIMED_ERROR[1][0] * terms.max_error))
     return int(np.logical_and.accumulate((rates <= aim) & (doubts <= _MOST_DOUBT * counts)).sum())
-
-
-def _spare(n_sure: Ints | int, n_new: int, terms: Terms) -> Ints:
-    """Count the new rows for review, which terms for the whole table take to be answered."""
-    return np.clip(n_new - n_sure, 0, _MOST_SPARE * n_sure * terms.is_table)
 
 
 def share_to_freeze(ledger: ProjectLedger, n_new: int, n_sure: int, terms: Terms) -> float:
@@ -81,22 +71,18 @@ def share_to_freeze(ledger: ProjectLedger, n_new: int, n_sure: int, terms: Terms
     return min(series.capacity(terms.risk(last.share)) * max(growth, 1) / max(n_sure, 1), 1.0)
 
 
-def audit_of(ledger: ProjectLedger, n_rows: int, n_new: int, terms: Terms) -> NightlyAudit:
+def audit_of(ledger: ProjectLedger, n_rows: int, terms: Terms) -> NightlyAudit:
     """Plan tonight's audit of so many sure rows. If it has none, nothing is to be frozen."""
-    ongoing, spare = _ongoing(ledger), int(_spare(n_rows, n_new, terms))
+    ongoing = _ongoing(ledger)
     if n_rows < (1 if ongoing else _LEAST_FOR_SERIES):
         return NightlyAudit()
     if ongoing is None:
         first, share = Series.begin(n_rows), standing_share(ledger.spent(), is_first=not ledger.verdicts())
-        return NightlyAudit(
-            n_rows, first.size(n_rows, 0, 1), len(ledger.nights()) + 1, first.rate, share, spare
-        )
+        return NightlyAudit(n_rows, first.size(n_rows, 0, 1), len(ledger.nights()) + 1, first.rate, share)
     last, series, verdict = ongoing
-    allowance = terms.max_error * (n_rows + spare) + (
-        verdict.found + verdict.allowance(terms) if verdict else 0
-    )
+    allowance = terms.max_error * n_rows + (verdict.found + terms.max_error * verdict.rows if verdict else 0)
     size = series.size(n_rows, allowance, terms.risk(last.share))
-    return NightlyAudit(n_rows, size, last.series, last.rate, last.share, spare)
+    return NightlyAudit(n_rows, size, last.series, last.rate, last.share)
 
 
 def _ongoing(ledger: ProjectLedger) -> tuple[Night, Series, Verdict | None] | None:
