@@ -9,7 +9,7 @@ from dtmpm.engine.source import Source
 from dtmpm.labeling.ledger import now
 from dtmpm.labeling.nightly.settling import open_questions
 from dtmpm.labeling.nightly.sizing import NightlyAudit, audit_of, bands_to_freeze, share_to_freeze
-from dtmpm.labeling.nightly.sorting import LiveBlocks, Sieve, SortedRows, Sorter
+from dtmpm.labeling.nightly.sorting import LiveBlocks, SortedRows, Sorter, SortingRule
 from dtmpm.labeling.nights import DOUBTFUL, DRAWN, NOVEL, RECENT_NIGHTS, Asked, Night
 from dtmpm.labeling.novel import Questions, atlas_of
 from dtmpm.labeling.project.folder import Workspace
@@ -80,7 +80,7 @@ def _sorted(
     n_first = space.about.get("added") or min(int(seen.counts.sum()), _USUAL_ROWS)
     n_new = source.n_rows - nights[-1].n_total if nights else n_first
     share = share_to_freeze(ledger, n_new, int(seen.counts[:n_bands].sum()), terms)
-    return sorter.sort(live, Sieve(questions, n_bands, share, _lot(space))), questions, n_new
+    return sorter.sort(live, SortingRule(questions, n_bands, share, _lot(space))), questions, n_new
 
 
 def _live_blocks(run: Run, source: Source, nights: Sequence[Night]) -> LiveBlocks:

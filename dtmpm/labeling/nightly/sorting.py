@@ -33,7 +33,7 @@ class Overview(NamedTuple):
         return Overview(sighting, self.counts + other.counts, self.doubts + other.doubts)
 
 
-class Sieve(NamedTuple):
+class SortingRule(NamedTuple):
     """Rows near `questions` are held. Of the others in the first `n_bands`, a `share` is taken, by `lot`."""
 
     questions: Questions
@@ -75,9 +75,9 @@ class Sorter:
         look = partial(self._look, sample_rate(sum(block.size for block, _ in live)))
         return reduce(Overview.merged, run_tasks(look, live, title="Looking for new kinds of rows"))
 
-    def sort(self, live: LiveBlocks, sieve: Sieve) -> SortedRows:
-        blocks = run_tasks(partial(self._sort, sieve), live, title="Choosing the rows to accept")
-        return reduce(partial(SortedRows.merged, lot=sieve.lot), blocks)
+    def sort(self, live: LiveBlocks, rule: SortingRule) -> SortedRows:
+        blocks = run_tasks(partial(self._sort, rule), live, title="Choosing the rows to accept")
+        return reduce(partial(SortedRows.merged, lot=rule.lot), blocks)
 
     def _open_rows(self, block: RunBlock) -> Ranked:
         is_open = ~(block.given() | block.is_frozen() | block.is_unpredicted())
@@ -92,23 +92,23 @@ class Sorter:
         counts = np.bincount(rows.bands, minlength=N_BANDS)
         return Overview(sighting, counts, np.bincount(rows.bands, rows.doubts, N_BANDS))
 
-    def _sort(self, sieve: Sieve, block: RunBlock, part: Part) -> SortedRows:
+    def _sort(self, rule: SortingRule, block: RunBlock, part: Part) -> SortedRows:
         rows = self._open_rows(block)
-        is_asked, places = np.isin(rows.row_numbers, sieve.questions.rows), rows.row_numbers - block.start
-        is_held = self.atlas.is_held(sieve.questions, _input_of(block, part), places) | is_asked
+        is_asked, places = np.isin(rows.row_numbers, rule.questions.rows), rows.row_numbers - block.start
+        is_held = self.atlas.is_held(rule.questions, _input_of(block, part), places) | is_asked
         is_sure, is_doubtful = (
-            ~is_held & (rows.bands < sieve.n_bands),
-            ~is_held & (rows.bands >= sieve.n_bands),
+            ~is_held & (rows.bands < rule.n_bands),
+            ~is_held & (rows.bands >= rule.n_bands),
         )
-        is_taken = is_sure & (row_uniforms(rows.row_numbers, sieve.lot + 1) < sieve.share)
+        is_taken = is_sure & (row_uniforms(rows.row_numbers, rule.lot + 1) < rule.share)
         bits = np.zeros(block.size, bool)
         bits[places[is_taken]] = True
         return SortedRows(
             {block.index: Marks(np.packbits(bits), int(is_held.sum()), bool((is_sure & ~is_taken).any()))},
             int(is_taken.sum()),
             int(is_doubtful.sum()),
-            _first_by_lot(rows.at(np.flatnonzero(is_taken)), sieve.lot),
-            _first_by_lot(rows.at(np.flatnonzero(is_doubtful)), sieve.lot),
+            _first_by_lot(rows.at(np.flatnonzero(is_taken)), rule.lot),
+            _first_by_lot(rows.at(np.flatnonzero(is_doubtful)), rule.lot),
             rows.at(np.flatnonzero(is_asked)),
         )
 
