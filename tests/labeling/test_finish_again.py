@@ -202,3 +202,16 @@ def test_a_tied_row_that_the_oracle_declines_is_asked_about_once(tmp_path):
         return declining(rows)
 
     assert Project(tmp_path / "p").finish(ask, max_error=0.002, seed=1).review == 1
+
+
+def test_a_class_that_only_the_audit_meets_is_learnt_before_the_next_audit(tmp_path):
+    """The model is surest of just those rows, so no audit of it can accept much."""
+    rng = np.random.default_rng(0)
+    kinds = np.append(np.arange(60) % 2, rng.choice(3, 7_940, p=[0.47, 0.47, 0.06]))
+    table, truth = pd.DataFrame({"x": rng.normal(8 * kinds)}), pd.Series(kinds).astype(str)
+    project = Project(tmp_path / "p", data=table)
+    project.label(truth[:60])
+    project.label(truth[project.audit(150, scope="table", seed=0).index])
+    project.finish(lambda rows: truth[rows.index], seed=0)
+    assert len(project.labels) < 600
+    assert (project.export()["label"] != truth).mean() < 0.01

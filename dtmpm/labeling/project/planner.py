@@ -60,7 +60,7 @@ _WARY = 1.5  # How many times the errors that it expects a model commonly makes.
 
 
 class DueAudit(NamedTuple):
-    """An audit that is yet to be drawn. A further one of the same run `refits` nothing."""
+    """An audit that is yet to be drawn. One that a person asks for `refits` only if labels changed."""
 
     size: int
     reopens: bool = False
@@ -174,7 +174,7 @@ class Planner:
     ) -> NextStep | None:
         """Go on to the next look, unless that would cost more than it can save.
 
-        Until it has a `certificate`, a better model or a further audit may take its place.
+        Until it has a `certificate`, a model that knows its answers may take its place, with a new audit.
         """
         space, run = self._space, audit.run
         if certificate and self._n_left(certificate) <= audit.n_pending:
@@ -192,13 +192,12 @@ class Planner:
             )
         if not (may_go_on and evidence) or (size := audit.further_size) > budget:
             return None
-        # One unlucky row can leave more to review than a second audit costs. In a small table a long review
-        # is more often the model's due, so it must also be unforeseen.
+        # One unlucky row, or a kind of row that training missed, can leave more to review than a second audit
+        # costs. In a small table a long review is more often the model's due, so it must also be unforeseen.
         due = 0 if run.summary["rows"] > WHOLE_ROWS else 2 * audit.due_review()
         if not leaves_more(run, evidence, 2 * size + due):
             return None
-        further = DueAudit(size, audit.reopens, refits=False)
-        return NextStep.of(AUDITING, {}, audit.remaining(may_go_on), due=further)
+        return self._training(budget, chooses, reopens=audit.reopens)
 
     def _is_too_weak(self, audit: OngoingAudit, budget: float) -> bool:
         """Whether so much is left for review that a model trained on some of it will pay for a new audit."""
