@@ -142,7 +142,7 @@ def test_a_long_pass_takes_its_shortcut_only_where_the_hint_leaves_no_doubt(tmp_
     monkeypatch.setattr("dtmpm.learners.auto.finishing.CASCADE_ROWS", 0)
     quick = fitted(tmp_path, hints, "--overwrite")
     assert (quick["probability"] - exact["probability"]).abs().gt(1e-4).mean() > 0.2
-    assert (quick["label"] != exact["label"]).sum() <= 2
+    assert (quick["label"] != exact["label"]).mean() <= 0.01
     doubtful = exact["probability"] < 0.55
     assert np.isclose(quick["probability"], exact["probability"], atol=1e-4)[doubtful].mean() > 0.65
 

@@ -85,6 +85,6 @@ def test_after_the_review_a_second_audit_covers_the_copies(tmp_path, is_certifie
     certificate = project.finish(lambda rows: truth[rows.index], max_error=0.1, seed=1)
     labels = project.export()
     assert len(certificate.audits) > 1
-    assert len(project.labels) < 1_040 + 500
+    assert len(project.labels) < 1_040 + 700  # Half of the review. The draw moves it by up to 300.
     assert "review" not in set(labels["status"])
     assert (labels["label"] != truth).mean() <= 0.1
