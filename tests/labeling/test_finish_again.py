@@ -60,11 +60,11 @@ def stop_in_the_audit(project, **terms):
         project.finish(ask, seed=1, **terms)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_range_allows_for_what_the_model_will_learn(project, seed):
-    oracle = Oracle()
-    project.finish(oracle, seed=seed)
-    left = [(len(oracle.asked) - done, plan) for done, plan in oracle.plans]
+def test_the_range_allows_for_what_the_model_will_learn(tmp_path):
+    left = []
+    for seed in range(4):
+        Project(tmp_path / str(seed), data=TABLE, classes=["no", "yes"]).finish(oracle := Oracle(), seed=seed)
+        left += [(len(oracle.asked) - done, plan) for done, plan in oracle.plans]
     assert all(plan["interval"][1] < 2_500 for _, plan in left if plan["step"] == "audit")
     assert np.mean([plan["interval"][0] <= true <= plan["interval"][1] for true, plan in left]) >= 0.8
 
