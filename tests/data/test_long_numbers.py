@@ -73,3 +73,10 @@ def test_they_may_first_come_with_appended_rows(dtmpm, tmp_path):
     dtmpm("ingest new.csv --out store --append")
     shown = open_store("store").originals(np.arange(99))["account"]
     assert shown.to_pylist() == WRITTEN[1:50] + WRITTEN[1200:1250]
+
+
+def test_decimals_after_them_change_nothing(dtmpm, tmp_path):
+    written = [f"{text}.0" for text in WRITTEN[1200:1250]]
+    (tmp_path / "t.csv").write_text("\n".join(["account", *written]))
+    dtmpm("ingest t.csv --out store")
+    assert open_store("store").originals(np.arange(50))["account"].to_pylist() == written

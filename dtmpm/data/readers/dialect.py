@@ -17,7 +17,7 @@ from dtmpm.data.readers.spelling import MISSING
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-_PADDED_OR_LONG = re.compile(r"^(0\d+|-?9\d{15}|-?\d{17,})$", re.MULTILINE)
+_PADDED_OR_LONG = re.compile(r"^(0\d+|-?(9\d{15}|\d{17,})([.,]\d*)?)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
