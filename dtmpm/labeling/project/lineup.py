@@ -18,8 +18,6 @@ from dtmpm.labeling.project.folder import Workspace
 from dtmpm.labeling.project.goal import project_terms
 from dtmpm.labeling.project.opening import opening_rows, thin_last
 from dtmpm.labeling.project.planner import AUDITING, DONE, REVIEW, TRAIN, DueAudit, NextStep, Planner
-from dtmpm.trust.draws import AuditPlan
-from dtmpm.trust.risk import next_weight
 
 _SPARE = 400  # Random rows for someone who outruns the refits.
 _FOR_REVIEW = 200  # Their values are read before the first is shown.
@@ -129,8 +127,7 @@ class Lineup:
     def _least_audit(self) -> int:
         """It is known before the fit that an audit may call for, so that a refusal comes at once."""
         space, n_rows = self._space, self._space.about["rows"]
-        terms, weight = project_terms(space), next_weight(space.ledger.spent())
-        plan = AuditPlan(1, terms, weight=weight, allowance=int(terms.max_error * n_rows))
+        plan = self._planner().next_audit(int(project_terms(space).max_error * n_rows))
         return plan.least_size(n_rows - sum(space.log.counts().values()))
 
     def more(self) -> None:

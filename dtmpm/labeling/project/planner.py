@@ -313,7 +313,7 @@ class Planner:
         if (backlog := Backlog.of(self._space, self._advisor, refit, entries, self._terms, reopens)) is None:
             return _FINISHED
         now, n_labels = backlog.forecast(), backlog.n_labels
-        least = self._next_audit(backlog.goal.allowance).least_size(backlog.prospects.n_rows)
+        least = self.next_audit(backlog.goal.allowance).least_size(backlog.prospects.n_rows)
         budget = budget if budget >= least else math.inf  # No audit fits, so none is cut to fit.
         size = min(_batch_size(now, n_labels, budget, least), len(backlog.worthiest))
         if size > 0 and self._pays(backlog, now, n_labels, size):
@@ -323,7 +323,8 @@ class Planner:
                 return self._foreseen(TRAIN, batch, backlog)
         return self._new_audit(backlog, min(now.audit, budget), reopens)
 
-    def _next_audit(self, allowance: int) -> AuditPlan:
+    def next_audit(self, allowance: int) -> AuditPlan:
+        """Return its risk and `allowance`, before its size is chosen."""
         return AuditPlan(1, self._terms, weight=next_weight(self._space.ledger.spent()), allowance=allowance)
 
     def _pays(self, backlog: Backlog, now: Forecast, n_labels: int, size: int) -> bool:
@@ -386,7 +387,7 @@ class Planner:
     def _cost_of_unseen(self, name: str, n_labels: int, hits: int) -> int:
         """Count the answers to find a row and audit a perfect model, if `hits` were to be expected by now."""
         n_open, share = self._advisor.pool.n_rows - n_labels, hits / (n_labels + hits)
-        risk = self._next_audit(0).risk / 2
+        risk = self.next_audit(0).risk / 2
         least = self._terms.min_recall.get(name) or self._terms.min_precision[name]
         return min(round(1 / share) + least_for_recall(n_open, share, least, risk), n_open)
 
